@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .tools/uv/bin/uv
+NODE := .tools/node/bin/node
+PI := .tools/pi/.installed
+
+.PHONY: demo test lint lock
+
+demo: .venv/.installed
+	$(BIN)/tierdown demo
+
+test: .venv/.installed $(PI)
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Versions only: the pins hold no download address.
+lock: $(UV)
+	$(UV) pip compile -q pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate -o requirements-dev.txt
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install -q uv==0.13.15
+
+.venv/.installed: pyproject.toml requirements-dev.txt | $(UV)
+	$(UV) venv -q --allow-existing --python .tools/uv/bin/python .venv
+	$(UV) pip install -q --python $(BIN)/python --compile-bytecode -r requirements-dev.txt -e .
+	touch $@
+
+$(NODE): | $(UV)
+	sh scripts/install-node.sh
+
+$(PI): scripts/pi/package.json | $(NODE)
+	mkdir -p .tools/pi
+	cp scripts/pi/package.json .tools/pi/
+	cd .tools/pi && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm install --silent --ignore-scripts --no-audit --no-fund
+	touch $@

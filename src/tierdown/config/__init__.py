@@ -1,0 +1,1 @@
+"""Files to typed values, each value knowing the file it came from."""

@@ -1,0 +1,48 @@
+"""Where files are: the user's, the project's and tierdown's own state."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+_PROJECT_FOLDERS = (".tierdown", ".pi", ".claude", ".codex", ".opencode")
+
+
+class Places(NamedTuple):
+    workspace: Path
+    config: Path  # config.toml, models.json, agents/
+    state: Path  # the ledger, results, logs
+    cache: Path  # safe to delete
+    user: Path  # the user's home folder, under which hosts keep their files
+    pi: Path  # Pi's agent folder
+    projects: tuple[Path, ...]  # folders whose project files apply, nearest first
+
+
+def locate(workspace: str | os.PathLike[str] = ".", home: str | os.PathLike[str] | None = None) -> Places:
+    """`home`, else `TIERDOWN_HOME`, holds everything of tierdown's; otherwise the platform's usual folders do."""
+    folder = Path(workspace).resolve()
+    user = Path.home().resolve()
+    if chosen := home or os.environ.get("TIERDOWN_HOME"):
+        config = state = Path(chosen).expanduser().resolve()
+        cache = config / "cache"
+    else:
+        import platformdirs
+
+        platform = platformdirs.PlatformDirs("tierdown")
+        config, state, cache = platform.user_config_path, platform.user_state_path, platform.user_cache_path
+    pi = Path(os.environ.get("PI_CODING_AGENT_DIR") or user / ".pi" / "agent").expanduser()
+    return Places(folder, config, state, cache, user, pi, _projects(folder, user))
+
+
+def _projects(workspace: Path, user: Path) -> tuple[Path, ...]:
+    """Every folder up to the git top level; outside git, up to the nearest one that holds project files."""
+    chain: list[Path] = []
+    for folder in (workspace, *workspace.parents):
+        if folder == user:  # its dot folders are the user's layer, not a project's
+            break
+        chain.append(folder)
+        if (folder / ".git").exists():
+            return tuple(chain)
+    for depth, folder in enumerate(chain, 1):
+        if any((folder / name).is_dir() for name in _PROJECT_FOLDERS):
+            return tuple(chain[:depth])
+    return tuple(chain[:1])

@@ -1,0 +1,73 @@
+"""What a decision is made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tierdown.decide.catalogue import Model
+from tierdown.decide.levels import Level
+from tierdown.decide.reasons import Reason
+
+Tier = Literal["down", "medium", "small", "same"]
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The agent that delegates: `provider/modelId`, its reasoning effort if known, and its tools if it has a host."""
+
+    model: str
+    thinking: str | None = None
+    tools: tuple[str, ...] | None = None
+
+
+class Definition(NamedTuple):
+    """An agent, after its layers are merged."""
+
+    name: str
+    description: str = ""
+    prompt: str = ""
+    tools: tuple[str, ...] | None = None  # None inherits the parent's
+    denied_tools: tuple[str, ...] = ()  # withheld even when inherited
+    read_only: bool = False  # withholds every tool not known to be read-only
+    tier: Tier = "down"
+    model: str | None = None
+    thinking: Level | None = None
+    context: Literal["fresh", "conversation"] = "fresh"
+    max_turns: int | None = None
+    max_cost: float | None = None
+    verify: str | None = None
+    model_is_bare: bool = False  # `model` is an id on the parent's provider
+    model_file: str | None = None  # the project file that named `model`
+    tier_alias: str | None = None  # the host's model alias that `tier` was read from
+
+
+class Obstacle(NamedTuple):
+    """Why a model cannot run. `cause` completes "MODEL ..." and `fix` is a whole sentence."""
+
+    code: str
+    cause: str
+    fix: str = ""
+
+
+class Request(NamedTuple):
+    """What one launch asks for and needs."""
+
+    model: str | None = None
+    thinking: str | None = None
+    images: bool = False
+    tokens: int = 0  # the prompt and tool definitions, estimated
+    read_only: bool = False  # the caller may not write, so neither may its child
+    functions: tuple[str, ...] = ()  # names of the caller's own Python tools
+    host_tools: bool = False  # the engine runs the parent's other tools, and not the provider's search
+    remarks: tuple[Reason, ...] = ()  # what the caller's host adds to the note
+
+
+class Policy(NamedTuple):
+    """The operator's settings that bear on a decision."""
+
+    routing: bool = True
+    cross_versions: bool = False
+    escalate: bool = True
+    allow_lists: tuple[tuple[str, ...], ...] = ()  # globs over provider/modelId; a model must match in every list
+    # What stops a real run, such as a missing key. A dry run has none. It must give the same answer each time.
+    obstacle: Callable[[Model], Obstacle | None] | None = None

@@ -1,0 +1,1 @@
+"""Engines hold one conversation with one model. They choose nothing."""

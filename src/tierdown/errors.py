@@ -1,0 +1,32 @@
+"""The errors that a caller can see. A provider's faults end a run instead; see `runtime.faults`."""
+
+from collections.abc import Iterable
+
+
+class TierdownError(Exception):
+    """An error with a stable `code` for programs and a `message` that names the cause and the fix."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Refused(TierdownError):
+    """The request cannot be met as asked. No model was called."""
+
+
+class ConfigError(Refused):
+    """A settings, models, catalogue or agent file is at fault. The message names it."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the known names nearest to `name`; empty if none is near."""
+    import difflib
+
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    near = difflib.get_close_matches(name.lower()[:200], by_lower_case, n=3)
+    return f" Did you mean {' or '.join(by_lower_case[match] for match in near)}?" if near else ""

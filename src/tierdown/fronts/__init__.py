@@ -1,0 +1,1 @@
+"""Ways in. Fronts call `tierdown.api`, never each other, and hold no policy."""

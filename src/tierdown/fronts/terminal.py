@@ -1,0 +1,36 @@
+"""Printing text that came from a user, a model or a project, so that it stays text."""
+
+import json
+import re
+import sys
+
+# Control characters but tab and line feed, the marks that reorder text, and halves of surrogate pairs.
+_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def plain(text: str) -> str:
+    """`text` with everything that a terminal would obey written out as an escape."""
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int) -> str:
+    """`text` made plain and cut to a single line of at most `width` characters."""
+    line = plain(" ".join(text[: width * 8].split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def say(text: str) -> None:
+    """Print a result."""
+    print(plain(text), flush=True)
+
+
+def tell(text: str) -> None:
+    """Print a note or a warning, apart from the result."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def emit(value: object) -> None:
+    """Print one line of JSON."""
+    print(json.dumps(value), flush=True)

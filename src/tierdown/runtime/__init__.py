@@ -1,0 +1,1 @@
+"""Owns runs: the queue, locks, limits, retries, checks and the ledger."""

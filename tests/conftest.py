@@ -1,0 +1,74 @@
+"""Every test gets a scratch home and no keys, and can reach only loopback."""
+
+import ipaddress
+import os
+import re
+import socket
+import subprocess
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_KEPT = re.compile(r"PATH|LANG|LC_\w+|TMPDIR|PYTEST_\w+|TZ")
+ORIGINAL_ENV = dict(os.environ)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """TIERDOWN_HOME. HOME is another scratch folder, and the rest of the environment is cleared."""
+    root = tmp_path_factory.mktemp("user")
+    for name in list(os.environ):
+        if not _KEPT.fullmatch(name):
+            monkeypatch.delenv(name)
+    (root / "home").mkdir()
+    (root / "tierdown").mkdir()
+    monkeypatch.setenv("HOME", str(root / "home"))
+    monkeypatch.setenv("TIERDOWN_HOME", str(root / "tierdown"))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    # A subprocess that tried a hosted provider would meet this closed port instead.
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1,localhost")
+    return root / "tierdown"
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path_factory, monkeypatch):
+    """An empty current folder."""
+    folder = tmp_path_factory.mktemp("workspace")
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def repo(workspace):
+    """The workspace as a git repository."""
+    subprocess.run(["git", "init", "-q", "-b", "main"], check=True)
+    subprocess.run(["git", "config", "user.name", "test"], check=True)
+    subprocess.run(["git", "config", "user.email", "test@example.invalid"], check=True)
+    return workspace
+
+
+@pytest.fixture(autouse=True)
+def only_loopback(monkeypatch):
+    connect = socket.socket.connect
+
+    def guarded(self, address):
+        if self.family != socket.AF_UNIX and address[0] != "localhost":
+            assert ipaddress.ip_address(address[0]).is_loopback, f"a test tried to reach {address}"
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", guarded)
+
+
+@pytest.fixture
+def server():
+    """The scripted model server, on loopback."""
+    from tierdown.testing import ScriptedServer
+
+    with ScriptedServer() as scripted:
+        yield scripted
