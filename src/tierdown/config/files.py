@@ -1,0 +1,52 @@
+"""Reading the small text files that people edit, and replacing them whole."""
+
+import io
+import os
+import stat
+from pathlib import Path
+
+from tierdown.errors import ConfigError
+
+MEGABYTE = 1024 * 1024
+
+
+def read_text(path: str | os.PathLike[str], limit: int = MEGABYTE) -> str:
+    """A regular file's text, without a byte-order mark and with `\\n` for every line end."""
+    try:
+        # Without O_NONBLOCK, opening a named pipe would wait for a writer.
+        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise ConfigError("bad_file", f"{path} is not a regular file.")
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise ConfigError("bad_file", f"{path} cannot be read: {error.strerror}.") from None
+    if len(content) > limit:
+        raise ConfigError("bad_file", f"{path} is over the limit of {limit / MEGABYTE:g} MB.")
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError("bad_file", f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace `path`, so that a reader or a crash finds the old content or the new and never a part.
+
+    A link is written through and an existing file keeps its permissions. A new file is private to the user.
+    """
+    import tempfile
+
+    target = Path(os.path.realpath(path))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            if target.exists():
+                os.fchmod(descriptor, stat.S_IMODE(target.stat().st_mode))
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, target)
+    except BaseException:
+        Path(temporary).unlink(missing_ok=True)
+        raise
