@@ -58,7 +58,7 @@ class Request(NamedTuple):
     tokens: int = 0  # the prompt and tool definitions, estimated
     read_only: bool = False  # the caller may not write, so neither may its child
     functions: tuple[str, ...] = ()  # names of the caller's own Python tools
-    host_tools: bool = False  # the engine runs the parent's other tools, and not the provider's search
+    host_tools: tuple[str, ...] | None = None  # a host's own tools, which replace the provider's search
     remarks: tuple[Reason, ...] = ()  # what the caller's host adds to the note
 
 
@@ -69,5 +69,6 @@ class Policy(NamedTuple):
     cross_versions: bool = False
     escalate: bool = True
     allow_lists: tuple[tuple[str, ...], ...] = ()  # globs over provider/modelId; a model must match in every list
+    unavailable: frozenset[str] = frozenset()  # models that a provider has said this account lacks
     # What stops a real run, such as a missing key. A dry run has none. It must give the same answer each time.
     obstacle: Callable[[Model], Obstacle | None] | None = None

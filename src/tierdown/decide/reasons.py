@@ -2,8 +2,37 @@
 
 from typing import Literal, NamedTuple
 
+ModelReason = Literal[
+    "request",
+    "definition",
+    "stepped_down",
+    "on_target",
+    "no_lower_rung",
+    "unknown_family",
+    "routing_off",
+    "climbed",  # a later attempt, after a failed check
+    "fallback",  # a later attempt, after a model proved unavailable
+]
+ThinkingReason = Literal[
+    "not_applicable", "request", "definition", "default", "stepped_down", "stands", "no_lower_rung", "climbed"
+]
+
 Kind = Literal[
-    "skipped",  # subject: a model; detail: why
+    "skipped",  # subject: a model; detail: what stops it
+    "missing_rung",  # subject: the rung's tier words
+    "other_version",  # subject: the model that cross_versions would choose
+    "crossed_version",
+    "not_runnable",  # detail: what would stop a real run on the kept model
+    "tier_alias",  # subject: the host's alias; detail: the tier it was read as
+    "model_file",  # subject: the project file that named the model
+    "parent_clamped",  # subject: the parent's effort as given
+    "clamped",  # subject: the level asked for
+    "level_discarded",  # subject: the level asked for
+    "level_not_sent",
+    "level_sent_alike",  # subject: the other levels that go out as the same fields
+    "step_not_sent",  # subject: the parent's effort, which goes out as the same fields
+    "tool_withheld",  # subject: a tool; detail: why
+    "no_search",
 ]
 
 

@@ -1,0 +1,70 @@
+"""Which tools a child gets: never more than its agent asks for, nor than its parent has."""
+
+from collections.abc import Iterable
+
+from tierdown.decide.catalogue import Model
+from tierdown.decide.inputs import Definition, Parent, Request
+from tierdown.decide.reasons import Reason
+
+DEFAULT_TOOLS = ("read", "grep", "find", "ls", "edit", "write", "bash")
+BUILT_IN_TOOLS = frozenset({*DEFAULT_TOOLS, "git"})
+READ_ONLY_TOOLS = frozenset({"read", "grep", "find", "ls", "git", "web_search"})
+
+# Pi's default tools leave out grep, find and ls, because its shell does that work.
+_WITHIN_A_SHELL = frozenset({"read", "grep", "find", "ls", "git"})
+# (provider, API) whose own search works beside function tools -> the start of the ids for which it does not.
+_PROVIDER_SEARCH: dict[tuple[str, str], tuple[str, ...]] = {
+    ("anthropic", "anthropic-messages"): (),
+    ("openai", "openai-responses"): ("gpt-4.1-nano", "o1", "o3-mini"),
+    ("xai", "openai-responses"): (),
+    ("google", "google-generative-ai"): ("gemini-1", "gemini-2", "gemma"),
+}
+
+
+def writes(tools: Iterable[str]) -> bool:
+    return not READ_ONLY_TOOLS.issuperset(tools)
+
+
+def has_shell(parent: Parent | None, read_only: bool) -> bool:
+    """Whether the caller may run commands, and so may supply a check."""
+    return not read_only and (parent is None or parent.tools is None or "bash" in parent.tools)
+
+
+def wanted_tools(definition: Definition, parent: Parent | None) -> list[str]:
+    inherited = DEFAULT_TOOLS if parent is None or parent.tools is None else parent.tools
+    return [
+        tool
+        for tool in dict.fromkeys(inherited if definition.tools is None else definition.tools)
+        if tool not in definition.denied_tools
+        and not tool.startswith("subagent")
+        and (tool in READ_ONLY_TOOLS or not definition.read_only)
+    ]
+
+
+def grant(
+    definition: Definition, request: Request, parent: Parent | None, model: Model
+) -> tuple[tuple[str, ...], tuple[Reason, ...]]:
+    verdicts = {tool: _why_not(tool, request, parent, model) for tool in wanted_tools(definition, parent)}
+    granted = [tool for tool, reason in verdicts.items() if reason is None]
+    reasons = [reason for tool, reason in verdicts.items() if reason and tool not in request.functions]
+    return tuple(dict.fromkeys([*granted, *request.functions])), tuple(reasons)
+
+
+def _why_not(tool: str, request: Request, parent: Parent | None, model: Model) -> Reason | None:
+    if request.read_only and tool not in READ_ONLY_TOOLS:
+        return Reason("tool_withheld", tool, "the caller is read-only")
+    if tool == "web_search" and not _can_search(request, model):
+        return Reason("no_search")
+    cap = parent.tools if parent else None
+    if cap is not None and tool not in cap and not (tool in _WITHIN_A_SHELL and "bash" in cap):
+        return Reason("tool_withheld", tool, "not among the parent's tools")
+    if tool not in BUILT_IN_TOOLS and tool != "web_search" and tool not in (request.host_tools or ()):
+        return Reason("tool_withheld", tool, "not available on this engine")
+    return None
+
+
+def _can_search(request: Request, model: Model) -> bool:
+    if request.host_tools is not None:
+        return "web_search" in request.host_tools
+    without = _PROVIDER_SEARCH.get((model.provider, model.api))
+    return without is not None and not model.id.startswith(without)

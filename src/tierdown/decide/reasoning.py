@@ -1,0 +1,53 @@
+"""Which reasoning level a child gets on a given model, and whether the provider can be told."""
+
+from typing import NamedTuple
+
+from tierdown.decide.catalogue import Model
+from tierdown.decide.levels import RANK, Level, clamp, supported_levels
+from tierdown.decide.reasons import Reason, ThinkingReason
+from tierdown.decide.wire import reasoning_fields
+
+
+class Effort(NamedTuple):
+    level: Level | None
+    reason: ThinkingReason
+    reasons: tuple[Reason, ...] = ()
+
+
+def choose_effort(model: Model, named: Effort | None, parent_effort: Level | None, on_parent_model: bool) -> Effort:
+    """The seven rows, in order. `parent_effort` is already clamped to the parent's own model."""
+    levels = [level for level in supported_levels(model) if level != "off"]
+    asked = named.level if named else None
+    if not levels:
+        return Effort(None, "not_applicable", (Reason("level_discarded", asked),) if asked else ())
+    if named and asked:
+        level = clamp(model, asked)
+        return Effort(level, named.reason, () if level == asked else (Reason("clamped", asked),))
+    if parent_effort is None:
+        return Effort("medium" if "medium" in levels else "low" if "low" in levels else levels[0], "default")
+    if lower := [level for level in levels if RANK[level] < RANK[parent_effort]]:
+        return Effort(lower[-1], "stepped_down")
+    if on_parent_model:
+        return Effort(parent_effort, "stands")
+    return Effort(levels[0], "stands" if levels[0] == parent_effort else "no_lower_rung")
+
+
+def sent_alike(model: Model, one: Level, other: Level) -> bool:
+    """Whether a request at one level looks the same to the provider as a request at the other."""
+    fields = reasoning_fields(model, one)
+    if fields is None:  # an API whose fields are Pi's to build: only the level map is known
+        return model.level_map.get(one, one) == model.level_map.get(other, other)
+    return fields == reasoning_fields(model, other)
+
+
+def wire_limits(model: Model, level: Level | None, parent_effort: Level | None) -> tuple[Reason, ...]:
+    """What the note must admit, so that it never claims a step that the wire cannot carry."""
+    if level is None:
+        return ()
+    others = [other for other in supported_levels(model) if other != level]
+    alike = [other for other in others if sent_alike(model, level, other)]
+    if (others and alike == others) or (level != "off" and reasoning_fields(model, level) == {}):
+        return (Reason("level_not_sent"),)
+    if parent_effort in alike:
+        return (Reason("step_not_sent", str(parent_effort)),)
+    return (Reason("level_sent_alike", " and ".join(alike)),) if alike else ()

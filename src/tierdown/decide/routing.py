@@ -1,0 +1,129 @@
+"""Automatic routing: which rung of the parent's ladder a child runs on."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from tierdown.decide.catalogue import Catalogue, Model
+from tierdown.decide.inputs import Policy, Request, Tier
+from tierdown.decide.ladders import Ladder, Ladders
+from tierdown.decide.naming import Placement, reader
+from tierdown.decide.reasons import ModelReason, Reason
+from tierdown.decide.runnable import obstacle
+
+
+class Routed(NamedTuple):
+    model: Model
+    reason: ModelReason
+    reasons: tuple[Reason, ...] = ()
+    between: tuple[Model, ...] = ()  # a usable model on each rung between this one and the parent's, lowest first
+
+
+class _Candidate(NamedTuple):
+    model: Model
+    place: Placement
+
+
+def route(
+    parent: Model, tier: Tier, request: Request, catalogue: Catalogue, ladders: Ladders, policy: Policy
+) -> Routed:
+    if not policy.routing:
+        return Routed(parent, "routing_off")
+    if tier == "same":
+        return Routed(parent, "on_target")
+    names = reader(ladders)
+    place = names.place(parent.id)
+    if place is None:
+        return Routed(parent, "unknown_family")
+    ladder = ladders[place.family]
+    if ladder.rungs[place.rung].size in ("small", tier):
+        return Routed(parent, "on_target")
+    candidates = [
+        _Candidate(model, other)
+        for model in catalogue.providers.get(parent.provider, {}).values()
+        if (other := names.place_in(place.family, model.id)) and other.rung > place.rung and _in_scope(other, place)
+    ]
+    return _Search(parent, place, ladder, candidates, request, policy).route(tier)
+
+
+def _in_scope(child: Placement, parent: Placement) -> bool:
+    # An operator who lists an id approves it for every parent on that provider.
+    return child.listed or (child.scope == parent.scope and child.premium <= parent.premium)
+
+
+def is_cheaper(child: Model, parent: Model) -> bool:
+    """True also where either has no list price, since then price says nothing."""
+    ours, theirs = child.list_price, parent.list_price
+    return not (ours and theirs) or (ours != theirs and ours.input <= theirs.input and ours.output <= theirs.output)
+
+
+class _Search:
+    def __init__(
+        self,
+        parent: Model,
+        place: Placement,
+        ladder: Ladder,
+        candidates: list[_Candidate],
+        request: Request,
+        policy: Policy,
+    ) -> None:
+        self._parent, self._place, self._ladder = parent, place, ladder
+        self._candidates = sorted(candidates, key=lambda each: (each.place.preference, each.model.id))
+        self._request, self._policy = request, policy
+
+    def route(self, tier: Tier) -> Routed:
+        below = range(self._place.rung + 1, len(self._ladder.rungs))
+        target = [rung for rung in below if tier in ("down", self._ladder.rungs[rung].size)]
+        fallback = [rung for rung in (reversed(below) if tier == "small" else below) if rung not in target]
+        crossing = self._policy.cross_versions
+        chosen, reasons = self._first_usable([target, fallback], crossing)
+        if not crossing:
+            other, _ = self._first_usable([target, fallback], True)
+            if other and other != chosen:
+                reasons.append(Reason("other_version", other.model.ref))
+        if chosen is None:
+            return Routed(self._parent, "no_lower_rung", tuple(reasons))
+        if chosen.place.version != self._place.version:
+            reasons.append(Reason("crossed_version"))
+        above = (self._first_usable([[rung]], crossing)[0] for rung in reversed(below) if rung < chosen.place.rung)
+        return Routed(chosen.model, "stepped_down", tuple(reasons), tuple(each.model for each in above if each))
+
+    def _first_usable(self, groups: list[list[int]], crossing: bool) -> tuple[_Candidate | None, list[Reason]]:
+        reasons: list[Reason] = []
+        for candidate in self._in_order(groups, crossing):
+            if isinstance(candidate, Reason):
+                reasons.append(candidate)
+            elif cause := self._why_not(candidate.model):
+                reasons.append(Reason("skipped", candidate.model.ref, cause))
+            else:
+                return candidate, reasons
+        return None, reasons
+
+    def _in_order(self, groups: list[list[int]], crossing: bool) -> Iterator[_Candidate | Reason]:
+        for rungs in groups:
+            for rung in rungs:
+                own = [c for c in self._candidates if c.place.rung == rung and c.place.version == self._place.version]
+                yield from own or [Reason("missing_rung", self._rung_name(rung))]
+            if crossing:
+                yield from self._in_other_versions(rungs)
+
+    def _in_other_versions(self, rungs: list[int]) -> Iterable[_Candidate]:
+        own = self._place.version
+        others = [
+            each
+            for each in self._candidates
+            if own.numbers and each.place.version.numbers and each.place.version != own and each.place.rung in rungs
+        ]
+        others.sort(key=lambda each: each.place.version, reverse=True)
+        others.sort(key=lambda each: (each.place.version.numbers[0] < own.numbers[0], rungs.index(each.place.rung)))
+        return others
+
+    def _why_not(self, model: Model) -> str | None:
+        if model.ref in self._policy.unavailable:
+            return "is not available to this account"
+        if found := obstacle(model, self._request, self._policy):
+            return found.cause
+        return None if is_cheaper(model, self._parent) else "is not cheaper"
+
+    def _rung_name(self, index: int) -> str:
+        rung = self._ladder.rungs[index]
+        return next((tier for tier in rung.tiers if tier), rung.size)

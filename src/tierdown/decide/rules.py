@@ -1,0 +1,145 @@
+"""The one function that decides for every front: first the model, then the reasoning level, then the tools."""
+
+from dataclasses import replace
+
+from tierdown.decide.catalogue import Catalogue, Model
+from tierdown.decide.decision import Decision
+from tierdown.decide.escalation import Step, plan_climbs
+from tierdown.decide.grants import grant
+from tierdown.decide.inputs import Definition, Parent, Policy, Request
+from tierdown.decide.ladders import Ladders
+from tierdown.decide.levels import Level, clamp, parse_level
+from tierdown.decide.note import write_note
+from tierdown.decide.reasoning import Effort, choose_effort, wire_limits
+from tierdown.decide.reasons import ModelReason, Reason
+from tierdown.decide.routing import Routed, route
+from tierdown.decide.runnable import obstacle, refusal, require_ref, unknown_model
+from tierdown.errors import Refused
+
+_HOW_TO_GIVE_A_PARENT = "Pass --parent provider/modelId, or set it once: tierdown config set parent provider/modelId"
+
+
+def decide(
+    request: Request,
+    definition: Definition,
+    parent: Parent | None,
+    catalogue: Catalogue,
+    ladders: Ladders,
+    policy: Policy,
+) -> Decision:
+    """Raises `Refused` where the launch cannot go ahead exactly as asked."""
+    named_level = _named_level(request, definition)
+    given_effort = parse_level(parent.thinking) if parent and parent.thinking is not None else None
+    parent_model = _parent_model(parent, given_effort, catalogue) if parent else None
+    parent_effort = clamp(parent_model, given_effort) if parent_model and given_effort else None
+    routed, better = _choose_model(request, definition, parent_model, catalogue, ladders, policy)
+
+    def effort_on(model: Model) -> Effort:
+        return choose_effort(model, named_level, parent_effort, bool(parent and parent.model == model.ref))
+
+    def describe(step: Step, model_reason: ModelReason, *reasons: Reason) -> Decision:
+        model, effort = step
+        tools, withheld = grant(definition, request, parent, model)
+        limits = wire_limits(model, effort.level, parent_effort)
+        decision = Decision(
+            definition.name,
+            Parent(parent.model, parent_effort) if parent else None,
+            model.ref,
+            model_reason,
+            effort.level,
+            effort.reason,
+            tools,
+            _price_ratio(model, parent_model),
+            (*reasons, *effort.reasons, *limits, *withheld),
+        )
+        return replace(decision, note=write_note(decision))
+
+    first = Step(routed.model, effort_on(routed.model))
+    climbs = plan_climbs(first, better, parent_model, parent_effort, effort_on, named_level is not None)
+    clamped = [Reason("parent_clamped", str(given_effort))] if given_effort != parent_effort else []
+    return replace(
+        describe(first, routed.reason, *routed.reasons, *request.remarks, *clamped),
+        climbs=tuple(
+            describe(step, "climbed" if better else routed.reason) for step in (climbs if policy.escalate else ())
+        ),
+        fallbacks=tuple(describe(Step(model, effort_on(model)), "fallback") for model in better),
+    )
+
+
+def _named_level(request: Request, definition: Definition) -> Effort | None:
+    if request.thinking is not None:
+        return Effort(parse_level(request.thinking), "request")
+    return Effort(definition.thinking, "definition") if definition.thinking else None
+
+
+def _parent_model(parent: Parent, effort: Level | None, catalogue: Catalogue) -> Model:
+    """A parent outside the catalogue is taken to reason, at the usual levels and at the one that it claims."""
+    require_ref(parent.model, catalogue, "parent")
+    provider, _, model_id = parent.model.partition("/")
+    return catalogue.get(parent.model) or Model(
+        {"provider": provider, "id": model_id, "reasoning": True, "thinkingLevelMap": {effort: effort}}
+    )
+
+
+def _choose_model(
+    request: Request,
+    definition: Definition,
+    parent: Model | None,
+    catalogue: Catalogue,
+    ladders: Ladders,
+    policy: Policy,
+) -> tuple[Routed, tuple[Model, ...]]:
+    """The child's model, and the usable ones above it up to the parent's."""
+    if request.model is not None:
+        return Routed(_exactly(request.model, request, catalogue, policy), "request"), ()
+    if definition.model is not None:
+        named_in = (Reason("model_file", definition.model_file),) if definition.model_file else ()
+        model = _exactly(_definition_ref(definition, parent), request, catalogue, policy, definition.name)
+        return Routed(model, "definition", named_in), ()
+    if parent is None:
+        raise Refused("no_parent", f"There is no parent to step down from, and no --model. {_HOW_TO_GIVE_A_PARENT}")
+
+    routed = route(parent, definition.tier, request, catalogue, ladders, policy)
+    if definition.tier_alias:
+        routed = routed._replace(
+            reasons=(Reason("tier_alias", definition.tier_alias, definition.tier), *routed.reasons)
+        )
+    known = catalogue.get(parent.ref) is not None
+    stop = obstacle(parent, request, policy) if known else None
+    if routed.model is not parent:
+        return routed, (*routed.between, *([parent] if known and not stop else []))
+    if known and not stop:
+        return routed, ()
+    if policy.obstacle is None:  # a dry run still shows the decision
+        cause = stop.cause if stop else "is not in the catalogue"
+        return routed._replace(reasons=(*routed.reasons, Reason("not_runnable", detail=cause))), ()
+    if stop:
+        raise refusal(parent, stop)
+    raise unknown_model(parent.ref, catalogue, "The child would keep the parent's model, which is not runnable: ")
+
+
+def _definition_ref(definition: Definition, parent: Model | None) -> str:
+    if not definition.model_is_bare:
+        return str(definition.model)
+    if parent is None:
+        raise Refused(
+            "no_parent",
+            f"Agent {definition.name} names {definition.model!r} on the parent's provider, and there is no parent. "
+            + _HOW_TO_GIVE_A_PARENT,
+        )
+    return f"{parent.provider}/{definition.model}"
+
+
+def _exactly(ref: str, request: Request, catalogue: Catalogue, policy: Policy, agent: str | None = None) -> Model:
+    require_ref(ref, catalogue, "model")
+    model = catalogue.get(ref)
+    if model is None:
+        raise unknown_model(ref, catalogue, f"Agent {agent} names its model, but " if agent else "")
+    if stop := obstacle(model, request, policy):
+        raise refusal(model, stop)
+    return model
+
+
+def _price_ratio(model: Model, parent: Model | None) -> tuple[float, float] | None:
+    ours, theirs = model.list_price, parent and parent.list_price
+    return (round(ours.input / theirs.input, 6), round(ours.output / theirs.output, 6)) if ours and theirs else None

@@ -1,0 +1,66 @@
+"""Whether a model can take a launch, and the refusal when the one that must take it cannot."""
+
+from fnmatch import fnmatchcase
+
+from tierdown.decide.catalogue import Catalogue, Model
+from tierdown.decide.inputs import Obstacle, Policy, Request
+from tierdown.errors import Refused, did_you_mean
+
+
+def obstacle(model: Model, request: Request, policy: Policy) -> Obstacle | None:
+    ref = model.ref.lower()
+    if not all(any(fnmatchcase(ref, glob.lower()) for glob in globs) for globs in policy.allow_lists):
+        return Obstacle("model_not_allowed", "is not on the `models` allow-list", "See `tierdown config`.")
+    if policy.obstacle and (found := policy.obstacle(model)):
+        return found
+    if request.images and not model.takes_images:
+        return Obstacle("does_not_fit", "takes no images", "Leave the image out, or name a model that takes it.")
+    if model.context_window and request.tokens > model.context_window:
+        cause = (
+            f"has a context window of {model.context_window:,} tokens, and the launch needs about {request.tokens:,}"
+        )
+        return Obstacle("does_not_fit", cause, "Send less, or name a model with a larger window.")
+    return None
+
+
+def refusal(model: Model, found: Obstacle) -> Refused:
+    return Refused(found.code, f"{model.ref} {found.cause}. {found.fix}".strip())
+
+
+def require_ref(ref: str, catalogue: Catalogue, role: str) -> None:
+    provider, _, model_id = ref.partition("/")
+    if not provider or not model_id:
+        hint = _near(ref, catalogue) or " For example: anthropic/claude-opus-5-5."
+        raise Refused("bad_model_name", f"The {role} {ref!r} is not in the form provider/modelId.{hint}")
+
+
+def unknown_model(ref: str, catalogue: Catalogue, lead: str = "") -> Refused:
+    provider = ref.partition("/")[0]
+    if provider in catalogue.providers:
+        return Refused("unknown_model", f"{lead}{ref} is not in the catalogue.{_near(ref, catalogue)}")
+    return Refused(
+        "unknown_provider",
+        f"{lead}{ref} is not in the catalogue, which has no provider {provider!r}."
+        f"{did_you_mean(provider, catalogue.providers)} For a local OpenAI-compatible server, run: "
+        f"tierdown run TASK --model {ref} --base-url http://localhost:8080/v1",
+    )
+
+
+def _near(ref: str, catalogue: Catalogue) -> str:
+    """Only ever a suggestion: likeness of name never chooses a model."""
+    provider, _, model_id = ref.partition("/")
+    if provider in catalogue.providers and model_id:
+        elsewhere = [model.ref for model in catalogue if model.id == model_id]
+        nearby = did_you_mean(ref, (model.ref for model in catalogue.providers[provider].values()))
+        return nearby + (f" That id is offered as {' and '.join(_plainest(elsewhere))}." if elsewhere else "")
+    containing = [model.ref for model in catalogue if ref.lower() in model.id.lower()]
+    if containing and ref:
+        return f" Did you mean {' or '.join(_plainest(containing))}?"
+    return did_you_mean(ref, (model.ref for model in catalogue))
+
+
+def _plainest(refs: list[str]) -> list[str]:
+    """Up to three, leaving gateways' and regions' longer spellings for last."""
+    return sorted(
+        refs, key=lambda ref: (ref.count("/"), "." in ref.partition("-")[0], len(ref.partition("/")[2]) > 20)
+    )[:3]
