@@ -8,6 +8,7 @@ from pathlib import Path
 from tierdown.errors import ConfigError
 
 MEGABYTE = 1024 * 1024
+DATA = Path(__file__).parent.parent / "data"
 
 
 def read_text(path: str | os.PathLike[str], limit: int = MEGABYTE) -> str:

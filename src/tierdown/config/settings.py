@@ -1,0 +1,178 @@
+"""Settings in layers: the defaults, the user's config.toml, each project's from the farthest in, then the caller's."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+from tierdown.config import values
+from tierdown.config.files import DATA
+from tierdown.config.places import Places
+from tierdown.config.profiles import read_profiles
+from tierdown.config.values import Spot
+from tierdown.decide.inputs import Tier
+from tierdown.decide.ladders import Ladder, Ladders
+from tierdown.decide.levels import LEVELS, Level
+from tierdown.errors import did_you_mean
+
+DEFAULT = "default"
+CALLER = "caller"
+_MAX_GLOBS = 500
+
+
+class Settings(NamedTuple):
+    """`KEYS` says what each setting means."""
+
+    parent: str | None
+    parent_thinking: Level | None
+    routing: bool
+    cross_versions: bool
+    escalate: bool
+    engine: Literal["native", "pi"]
+    concurrency: int
+    concurrency_per_model: int | None
+    retries: int
+    retry_delay: float
+    idle_timeout: float | None
+    command_timeout: float
+    max_turns: int
+    max_time: float
+    max_cost: float | None
+    budget_launches: int | None
+    budget_tokens: int | None
+    budget_cost: float | None
+    host_tiers: Mapping[str, Tier]
+    allow_lists: tuple[tuple[str, ...], ...]  # `models`, once for each layer that sets it
+    allow_list_sources: tuple[str, ...]
+    ladders: Ladders  # `families`, over the shipped ones
+    warnings: tuple[str, ...]
+    sources: Mapping[str, str]  # key, or "table.entry" -> a file, DEFAULT or CALLER
+
+
+class Key(NamedTuple):
+    read: Callable[[object, Spot], Any]
+    default: object
+    project: Literal["no", "set", "lower", "narrow"]  # what a project's file may do
+    help: str
+
+
+def _parent(value: object, spot: Spot) -> str:
+    provider, _, model_id = (ref := values.text(value, spot, "provider/modelId")).partition("/")
+    if not (provider and model_id):
+        raise spot.expected("provider/modelId, such as anthropic/claude-opus-5-5", value)
+    return ref
+
+
+def _globs(value: object, spot: Spot) -> tuple[str, ...]:
+    what = 'globs, such as ["anthropic/*"]'
+    globs = tuple(values.text(glob, spot, f"a list of {what}") for glob in values.items(value, spot, what, _MAX_GLOBS))
+    for glob in globs:
+        if "/" not in glob and not glob.startswith("*"):
+            spot.warn(f"has {values.shown(glob)}, but a glob is matched against the whole of provider/modelId.")
+    return globs
+
+
+def _host_tiers(value: object, spot: Spot) -> dict[str, Tier]:
+    tiers: tuple[Tier, ...] = get_args(Tier)
+    return {name: values.choice(tier, spot.at(name), tiers) for name, tier in values.table(value, spot).items()}
+
+
+# A project may lower only what caps spend or load. A shorter retry_delay or idle_timeout makes more paid calls.
+KEYS: Mapping[str, Key] = {
+    "parent": Key(_parent, None, "no", "The parent's provider/modelId, where no flag or host gives one"),
+    "parent_thinking": Key(partial(values.choice, choices=LEVELS), None, "no", "That parent's reasoning effort"),
+    "routing": Key(values.boolean, True, "set", "Step the model down; if false, only reasoning steps down"),
+    "cross_versions": Key(values.boolean, False, "set", "Let a child run on another version of its family"),
+    "escalate": Key(values.boolean, True, "set", "Let a child that fails its task climb towards the parent"),
+    "models": Key(_globs, None, "narrow", "Globs over provider/modelId; a child runs only on a match"),
+    "families": Key(read_profiles, None, "set", "Profiles: a ladder for each family"),
+    "engine": Key(partial(values.choice, choices=("native", "pi")), "native", "no", "What runs a child: native or pi"),
+    "concurrency": Key(values.whole, 8, "lower", "Children that run at once"),
+    "concurrency_per_model": Key(values.whole, None, "lower", "Children that run at once on one model"),
+    "retries": Key(partial(values.whole, least=0), 3, "lower", "Further tries after a provider's passing fault"),
+    "retry_delay": Key(partial(values.amount, zero=True), 1.0, "no", "Seconds before the first retry"),
+    "idle_timeout": Key(
+        values.amount, None, "no", "Seconds that a model may be silent; if unset 300, or 1800 with --base-url"
+    ),
+    "command_timeout": Key(values.amount, 600, "lower", "Seconds that a shell command may take"),
+    "max_turns": Key(values.whole, 100, "lower", "Model calls in one run"),
+    "max_time": Key(values.amount, 3600, "lower", "Seconds that one run may take"),
+    "max_cost": Key(values.amount, None, "lower", "US dollars that one run may cost"),
+    "budget_launches": Key(values.whole, None, "lower", "Launches in a whole batch or parent session"),
+    "budget_tokens": Key(values.whole, None, "lower", "Tokens in a whole batch or parent session"),
+    "budget_cost": Key(values.amount, None, "lower", "US dollars in a whole batch or parent session"),
+    "host_tiers": Key(_host_tiers, None, "no", "A Claude Code or Codex agent's name to its tier"),
+}
+TABLES = ("families", "host_tiers")  # a layer replaces these entry by entry
+
+
+def user_file(places: Places) -> Path:
+    return places.config / "config.toml"
+
+
+@cache
+def shipped_ladders() -> Mapping[str, Ladder]:
+    path = DATA / "ladders.toml"
+    return read_profiles(values.read_toml(path)["families"], Spot(str(path), [], "families"))
+
+
+class _Layers:
+    """The values in force, as layers are laid over them."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {name: key.default for name, key in KEYS.items()}
+        self.values |= {"families": dict(shipped_ladders()), "host_tiers": {}, "models": {}}
+        self.sources = dict.fromkeys([*KEYS, *(f"families.{family}" for family in shipped_ladders())], DEFAULT)
+        self.warnings: list[str] = []
+
+    def add(self, document: Mapping[str, object], source: str, *, project: bool = False) -> None:
+        top = Spot(source, [])
+        for name, written in values.table(document, top, schema_keys=True).items():
+            spot, key = top.at(name), KEYS.get(name)
+            if key is None and source == CALLER:
+                raise spot.error(f"is not a setting.{did_you_mean(name, KEYS)}")
+            if key is None:
+                spot.warn("is not a setting and is ignored.", name, KEYS)
+            elif project and key.project == "no":
+                spot.warn("is ignored: a project may not set it. It belongs in your own config.toml.")
+            else:
+                value, limit = key.read(written, spot), self.values[name]
+                if project and key.project == "lower" and limit is not None and value > limit:
+                    spot.warn(f"= {value} is ignored: a project may only lower it, and it is {limit}.")
+                else:
+                    self._set(name, value, source)
+        self.warnings += top.warnings
+
+    def _set(self, name: str, value: Any, source: str) -> None:
+        self.sources[name] = source
+        if name == "models":
+            self.values[name][source] = value
+        elif name in TABLES:
+            self.values[name] |= value
+            self.sources |= {f"{name}.{entry}": source for entry in value}
+        else:
+            self.values[name] = value
+
+    def settings(self) -> Settings:
+        plain = dict(self.values)
+        lists, ladders = plain.pop("models"), plain.pop("families")
+        return Settings(
+            **plain,
+            allow_lists=tuple(lists.values()),
+            allow_list_sources=tuple(lists),
+            ladders=ladders,
+            warnings=tuple(self.warnings),
+            sources=self.sources,
+        )
+
+
+def load_settings(places: Places, overrides: Mapping[str, object] | None = None) -> Settings:
+    """`overrides` are the caller's values, above every file. One that is None is not given."""
+    layers = _Layers()
+    user = user_file(places)
+    for path in dict.fromkeys([user, *(folder / ".tierdown/config.toml" for folder in reversed(places.projects))]):
+        if os.path.lexists(path):  # a broken link is an error: its limits must not vanish unseen
+            layers.add(values.read_toml(path), str(path), project=path != user)
+    layers.add({name: value for name, value in (overrides or {}).items() if value is not None}, CALLER)
+    return layers.settings()
