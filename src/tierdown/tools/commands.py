@@ -1,0 +1,134 @@
+"""The owner's side of shell commands. `guardian.py` runs them."""
+
+import asyncio
+import contextlib
+import marshal
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tierdown.tools.output import MARGIN, MAX_BYTES, Redact, redacted, start_of
+
+GUARDIAN = (sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "guardian.py"))
+_HEAD = 8 * 1024
+_TAIL = MAX_BYTES - _HEAD  # the verdict of a build or a test run comes last
+_PATIENCE = 10.0  # seconds, for a guardian that is frozen or waits on a process stuck in the kernel
+
+
+class CommandResult(NamedTuple):
+    exit_code: int | None  # None if it could not start or timed out; 128 + N after signal N
+    output: str  # standard output and error together, redacted and bounded
+    timed_out: bool = False
+
+
+class Commands:
+    def __init__(self, folder: str, env: Mapping[str, str], redact: Redact, hold: Sequence[int]) -> None:
+        self.unattended = False  # whether a command may have gone on, or left something going, after its call
+        self._folder = folder
+        self._env = env
+        self._redact = redact
+        self._hold = tuple(hold)
+        self._guardian: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._handover = asyncio.Lock()
+        self._stopped = False
+
+    async def run(self, command: str, seconds: float) -> CommandResult:
+        """Cancelling this closes the command's socket, which ends the command and its descendants."""
+        report, left_running = b"", True
+        try:
+            request = self._request(command, seconds)
+            async with asyncio.timeout(seconds + _PATIENCE):
+                report = await self._exchange(request)
+            status, failure, head, tail, size, left_running = marshal.loads(report)
+        except TimeoutError:
+            return CommandResult(None, "", timed_out=True)
+        except (EOFError, ConnectionError):
+            return CommandResult(None, "The command was interrupted, and its outcome is unknown.")
+        except (OSError, ValueError) as error:
+            return CommandResult(None, self._redact(f"The command could not start: {error}"))
+        finally:
+            self.unattended |= left_running
+        if failure:
+            advice = " Put it in a script and run that." if "too long" in failure else ""
+            return CommandResult(None, self._redact(f"The command could not start: {failure}.{advice}"))
+        exit_code = status if status is None or status >= 0 else 128 - status
+        return CommandResult(exit_code, self._bounded(head, tail, size), timed_out=status is None)
+
+    def stop(self) -> None:
+        """Have the guardian end everything. No command starts after this."""
+        self._stopped = True
+        if self._guardian:
+            process, requests = self._guardian
+            with contextlib.suppress(OSError):
+                requests.shutdown(socket.SHUT_WR)
+            process.send_signal(signal.SIGCONT)
+
+    def join(self) -> None:
+        """Block, after `stop`, until everything is dead."""
+        if self._guardian:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._guardian[0].wait(_PATIENCE)
+
+    def close(self) -> None:
+        if self._guardian:
+            self._guardian[1].close()
+
+    def _request(self, command: str, seconds: float) -> bytes:
+        shell = shutil.which("bash", path=self._env.get("PATH")) or shutil.which("bash", path=os.defpath) or "/bin/sh"
+        argv = [os.fsencode(word) for word in (shell, "-c", "--", command)]
+        env = {os.fsencode(name): os.fsencode(value) for name, value in self._env.items()}
+        return marshal.dumps((argv, os.fsencode(self._folder), env, float(seconds), _HEAD + MARGIN, _TAIL + MARGIN))
+
+    async def _exchange(self, request: bytes) -> bytes:
+        loop = asyncio.get_running_loop()
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                async with self._handover:
+                    requests = self._connect()
+                    socket.send_fds(requests, [b"."], [theirs.fileno()])
+                    await loop.sock_recv(requests, 1)  # macOS can lose a socket that is closed while in transit
+            ours.setblocking(False)
+            await loop.sock_sendall(ours, request)
+            report = b""
+            while chunk := await loop.sock_recv(ours, 1 << 17):
+                report += chunk
+            return report
+
+    def _connect(self) -> socket.socket:
+        if self._stopped:
+            raise OSError("the run has ended")
+        if self._guardian is None or self._guardian[0].poll() is not None:
+            self.close()
+            requests, theirs = socket.socketpair()
+            with theirs:
+                process = subprocess.Popen(
+                    [*GUARDIAN, str(os.getpid()), *map(str, self._hold)],
+                    stdin=theirs,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=self._hold,
+                    cwd="/",
+                    env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
+                    start_new_session=True,
+                )
+            requests.setblocking(False)
+            self._guardian = (process, requests)
+        return self._guardian[1]
+
+    def _bounded(self, head: bytes, tail: bytes, size: int) -> str:
+        if len(head) + len(tail) == size:
+            head = tail = redacted(head + tail, self._redact)
+            if len(head) <= MAX_BYTES:
+                return head.decode()
+        else:
+            head, tail = redacted(head, self._redact)[:-MARGIN], redacted(tail, self._redact)[MARGIN:]
+        note = (
+            f"[The middle of {size:,} bytes is left out. To see it, send the output to a file, then grep or read it.]"
+        )
+        return f"{start_of(head, _HEAD)}\n\n{note}\n\n{tail[-_TAIL:].decode(errors='ignore')}"

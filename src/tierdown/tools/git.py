@@ -1,0 +1,136 @@
+"""The git tool. Nothing that a model sends reaches git as an option, and only the workspace's files are shown."""
+
+import os
+import re
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+
+from tierdown.tools.git_process import Git, GitFailed
+from tierdown.tools.output import Deadline, Redact, ToolError, page
+from tierdown.tools.paths import Workspace
+
+_MAX_REVISIONS = 20
+_DIFF = (
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--relative",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+    # Looking inside a submodule would run git there, under that repository's configuration.
+    "--ignore-submodules=dirty",
+    "--submodule=short",
+)
+# A configured format could ask for signatures, and so start gpg.
+_COMMITS = ("--pretty=medium", "--date=iso", "--abbrev-commit", "--decorate=short", "--no-show-signature")
+_RANGE = re.compile(r"(\.{2,3})")
+
+Chunks = Generator[bytes, None, None]
+
+
+def git(
+    workspace: Workspace,
+    redact: Redact,
+    env: Mapping[str, str],
+    deadline: Deadline,
+    command: str,
+    revisions: Sequence[str] = (),
+    paths: Sequence[str] = (),
+    stat: bool = False,
+    limit: int = 0,
+    offset: int = 1,
+) -> str:
+    revisions = [revision for revision in revisions if revision]
+    if len(revisions) > _MAX_REVISIONS:
+        raise ToolError(f"Give at most {_MAX_REVISIONS} revisions, or a range such as main..HEAD.")
+    for revision in revisions:
+        if revision.startswith("-") or "\0" in revision:
+            raise ToolError(f"{revision} is not a revision, and this tool takes no options. See its arguments.")
+    # Without a path, `.` keeps a subfolder's history to the subfolder.
+    only = [_path(workspace, path) for path in paths]
+    repository = Git(workspace.root, env, deadline)
+    if _prefix(repository):
+        only = only or ["."]
+    form = "--stat=200" if stat else "--patch"
+
+    if command == "show" and len(revisions) == 1 and (file := re.fullmatch(r"([^:{]*):(.*)", revisions[0])):
+        commit = _commit(repository, file[1]) if file[1] else ""
+        chunks = repository.stream("show", "--no-textconv", f"{commit}:./{_path(workspace, file[2])}", "--")
+    else:
+        commits = [_revision(repository, revision) for revision in revisions]
+        if command == "diff":
+            chunks = _diff(repository, form, commits, only)
+        elif command == "log":
+            count = f"--max-count={min(limit or 20, 10**6)}"
+            chunks = repository.stream("log", *_DIFF, *_COMMITS, count, *[form] * stat, *commits, "--", *only)
+        else:
+            chunks = repository.stream("show", *_DIFF, *_COMMITS, form, *commits, "--", *only)
+    with closing(chunks):
+        return page(chunks, redact, offset) or f"[git {command} has nothing to show for this.]"
+
+
+def _prefix(repository: Git) -> bytes:
+    """The workspace's path from the top of the working tree."""
+    try:
+        inside, _, prefix = repository.output("rev-parse", "--is-inside-work-tree", "--show-prefix").partition(b"\n")
+    except GitFailed as error:
+        raise ToolError(f"{error}\nThere is no history to look at. Read the files instead.") from None
+    if inside != b"true":
+        raise ToolError("The workspace is not in a git working tree. Read the files instead.")
+    return prefix.strip()
+
+
+def _path(workspace: Workspace, path: str) -> str:
+    """git shows a link itself, never its target, so the last name stays unresolved."""
+    if path.startswith(("-", ":")) and not os.path.lexists(os.path.join(workspace.root, path)):
+        raise ToolError(f"{path} is not a path, and this tool takes no options. For such a file, write ./{path}.")
+    folder, name = os.path.split(path)
+    if name in ("", ".", "..") or "\0" in name:
+        return workspace.name(workspace.resolve(path))
+    return workspace.name(os.path.join(workspace.resolve(folder), name))
+
+
+def _revision(repository: Git, revision: str) -> str:
+    """The same revision or range in commit ids. A blob or tree could be from anywhere, so it is refused."""
+    if revision.startswith("^"):
+        return "^" + _commit(repository, revision[1:])
+    if revision.endswith("^!"):
+        return _commit(repository, revision[:-2]) + "^!"
+    first, *rest = _RANGE.split(revision, maxsplit=1)
+    if rest and ":" not in first:
+        return _commit(repository, first or "HEAD") + rest[0] + _commit(repository, rest[1] or "HEAD")
+    return _commit(repository, revision)
+
+
+def _commit(repository: Git, name: str) -> str:
+    try:
+        # After a colon, git would take the suffix for part of a path.
+        if not name.startswith("-") and ":" not in re.sub(r"@\{[^{}]*\}", "", name):
+            found = repository.output("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}").decode().strip()
+            if found.isalnum():
+                return found
+    except GitFailed:
+        pass
+    raise ToolError(
+        f"{name} is not a commit here. `revisions` takes one branch, tag, commit id or range an item; files go in "
+        "`paths`. For a file as it was, use show with REVISION:path alone."
+    )
+
+
+def _diff(repository: Git, form: str, commits: Sequence[str], only: Sequence[str]) -> Chunks:
+    diff = ("diff", *_DIFF, form)
+    if not commits or (len(commits) == 1 and commits[0].isalnum()):  # against the working tree
+        untracked = repository.stream("ls-files", "--others", "--exclude-standard", "--", *only)
+        yield from _titled(b"Untracked files (new; use read to see them)", untracked)
+    if commits:
+        yield from _titled(b"Changes", repository.stream(*diff, *commits, "--", *only))
+    else:
+        yield from _titled(b"Staged changes", repository.stream(*diff, "--cached", "--", *only))
+        yield from _titled(b"Unstaged changes", repository.stream(*diff, "--", *only))
+
+
+def _titled(title: bytes, chunks: Chunks) -> Chunks:
+    with closing(chunks):
+        if first := next(chunks, b""):
+            yield b"# %s\n%s" % (title, first)
+            yield from chunks

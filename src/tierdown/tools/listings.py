@@ -1,0 +1,55 @@
+"""ls and find."""
+
+import os
+from collections.abc import Iterable
+
+from tierdown.tools.globs import selector
+from tierdown.tools.output import Deadline, Listing, OutOfTime, Redact, ToolError
+from tierdown.tools.paths import Workspace, printable
+from tierdown.tools.walk import walk
+
+MAX_PATTERN = 4000
+
+
+def ls(workspace: Workspace, redact: Redact, deadline: Deadline, path: str = "", limit: int = 0) -> str:
+    folder = _folder(workspace, path)
+    names = sorted(os.listdir(folder), key=lambda name: (name.lower(), name))
+    marked = (name + "/" * os.path.isdir(os.path.join(folder, name)) for name in names)
+    return _listed(marked, limit or 500, redact, "use find with a pattern") or "[The folder is empty.]"
+
+
+def find(workspace: Workspace, redact: Redact, deadline: Deadline, pattern: str, path: str = "", limit: int = 0) -> str:
+    folder = _folder(workspace, path)
+    if len(pattern) > MAX_PATTERN:
+        raise ToolError(f"The pattern is over {MAX_PATTERN} characters. Shorten it.")
+    wanted = selector(pattern.replace(f"{folder}/", "/", 1) if pattern.startswith(f"{folder}/") else pattern or "*")
+    found = (
+        workspace.name(entry.path) + "/" * is_folder
+        for entry, parts in walk(workspace, folder, deadline)
+        if wanted(parts, is_folder := entry.is_dir(follow_symlinks=False))
+    )
+    return (
+        _listed(found, limit or 1000, redact, "narrow the pattern or path")
+        or "[No paths match. The pattern is a glob, such as *name*. Git-ignored paths are skipped.]"
+    )
+
+
+def _folder(workspace: Workspace, path: str) -> str:
+    real = workspace.resolve(path)
+    os.stat(real)
+    if not os.path.isdir(real):
+        raise ToolError(f"{path} is not a folder. Name a folder, or use read for a file.")
+    return real
+
+
+def _listed(names: Iterable[str], limit: int, redact: Redact, narrow: str) -> str:
+    listing = Listing(redact)
+    try:
+        for name in names:
+            if len(listing.lines) == limit:
+                return listing.text(f"There are more than {limit}. Raise limit, or {narrow}.")
+            if not listing.add(printable(name)):
+                return listing.text(f"There are more than fit in one result: {narrow}.")
+    except OutOfTime as late:
+        return listing.text(str(late))
+    return listing.text()

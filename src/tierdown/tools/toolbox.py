@@ -1,0 +1,184 @@
+"""One child's tools."""
+
+import asyncio
+import errno
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tierdown.tools.arguments import checked
+from tierdown.tools.changes import Changes
+from tierdown.tools.commands import CommandResult, Commands
+from tierdown.tools.files import Files
+from tierdown.tools.git import git
+from tierdown.tools.grep import grep
+from tierdown.tools.listings import find, ls
+from tierdown.tools.output import MAX_BYTES, Deadline, Redact, ToolError, with_note
+from tierdown.tools.paths import Workspace
+from tierdown.tools.spec import ToolResult
+from tierdown.tools.specs import SPECS
+
+__all__ = ["CommandResult", "Toolbox"]
+
+CALL_SECONDS = 60.0  # for every tool but bash
+_MAX_RESULT = MAX_BYTES + 1024  # with room for notes
+_ENDED = "The run has ended, so nothing was done."
+_ADVICE = {
+    errno.ENOENT: "Paths start at the workspace root; look for the right one with find or ls.",
+    errno.ENOTDIR: "Part of that path is a file, not a folder. Check it with ls.",
+    errno.ENAMETOOLONG: "Use a shorter path.",
+}
+
+
+class Toolbox:
+    """Runs the granted tools in `workspace`. `aclose` must follow, before the locks in `hold` are released.
+
+    `hold` are file descriptors of locks that belong to the open file (flock). They stay held, even after this process
+    is killed, until no command or descendant of one is left.
+    """
+
+    def __init__(
+        self,
+        workspace: Path,
+        granted: Collection[str],
+        *,
+        env: Mapping[str, str],
+        redact: Redact,
+        command_timeout: float,
+        hold: Sequence[int] = (),
+    ) -> None:
+        space, env = Workspace(workspace), dict(env)
+        self._granted = [name for name in SPECS if name in granted]
+        self._redact = redact
+        self._command_timeout = command_timeout
+        self._commands = Commands(space.root, env, redact, hold)
+        self._changes = Changes(space.root, env)
+        # Threads start on first use. One does all that has state, in order, so two edits of a file cannot race, and
+        # closing can wait for a write. Searches go apart, because closing need not wait for them.
+        self._in_order = ThreadPoolExecutor(1, "tierdown-files")
+        self._searches = ThreadPoolExecutor(2, "tierdown-search")
+        files = Files(space, redact, self._changes.wrote)
+        self._tools: dict[str, tuple[ThreadPoolExecutor, Callable[..., ToolResult | str]]] = {
+            "read": (self._in_order, files.read),
+            "edit": (self._in_order, files.edit),
+            "write": (self._in_order, files.write),
+            "ls": (self._searches, partial(ls, space, redact)),
+            "find": (self._searches, partial(find, space, redact)),
+            "grep": (self._searches, partial(grep, space, redact)),
+            "git": (self._searches, partial(git, space, redact, env)),
+        }
+        self._deadlines: set[Deadline] = set()
+        self._running = 0
+        self._closing: asyncio.Future[None] | None = None
+
+    @property
+    def files_changed(self) -> list[str]:
+        """Paths from the workspace root, as of the last call; complete after `aclose`."""
+        return list(self._changes.paths)
+
+    async def start(self) -> None:
+        """Call before the first model call. Threads, the guardian and the look at the tree all wait until needed."""
+
+    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Run one tool. Whatever goes wrong is a result for the model, never an exception."""
+        try:
+            result = await self._call(name, arguments)
+        except ToolError as error:
+            result = ToolResult(str(error), is_error=True)
+        except OSError as error:
+            advice = _ADVICE.get(error.errno or 0, "Try another way, or report this in your answer.")
+            where = f"{arguments['path']}: " if arguments and arguments.get("path") else ""
+            result = ToolResult(f"{where}{error.strerror or error}. {advice}", is_error=True)
+        except Exception as error:
+            result = ToolResult(f"{name} failed ({type(error).__name__}: {error}). Try another way.", is_error=True)
+        text = self._redact(result.text).encode(errors="replace").decode()
+        if len(text) > _MAX_RESULT:  # an error can quote an argument of any size
+            text = f"{text[:1000]} […] {text[-1000:]}"
+        return result._replace(text=text)
+
+    async def shell(self, command: str) -> CommandResult:
+        """Run the caller's own command, such as a check, whether or not bash is granted."""
+        return await self._run(command, self._command_timeout)
+
+    async def aclose(self) -> None:
+        """End every command and return once all are dead. A cancellation meanwhile is raised only then."""
+        if self._closing is None:
+            self._commands.stop()
+            for deadline in self._deadlines:
+                deadline.cancel()
+            self._closing = asyncio.wrap_future(self._in_order.submit(self._finish, self._commands_active()))
+            self._in_order.shutdown(wait=False)
+            self._searches.shutdown(wait=False)
+        cancelled = None
+        while not self._closing.done():
+            try:
+                await asyncio.wait([self._closing])
+            except asyncio.CancelledError as error:
+                cancelled = error
+        self._commands.close()
+        if cancelled:
+            raise cancelled
+        self._closing.result()
+
+    def _finish(self, commands_active: bool) -> None:
+        self._commands.join()
+        if commands_active:
+            self._changes.look(by_child=True)
+
+    def _commands_active(self) -> bool:
+        return self._running > 0 or self._commands.unattended
+
+    async def _call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        if name not in self._granted:
+            yours = f"Use one of: {', '.join(self._granted)}." if self._granted else "Go on without it."
+            raise ToolError(f"The tool {name} was not granted to you, so it was not run. {yours}")
+        if self._closing:
+            raise ToolError(_ENDED)
+        arguments = checked(SPECS[name], arguments)
+        if name == "bash":
+            return await self._bash(**arguments)
+        threads, tool = self._tools[name]
+        deadline = Deadline(CALL_SECONDS)
+        self._deadlines.add(deadline)
+        try:
+            result = await asyncio.wrap_future(threads.submit(tool, deadline, **arguments))
+        finally:
+            deadline.cancel()
+            self._deadlines.remove(deadline)
+        return ToolResult(result) if isinstance(result, str) else result
+
+    async def _bash(self, command: str, timeout: float = 0) -> ToolResult:
+        if "\0" in command or not command.strip():
+            raise ToolError("`command` is empty or holds a NUL character. Give a shell command line.")
+        seconds = min(timeout or self._command_timeout, self._command_timeout)
+        result = await self._run(command, seconds)
+        if result.timed_out:
+            more = (
+                f"Raise timeout (at most {self._command_timeout:g}), run" if seconds < self._command_timeout else "Run"
+            )
+            note = f"Timed out after {seconds:g} seconds. {more} less at once, or use & with output to a file."
+        elif result.exit_code:
+            note = f"Exit code {result.exit_code}."
+        else:
+            return ToolResult(result.output or "[No output.]", is_error=result.exit_code is None)
+        return ToolResult(with_note(result.output.rstrip("\n"), note), is_error=True)
+
+    async def _run(self, command: str, seconds: float) -> CommandResult:
+        if self._closing:
+            return CommandResult(None, _ENDED)
+        others_active = self._commands_active()
+        self._running += 1
+        try:
+            await self._look(by_child=others_active)
+            result = await self._commands.run(command, seconds)
+            await self._look(by_child=True)
+        finally:
+            self._running -= 1
+        return result
+
+    async def _look(self, *, by_child: bool) -> None:
+        if not self._closing:
+            # Shielded, or a cancellation could drop the only look that follows a command.
+            await asyncio.shield(asyncio.wrap_future(self._in_order.submit(self._changes.look, by_child=by_child)))
