@@ -23,7 +23,8 @@ def read(request: Request) -> None:
     request.add("system", texts(body.get("instructions")))
     request.tools = list(_names(body.get("tools")))
     request.effort = (body.get("reasoning") or {}).get("effort")
-    items = [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+    given = body["input"]
+    items: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
     in_turn = False  # one assistant turn is a run of items
     for item in items:
         kind = item.get("type", "message")
