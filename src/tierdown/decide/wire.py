@@ -17,6 +17,7 @@ COMPLETIONS = "openai-completions"
 GOOGLE = "google-generative-ai"
 
 ANSWER_ROOM = 1024  # tokens that a thinking budget leaves for the answer
+_PROMPT_ROOM = 4096
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
 _TOP_BUDGET = 16384
 
@@ -106,8 +107,13 @@ def _effort(model: Model, level: Level, off: str | None = None) -> str | None:
 
 
 def _budget(model: Model, level: Level) -> int:
+    """The level's thinking budget, cut to fit the model's output limit and its window."""
     budget = _BUDGETS.get(level, _TOP_BUDGET)
-    return max(0, min(budget, model.max_tokens - ANSWER_ROOM)) if model.max_tokens else budget
+    if model.max_tokens:
+        budget = min(budget, model.max_tokens - ANSWER_ROOM)
+    if model.context_window:
+        budget = min(budget, model.context_window - _PROMPT_ROOM - ANSWER_ROOM)
+    return max(0, budget)
 
 
 def _anthropic(model: Model, level: Level) -> Json:
@@ -139,7 +145,7 @@ def _responses(model: Model, level: Level) -> Json:
 # Gemini 2.5's lowest and highest budgets, by part of the id. The first match counts.
 _GEMINI_BUDGETS = (("2.5-pro", 128, 32768), ("2.5-flash-lite", 512, 24576), ("2.5-flash", 128, 24576))
 _GEMINI_TAKES_LEVELS = (
-    r"gemini-3(\.\d+)?-(pro|flash)|^gemini-(live-)?([4-9]|\d\d)|^gemini-flash(-lite)?-latest$|gemma-?4"
+    r"gemini-3(\.\d+)?-(pro|flash)|gemini-(live-)?([4-9]|\d\d)|^gemini-flash(-lite)?-latest$|gemma-?4"
 )
 
 

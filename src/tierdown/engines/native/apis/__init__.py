@@ -1,0 +1,115 @@
+"""One module for each provider API, each with a class `Api` and each importing only its own SDK.
+
+The catalogue alone says what a model takes. pydantic-ai's profiles guess that from the model's name, and would refuse
+or rewrite requests that a gateway accepts, so `Host` offers none of them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from pydantic_ai import models
+from pydantic_ai.providers import Provider
+
+from tierdown.access import Access
+from tierdown.decide import wire
+from tierdown.decide.catalogue import Json, Model
+from tierdown.engines.native.transport import Transport
+from tierdown.runtime.engine import Launch
+
+Client = TypeVar("Client")
+
+NO_KEY = "unused"  # keeps an SDK from looking for a key; the transport drops it
+
+# By `sessionAffinityFormat`: the headers that keep a conversation on the machine that holds its cache.
+_AFFINITY = {
+    wire.ANTHROPIC: {None: ("x-session-affinity",)},
+    wire.RESPONSES: {"openai": ("session-id", "x-client-request-id"), None: ("x-client-request-id",)},
+    wire.COMPLETIONS: {
+        "openai": ("session_id", "x-client-request-id", "x-session-affinity"),
+        None: ("x-client-request-id", "x-session-affinity"),
+    },
+}
+
+
+class Host(Provider[Client], Generic[Client]):
+    """Named for the API's maker whoever serves it, so that token counts are read by the API's own rules."""
+
+    def __init__(self, maker: str, client: Client) -> None:
+        self._maker = maker
+        self._client = client
+
+    @property
+    def name(self) -> str:
+        return self._maker
+
+    @property
+    def base_url(self) -> str:
+        return ""  # this is stored with every response, and a real one may hold a secret
+
+    @property
+    def client(self) -> Client:
+        return self._client
+
+
+class Dialect(NamedTuple):
+    """What one child's requests need."""
+
+    settings: Json  # pydantic-ai's model settings
+    headers: dict[str, str]
+    amend: Callable[[Json], None] | None = None
+    least_output: int = 0  # the provider rejects a lower token limit
+
+
+class Api(ABC):
+    """One API at one address."""
+
+    key_header: ClassVar[str | None] = None  # None sends the key as a bearer token
+
+    def __init__(self, base_url: str, transport: Transport) -> None:
+        self.host = self.connect(base_url, transport)
+        self._models: dict[str, tuple[Json, models.Model]] = {}
+
+    @abstractmethod
+    def connect(self, base_url: str, transport: Transport) -> Host[Any]: ...
+
+    @abstractmethod
+    def build(self, model: Model, compat: Json) -> models.Model: ...
+
+    @abstractmethod
+    def dialect(self, launch: Launch, compat: Json, reasoning: Json) -> Dialect: ...
+
+    def searches(self, model: models.Model) -> bool:
+        """Whether the provider's web search can be offered beside function tools."""
+        return True
+
+    def prepare(self, launch: Launch, access: Access) -> tuple[models.Model, Dialect]:
+        model, compat = launch.model, wire.compat(launch.model)
+        if model.ref not in self._models or self._models[model.ref][0] != model.data:
+            self._models[model.ref] = model.data, self.build(model, compat)
+        reasoning = wire.reasoning_fields(model, launch.thinking) if launch.thinking else None
+        dialect = self.dialect(launch, compat, reasoning or {})
+        headers = {"user-agent": "tierdown", **dialect.headers, **_session_headers(launch, compat)}
+        if access.key and self.key_header and not access.bearer:
+            headers[self.key_header] = access.key
+        elif access.key:
+            headers["authorization"] = f"Bearer {access.key}"
+        headers.update((name.lower(), value) for name, value in access.headers.items())
+        return self._models[model.ref][1], dialect._replace(headers=headers)
+
+
+def sampling(launch: Launch) -> Json:
+    """The user's own request fields for this model and level."""
+    data = launch.model.data
+    by_level = data.get("samplingParamsByThinkingLevel") or {}
+    return {**(data.get("samplingParams") or {}), **(by_level.get(launch.thinking or "off") or {})}
+
+
+def _session_headers(launch: Launch, compat: Json) -> dict[str, str]:
+    names: tuple[str, ...] = ()
+    if compat.get("sendSessionAffinityHeaders") and (formats := _AFFINITY.get(launch.model.api)):
+        form = compat.get("sessionAffinityFormat")
+        names = ("x-session-id",) if form == "openrouter" else formats.get(form, formats[None])
+    if launch.model.provider in ("opencode", "opencode-go"):
+        names += ("x-opencode-session",)
+    return dict.fromkeys(names, launch.run_id)

@@ -1,0 +1,184 @@
+"""One model call: streamed, counted, and either whole or a `Fault`."""
+
+import json
+import uuid
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any, cast
+
+from pydantic_ai import models
+from pydantic_ai.exceptions import ContentFilterError, ModelAPIError, ModelHTTPError, UnexpectedModelBehavior, UserError
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+)
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.usage import RequestUsage
+
+from tierdown.engines.native import history
+from tierdown.engines.native.apis import Dialect
+from tierdown.engines.native.transport import ENVELOPE, Envelope
+from tierdown.runtime.engine import Launch, Usage
+from tierdown.runtime.faults import Fault, classify
+
+_MISCOUNT = 1.15  # a gateway may count the prompt with another tokenizer than the model's
+_SLACK = 256
+
+
+class Caller(WrapperModel):
+    """One child's view of a shared model.
+
+    The agent asks for whole responses and the stream is read here, which costs far less than passing every delta
+    through the agent's graph.
+    """
+
+    def __init__(self, model: models.Model, dialect: Dialect, launch: Launch, streamed: Callable[[str], None]) -> None:
+        super().__init__(model)
+        self._dialect = dialect
+        self._launch = launch
+        self._streamed = streamed
+        self._tool_tokens = history.tokens_in(launch.tools)
+        self._uncounted = Usage()
+
+    def take_usage(self) -> Usage:
+        """The tokens reported since this was last called."""
+        usage, self._uncounted = self._uncounted, Usage()
+        return usage
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: models.ModelRequestParameters,
+    ) -> ModelResponse:
+        settings = dict(self._dialect.settings)
+        if limit := self._max_tokens(messages):
+            settings["max_tokens"] = limit
+        headers = self._dialect.headers
+        if self._launch.model.provider == "github-copilot":
+            headers = _copilot_headers(messages) | headers
+        token = ENVELOPE.set(Envelope(headers, self._launch.idle_timeout, self._dialect.amend))
+        try:
+            response = await self._stream(messages, cast(ModelSettings, settings), model_request_parameters)
+        except UserError:
+            raise
+        except Exception as error:
+            raise _fault(error) from None
+        finally:
+            ENVELOPE.reset(token)
+        _mend(response)
+        _check_whole(response)
+        response.usage.cost = Decimal(0)  # the runtime prices tokens; this spares the library's own look-up
+        return response
+
+    async def _stream(
+        self, messages: list[ModelMessage], settings: ModelSettings, parameters: models.ModelRequestParameters
+    ) -> ModelResponse:
+        async with self.wrapped.request_stream(messages, settings, parameters) as stream:
+            try:
+                async for event in stream:
+                    if type(event) is PartDeltaEvent:
+                        if type(event.delta) is TextPartDelta and event.delta.content_delta:
+                            self._streamed(history.well_formed(event.delta.content_delta))
+                    elif type(event) is PartStartEvent and type(event.part) is TextPart and event.part.content:
+                        self._streamed(history.well_formed(event.part.content))
+            finally:
+                self._uncounted += _usage(stream.usage)
+        return stream.get()
+
+    def _max_tokens(self, messages: Sequence[ModelMessage]) -> int | None:
+        """The model's limit, lowered to what the window has left.
+
+        It never falls so low that the answer is sure to be cut: better that the provider reports an overflow.
+        """
+        model = self._launch.model
+        limit: int | None = model.max_tokens or self._dialect.settings.get("max_tokens")
+        if limit and (window := model.context_window):
+            left = window - int(history.context_tokens(messages, self._tool_tokens) * _MISCOUNT) - _SLACK
+            limit = min(limit, max(left, min(4096, window // 8), self._dialect.least_output))
+        return limit
+
+
+def _usage(usage: RequestUsage) -> Usage:
+    # Some chat hosts report cached tokens under a name of their own.
+    read = usage.cache_read_tokens or usage.details.get("prompt_cache_hit_tokens") or usage.details.get("cached_tokens")
+    fresh = usage.input_tokens - (read or 0) - usage.cache_write_tokens
+    return Usage(max(0, fresh), usage.output_tokens, read or 0, usage.cache_write_tokens)
+
+
+def _mend(response: ModelResponse) -> None:
+    """Make its text fit to store, and its call ids distinct: some local servers give every call the same one."""
+    seen: set[str] = set()
+    for call in response.tool_calls:
+        if call.tool_call_id in seen:
+            call.tool_call_id = f"call_{uuid.uuid4().hex}"
+        seen.add(call.tool_call_id)
+    for part in response.parts:
+        if isinstance(part, TextPart | ThinkingPart):
+            part.content = history.well_formed(part.content)
+        elif isinstance(part, ToolCallPart) and isinstance(part.args, str):
+            part.args = history.well_formed(part.args)
+
+
+def _check_whole(response: ModelResponse) -> None:
+    details = response.provider_details or {}
+    reason = details.get("finish_reason")
+    if response.finish_reason == "content_filter":
+        why = details.get("refusal") or details.get("block_reason") or reason
+        raise Fault("refusal", f"The model refused to answer: {why}" if why else "The model refused to answer.")
+    if reason == "model_context_window_exceeded":
+        raise Fault("overflow", "The answer ran into the end of the context window.")
+    if response.finish_reason == "length":
+        raise Fault("truncated", "The answer was cut off by the token limit.")
+    if response.state == "suspended" and not details.get("background"):
+        return  # the provider paused a long search, and the agent asks it to go on
+    if response.finish_reason == "error" or reason in ("error", "network_error", "insufficient_system_resource"):
+        raise Fault("transient", f"The provider ended the response with an error ({reason}).")
+    if response.state != "complete":
+        raise Fault("transient", "The stream ended before the response did.")
+    if not response.tool_calls and not (response.text or "").strip():
+        raise Fault("empty", "The model gave an empty answer.")
+
+
+def _fault(error: Exception) -> Fault:
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, Fault):  # the transport's, which an SDK may have wrapped
+            return cause
+        cause = cause.__cause__
+    if isinstance(error, ContentFilterError):
+        return Fault("refusal", error.message)
+    if isinstance(error, ModelHTTPError):
+        return classify(
+            _text(error.body) or error.message, None if error.in_stream else error.status_code, error.headers
+        )
+    if isinstance(error, ModelAPIError):
+        return classify(_text(error.body) or " ".join(filter(None, (error.provider_error_code, error.message))))
+    if isinstance(error, UnexpectedModelBehavior):
+        return Fault("transient", f"The provider's response could not be read: {error.message}")
+    return Fault("engine", f"{type(error).__name__}: {error}")
+
+
+def _text(body: object) -> str:
+    return body if isinstance(body, str) else json.dumps(body, ensure_ascii=False, default=str) if body else ""
+
+
+def _copilot_headers(messages: Sequence[ModelMessage]) -> dict[str, str]:
+    """Copilot bills a request that a user starts, and takes images only when told of them."""
+    last = messages[-1]
+    from_user = isinstance(last, ModelRequest) and not isinstance(last.parts[-1], ToolReturnPart)
+    headers = {"x-initiator": "user" if from_user else "agent", "openai-intent": "conversation-edits"}
+    contents: list[Any] = [getattr(part, "content", None) for message in messages for part in message.parts]
+    if any(isinstance(item, BinaryContent) for content in contents if isinstance(content, list) for item in content):
+        headers["copilot-vision-request"] = "true"
+    return headers

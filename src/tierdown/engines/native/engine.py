@@ -1,0 +1,93 @@
+"""The engine's face. The libraries behind it take seconds to import, so they wait for the first run that needs them."""
+
+import asyncio
+import gc
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from tierdown.access import Access
+from tierdown.decide import wire
+from tierdown.decide.catalogue import Model
+from tierdown.decide.inputs import Obstacle
+from tierdown.runtime.engine import Launch, Owner
+from tierdown.runtime.faults import Fault
+
+if TYPE_CHECKING:
+    from tierdown.engines.native.apis import Api
+    from tierdown.engines.native.transport import Transport
+
+_MODULES = {
+    wire.ANTHROPIC: "anthropic_messages",
+    wire.RESPONSES: "openai_responses",
+    wire.COMPLETIONS: "openai_completions",
+    wire.GOOGLE: "google_generative_ai",
+}
+
+
+class NativeEngine:
+    """Runs children in this process, on one event loop. They share connections and SDK clients."""
+
+    name = "native"
+
+    def __init__(self, access: Callable[[Model], Access | Obstacle]) -> None:
+        self._access = access
+        self._transport: Transport | None = None
+        self._apis: dict[tuple[str, str], Api] = {}
+        self._loading = asyncio.Lock()
+
+    def obstacle(self, model: Model) -> Obstacle | None:
+        found = self._reach(model)
+        return found if isinstance(found, Obstacle) else None
+
+    async def run(self, launch: Launch, owner: Owner) -> str:
+        access = self._reach(launch.model)
+        if isinstance(access, Obstacle):
+            raise Fault("engine", f"{launch.model.ref} {access.cause}. {access.fix}".strip())
+        api = await self._api(launch.model.api, access.base_url)
+        from tierdown.engines.native.conversation import converse
+
+        return await converse(launch, owner, api, access)
+
+    async def aclose(self) -> None:
+        transport, self._transport = self._transport, None
+        self._apis.clear()
+        if transport:
+            await transport.aclose()
+
+    def _reach(self, model: Model) -> Access | Obstacle:
+        if model.api in _MODULES:
+            return self._access(model)
+        api = f"its API is {model.api}" if model.api else "its catalogue entry names no API"
+        return Obstacle(
+            "unsupported_api",
+            f"can be routed but is not runnable on the native engine ({api})",
+            "Run it with --engine pi.",
+        )
+
+    async def _api(self, name: str, base_url: str) -> "Api":
+        async with self._loading:
+            if (name, base_url) not in self._apis:
+                # In a thread, so that children on another API keep streaming and a cancel is heard.
+                module = await asyncio.to_thread(_load, _MODULES[name])
+                from tierdown.engines.native.transport import Transport
+
+                self._transport = self._transport or Transport()
+                try:
+                    self._apis[name, base_url] = module.Api(base_url, self._transport)
+                except Exception as error:
+                    raise Fault("engine", f"No {name} client could be made for this base URL: {error}") from error
+            return self._apis[name, base_url]
+
+
+def _load(module: str) -> ModuleType:
+    """Import with the collector paused: it would walk the growing heap many times and find next to nothing."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        import_module(f"{__package__}.conversation")
+        return import_module(f"{__package__}.apis.{module}")
+    finally:
+        if collecting:
+            gc.enable()

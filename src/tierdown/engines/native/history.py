@@ -1,0 +1,89 @@
+"""A child's messages: how they are stored, made and measured."""
+
+import base64
+from collections.abc import Iterable, Sequence
+
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+
+from tierdown.runtime.engine import INTERRUPTED, Image
+
+_BYTES_A_TOKEN = 3  # on the safe side for prose, about right for code
+_IMAGE_TOKENS = 1600
+_PART_TOKENS = 8
+
+
+def dump(messages: Iterable[ModelMessage]) -> list[str]:
+    return [ModelMessagesTypeAdapter.dump_json([message])[1:-1].decode() for message in messages]
+
+
+def load(saved: Sequence[str]) -> list[ModelMessage]:
+    return ModelMessagesTypeAdapter.validate_json(f"[{','.join(saved)}]") if saved else []
+
+
+def well_formed(text: str) -> str:
+    """Without lone surrogates, which file names and providers produce and which UTF-8 cannot carry."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def content(text: str, images: Sequence[Image] = ()) -> str | list[str | BinaryContent]:
+    if not images:
+        return well_formed(text)
+    pictures = [BinaryContent(base64.b64decode(image.base64), media_type=image.media_type) for image in images]
+    return [well_formed(text), *pictures] if text else [*pictures]
+
+
+def from_user(text: str, images: Sequence[Image] = ()) -> ModelRequest:
+    return ModelRequest([UserPromptPart(content(text, images))])
+
+
+def answers_to_open_calls(messages: Sequence[ModelMessage]) -> list[ModelRequest]:
+    """What closes the calls of the last response that have no result."""
+    answered: set[str] = set()
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse):
+            parts = [
+                ToolReturnPart(call.tool_name, INTERRUPTED, call.tool_call_id, outcome="interrupted")
+                for call in message.tool_calls
+                if call.tool_call_id not in answered
+            ]
+            return [ModelRequest(parts)] if parts else []
+        answered.update(getattr(part, "tool_call_id", "") for part in message.parts)
+    return []
+
+
+def tokens_in(value: object) -> int:
+    """An estimate for text, an image, or a list of them."""
+    if isinstance(value, BinaryContent):
+        return _IMAGE_TOKENS
+    if isinstance(value, list):
+        return sum(map(tokens_in, value))
+    return len(str(value).encode(errors="replace")) // _BYTES_A_TOKEN
+
+
+def tokens(messages: Iterable[ModelMessage]) -> int:
+    """An estimate."""
+    return sum(
+        _PART_TOKENS + tokens_in(part.args if isinstance(part, ToolCallPart) else getattr(part, "content", ""))
+        for message in messages
+        for part in message.parts
+    )
+
+
+def context_tokens(messages: Sequence[ModelMessage], tool_tokens: int) -> int:
+    """The size of a prompt: the provider's own count at its last response, and an estimate of what came since."""
+    for index in range(len(messages) - 1, -1, -1):
+        message = messages[index]
+        if isinstance(message, ModelResponse) and message.usage.input_tokens:
+            if any(part.part_kind == "builtin-tool-call" for part in message.parts):
+                break  # a search reads the prompt several times, and the count is their sum
+            return message.usage.total_tokens + tokens(messages[index + 1 :])
+    return tool_tokens + tokens(messages)
