@@ -1,28 +1,95 @@
-"""Agent files to definitions."""
+"""Agent files to definitions.
 
-from pathlib import Path
+`folders` finds the files, `document` and `front_matter` parse one, `dialects` and `permissions` translate its host's
+words, and `layers` merges the files of one name.
+"""
 
+from collections import defaultdict
+from typing import Literal, NamedTuple
+
+from tierdown.config.agents.document import Document, fold, read_document
+from tierdown.config.agents.folders import AgentFile, Index, agent_folders, build_index, shipped_files, stem
+from tierdown.config.agents.layers import Agent, merge
+from tierdown.config.agents.memo import Memo
 from tierdown.config.places import Places
 from tierdown.decide.inputs import Definition
 from tierdown.errors import Refused, did_you_mean
 
+__all__ = ["Agent", "HostAgent", "describe_agent", "find_agent", "host_agent", "list_agents", "shipped_agents"]
 
-def shipped_agents() -> list[Definition]:
-    """The agents in the package, whatever the user or a project overrides."""
-    from ruamel.yaml import YAML
 
-    agents = []
-    for path in sorted((Path(__file__).parents[2] / "data" / "agents").glob("*.md")):
-        _, head, body = path.read_text(encoding="utf-8").split("---\n", 2)
-        fields = YAML(typ="safe", pure=True).load(head)
-        fields["tools"] = None if fields["tools"] == "inherit" else tuple(fields["tools"].split(", "))
-        agents.append(Definition(path.stem, prompt=body.strip(), **fields))
-    return agents
+class HostAgent(NamedTuple):
+    """A host's own file for an agent, with its model and effort as written."""
+
+    path: str
+    model: str | None
+    effort: str | None
 
 
 def find_agent(places: Places, name: str, *, max_turns: int | None = None, max_cost: float | None = None) -> Definition:
-    """The agent called `name`. Only shipped agents are read so far."""
-    agents = {agent.name: agent for agent in shipped_agents()}
-    if name.lower() not in agents:
-        raise Refused("unknown_agent", f"There is no agent {name!r}.{did_you_mean(name, agents)}")
-    return agents[name.lower()]
+    """The agent to launch. `max_turns` and `max_cost` are the limits in force, which a project may not raise."""
+    agent = describe_agent(places, name, max_turns=max_turns, max_cost=max_cost)
+    if agent.error:
+        raise agent.error
+    return agent.definition
+
+
+def describe_agent(places: Places, name: str, *, max_turns: int | None = None, max_cost: float | None = None) -> Agent:
+    """One agent, even a refused one. Only its own files are parsed."""
+    index = _index(places)
+    wanted = name.strip().lower()
+    files = [file for file in index.files if file.name == wanted]
+    limits = {"max_turns": max_turns, "max_cost": max_cost}
+    if files:
+        agent = merge(files, lambda path: _read(places, path), places, limits)
+        return agent._replace(warnings=(*agent.warnings, *index.skipped))
+    hint = did_you_mean(wanted, (file.name for file in index.files))
+    if namesake := next((file for file in index.files if stem(file.path) == wanted), None):
+        if error := describe_agent(places, namesake.name).error:
+            raise error
+        hint = f" {namesake.path} calls its agent {namesake.name!r}."
+    message = f"There is no agent {name[:100]!r}.{hint} `tierdown agents` lists them."
+    raise Refused("unknown_agent", " ".join([message, *index.skipped[:1]]))
+
+
+def list_agents(places: Places, *, max_turns: int | None = None, max_cost: float | None = None) -> list[Agent]:
+    """Every agent by name, the refused ones too."""
+    index = _index(places)
+    by_name: defaultdict[str, list[AgentFile]] = defaultdict(list)
+    for file in index.files:
+        by_name[file.name].append(file)
+    memo = Memo(places.cache, f"all {places.projects[-1:]}")
+    limits = {"max_turns": max_turns, "max_cost": max_cost}
+    agents = [merge(by_name[name], lambda path: read_document(path, memo), places, limits) for name in sorted(by_name)]
+    memo.save()
+    return [agent._replace(warnings=(*agent.warnings, *index.skipped[:1])) for agent in agents]
+
+
+def shipped_agents() -> list[Definition]:
+    """The agents in the package, whatever the user or a project overrides."""
+    return [merge([file], lambda path: read_document(path, Memo())).definition for file in shipped_files()]
+
+
+def host_agent(places: Places, host: Literal["claude", "codex"], name: str) -> HostAgent | None:
+    """The file that `host` itself would use for `name`: the project's, else the user's. ConfigError if it is broken."""
+    # The host follows links wherever they lead, and nothing here reaches a prompt.
+    folders = [folder._replace(boundary=None) for folder in agent_folders(places) if folder.dialect == host]
+    folders.sort(key=lambda folder: folder.layer != "project")
+    for file in build_index(folders, places.cache).files:
+        if file.name == name.strip().lower():
+            fields = {fold(key): value for key, value in _read(places, file.path).fields.items()}
+            written = (fields.get(key) for key in ("model", "effort" if host == "claude" else "modelreasoningeffort"))
+            return HostAgent(file.path, *(None if value in (None, "") else str(value) for value in written))
+    return None
+
+
+def _index(places: Places) -> Index:
+    index = build_index(agent_folders(places), places.cache)
+    return index._replace(files=[*shipped_files(), *index.files])
+
+
+def _read(places: Places, path: str) -> Document:
+    memo = Memo(places.cache, f"file {path}")
+    document = read_document(path, memo)
+    memo.save()
+    return document

@@ -1,0 +1,289 @@
+"""One file's fields, in its host's words, to tierdown's."""
+
+import math
+import os
+import re
+from typing import Any, NamedTuple, get_args
+
+from tierdown.config.agents.document import Document, broken, fold
+from tierdown.config.agents.permissions import Permissions, flag, names
+from tierdown.config.agents.vocabulary import DIALECT_FIELDS, TOOL_NAMES, Dialect, misspelt_guard
+from tierdown.decide.inputs import Tier
+from tierdown.decide.levels import LEVELS
+from tierdown.errors import did_you_mean
+
+_ALIASES: dict[str, Tier] = {
+    "inherit": "same",
+    "fable": "same",
+    "opus": "same",
+    "opusplan": "same",
+    "best": "same",
+    "default": "same",
+    "sonnet": "medium",
+    "haiku": "small",
+}
+_CLEARABLE = ("description", "tier", "model", "thinking", "context", "max_turns", "max_cost", "verify", "skills")
+_PERMISSION_MODES = ("plan", "default", "manual", "acceptedits", "auto", "dontask", "delegate", "bypasspermissions")
+
+
+class Override(NamedTuple):
+    """What one file sets. A field that it omits is not in `values`, and one that it clears is None."""
+
+    values: dict[str, Any]
+    permissions: Permissions
+    warnings: list[str]
+
+
+def translate(document: Document, dialect: Dialect) -> Override:
+    reader = _Reader(dialect, set(map(fold, document.fields)))
+    seen: set[str] = set()
+    for key, value in document.fields.items():
+        try:
+            if fold(key) in seen:
+                raise ValueError("is set twice. Keep one")
+            seen.add(fold(key))
+            reader.read(key, value)
+        except ValueError as error:
+            raise broken(document.path, document.lines.get(key, 1), f"{key[:60]} {error}.") from None
+    if document.body:
+        reader.values["prompt"] = document.body
+    return reader.finish()
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be text")
+    return value.strip()
+
+
+def _choice(value: Any, choices: tuple[str, ...]) -> str:
+    word = _text(value)[:60]
+    for choice in choices:
+        if fold(choice) == fold(word):
+            return choice
+    raise ValueError(f"cannot be {word!r}.{did_you_mean(word, choices)} Use one of {', '.join(choices)}")
+
+
+def _positive(value: Any) -> float:
+    try:
+        number = float(str(value).removeprefix("$"))
+    except ValueError:
+        return math.nan
+    return number if 0 < number < math.inf else math.nan
+
+
+class _Reader:
+    """A `read_` method for each meaning in `DIALECT_FIELDS`. Each raises ValueError with the end of a sentence."""
+
+    def __init__(self, dialect: Dialect, present: set[str]) -> None:
+        self.dialect = dialect
+        self.present = present
+        self.values: dict[str, Any] = {}
+        self.warnings: list[str] = []
+        self.permissions = Permissions(self.warnings)
+        self.key = ""
+
+    def read(self, key: str, value: Any) -> None:
+        self.key = key
+        meaning = DIALECT_FIELDS[self.dialect].get(fold(key))
+        if meaning is None:
+            if (guard := misspelt_guard(fold(key))) and fold(guard) not in self.present:
+                raise ValueError(f"is not a field, and ignoring it could grant too much. Write `{guard}`, or remove it")
+            self.no_effect()
+        elif meaning == "tools" or value not in (None, ""):
+            getattr(self, f"read_{meaning}")(value)
+        elif meaning in (*_CLEARABLE, "enabled") and value is None:
+            self.values[meaning] = None
+        elif meaning == "effort" and value is None:
+            self.values["thinking"] = None
+
+    def finish(self) -> Override:
+        alias = self.values.get("tier_alias")
+        if alias and self.values.get("tier"):
+            del self.values["tier_alias"]
+        elif alias:
+            self.values["tier"] = _ALIASES[alias]
+        if self.permissions.granted is not None:
+            self.values["tools"] = tuple(self.permissions.granted)
+        return Override(self.values, self.permissions, list(dict.fromkeys(self.warnings)))
+
+    def no_effect(self, detail: str = "") -> None:
+        self.warnings.append(f"{self.key[:60]} has no effect here{detail}.")
+
+    def read_name(self, value: Any) -> None:
+        if not _text(value).isprintable() or len(value) > 100:
+            raise ValueError("must be one line of at most 100 characters")
+
+    def read_description(self, value: Any) -> None:
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = ", ".join(value)
+        self.values["description"] = _text(value)
+
+    def read_prompt(self, value: Any) -> None:
+        if re.fullmatch(r"\{(file|env):[^}]*\}", _text(value)):
+            self.no_effect(": references are not followed. Put the prompt in the body")
+        elif _text(value):
+            self.values["prompt"] = _text(value)
+
+    def read_tools(self, value: Any) -> None:
+        if isinstance(value, dict) and self.dialect == "opencode":
+            self.permissions.switches(value)
+        elif isinstance(value, dict) and self.dialect == "codex":
+            self.read_features(value)
+        elif value is None or [name.lower() for name in names(value)] in (["inherit"], ["*"]):
+            self.values["tools"] = None
+        else:
+            if value == "":
+                self.warnings.append(f"{self.key} is blank, which grants none. Write `[]` or `inherit`.")
+            self.permissions.grant_only([name for name in names(value) if name.lower() != "none"])
+
+    def read_denied_tools(self, value: Any) -> None:
+        self.permissions.deny(names(value))
+
+    def read_permission(self, value: Any) -> None:
+        self.permissions.rules(value)
+
+    def read_permission_mode(self, value: Any) -> None:
+        if _choice(value, _PERMISSION_MODES) == "plan":
+            self.permissions.read_only = True
+        else:
+            self.no_effect(": a child uses its tools without asking")
+
+    def read_sandbox_mode(self, value: Any) -> None:
+        if _choice(value, ("read-only", "workspace-write", "danger-full-access")) == "read-only":
+            self.permissions.read_only = True
+        else:
+            self.no_effect(": file tools stay in the workspace, and bash is not a sandbox")
+
+    def read_read_only(self, value: Any) -> None:
+        self.permissions.read_only |= flag(value)
+
+    def read_approval_policy(self, value: Any) -> None:
+        if isinstance(value, str) and _choice(value, ("untrusted", "on-request", "on-failure", "never")) == "untrusted":
+            self.permissions.withhold("bash", "asking for approval")
+            self.permissions.withhold("edit", "asking for approval")
+        else:
+            self.no_effect()
+
+    def read_web_search(self, value: Any) -> None:
+        if value is False or (isinstance(value, str) and value.lower() == "disabled"):
+            self.permissions.deny(["web_search"])
+        else:
+            self.no_effect()
+
+    def read_features(self, value: Any) -> None:
+        if not isinstance(value, dict):
+            raise ValueError("must be a table")
+        for feature, on in value.items():
+            if on is False and (tool := {"shell_tool": "bash", "web_search": "web_search"}.get(feature)):
+                self.permissions.deny([tool])
+            else:
+                self.no_effect(f" for {feature[:60]}")
+
+    def read_hooks(self, value: Any) -> None:
+        """A PreToolUse hook is how a Claude Code agent polices a tool, so the tool goes where the hook cannot run."""
+        self.no_effect(": hooks are never run")
+        hooks = value.get("PreToolUse") if isinstance(value, dict) else None
+        for hook in hooks if isinstance(hooks, list) else [hooks] if hooks else []:
+            matcher = hook.get("matcher") if isinstance(hook, dict) else None
+            if isinstance(matcher, str) and re.fullmatch(r"[\w|, -]+|mcp__[^|]*", matcher):
+                for word in re.findall(r"\w+", matcher):
+                    tool = f"{word}*" if word.startswith("mcp__") else TOOL_NAMES.get(fold(word), word)
+                    self.permissions.withhold(tool, "a PreToolUse hook")
+            else:
+                self.permissions.read_only = True
+                self.warnings.append("tools that can write are withheld: tierdown cannot enforce a PreToolUse hook.")
+
+    def read_mode(self, value: Any) -> None:
+        if value not in ("subagent", "all"):
+            self.no_effect(": any agent can be a child")
+
+    def read_tier(self, value: Any) -> None:
+        self.values["tier"] = _choice(value, get_args(Tier))
+
+    def read_model(self, value: Any) -> None:
+        model = _text(value)
+        if self.dialect == "claude" and model.lower().endswith("[1m]"):
+            model = model[:-4]
+            self.warnings.append("[1m] has no effect here: the catalogue gives each model's context window.")
+        if self.dialect == "opencode" and "#" in model:
+            model, _, variant = model.partition("#")
+            self.read_effort(variant)
+        provider, slash, model_id = model.partition("/")
+        if self.dialect == "claude" and model.lower() in _ALIASES:
+            self.values.update(model=None, tier_alias=model.lower())
+        elif self.dialect in ("claude", "codex") and model and (not slash or model.startswith("arn:")):
+            self.values.update(model=model, model_is_bare=True)
+        elif provider and model_id:
+            self.values["model"] = model
+        else:
+            tier = _ALIASES.get(model.lower(), "small")
+            raise ValueError(
+                f"{model[:60]!r} is shorthand. Write provider/modelId in full, or use `tier: {tier}` "
+                f"({', '.join(get_args(Tier))}) to follow the parent's family"
+            )
+
+    def read_thinking(self, value: Any) -> None:
+        word = str(value).lower() if isinstance(value, str | bool) else ""
+        self.values["thinking"] = "off" if word in ("none", "false") else _choice(value, LEVELS)
+
+    def read_effort(self, value: Any) -> None:
+        """A host's own field. Hosts have values that are no level here: token budgets, `ultra`, named variants."""
+        word = str(value).strip().lower() if isinstance(value, str | int) else "?"
+        if word == "ultra":
+            self.values["thinking"] = "max"
+            self.warnings.append(f"{self.key} ultra is read as max, the highest level here.")
+        elif word in ("inherit", "auto", "default"):
+            self.values["thinking"] = None
+        elif word not in (*LEVELS, "none") and (word.isdigit() or fold(self.key) in ("variant", "model")):
+            self.warnings.append(f"{word[:60]} in {self.key} has no effect here: it is not a reasoning level.")
+        else:
+            self.read_thinking(value)
+
+    def read_context(self, value: Any) -> None:
+        choices = ("fresh", "conversation", "fork") if self.dialect == "pi" else ("fresh", "conversation")
+        self.values["context"] = "fresh" if _choice(value, choices) == "fresh" else "conversation"
+
+    def read_inherit_context(self, value: Any) -> None:
+        self.values["context"] = "conversation" if flag(value) else "fresh"
+
+    def read_max_turns(self, value: Any) -> None:
+        if not _positive(value).is_integer():
+            raise ValueError("must be a whole number above 0")
+        self.values["max_turns"] = int(_positive(value))
+
+    def read_turn_budget(self, value: Any) -> None:
+        self.read_max_turns(value.get("maxTurns") if isinstance(value, dict) else value)
+
+    def read_max_cost(self, value: Any) -> None:
+        if math.isnan(_positive(value)):
+            raise ValueError("must be a number of US dollars above 0, such as 0.50")
+        self.values["max_cost"] = _positive(value)
+
+    def read_verify(self, value: Any) -> None:
+        self.values["verify"] = _text(value) or None
+
+    def read_enabled(self, value: Any) -> None:
+        self.values["enabled"] = flag(value) and self.values.get("enabled") is not False
+
+    def read_disabled(self, value: Any) -> None:
+        self.read_enabled(not flag(value))
+
+    def read_skills(self, value: Any) -> None:
+        if self.dialect == "codex" and isinstance(value, dict):
+            value = _codex_skills(value.get("config", []))
+        listed = value.split(",") if isinstance(value, str) else value
+        if not isinstance(listed, list):
+            raise ValueError("must be a list of names")
+        self.values["skills"] = () if value == "false" else tuple(dict.fromkeys(filter(None, map(_text, listed))))
+
+
+def _codex_skills(config: Any) -> list[str]:
+    """`[[skills.config]]` gives a skill by name or by path. Only the folder's name is taken from a path."""
+    if not isinstance(config, list) or not all(isinstance(entry, dict) for entry in config):
+        raise ValueError("must be [[skills.config]] tables")
+    return [
+        _text(entry.get("name") or os.path.basename(_text(entry.get("path")).removesuffix("SKILL.md").rstrip("/")))
+        for entry in config
+        if entry.get("enabled") is not False
+    ]

@@ -1,0 +1,63 @@
+"""Results that are slow to work out, kept between processes. Losing them changes nothing but speed."""
+
+import contextlib
+import functools
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tierdown.config.files import write_atomically
+
+Value = TypeVar("Value")
+
+
+class Memo:
+    """One cache file of `key -> (stamp, value)`. A value is good for as long as its stamp is the same.
+
+    The file is replaced whole and every entry carries its own stamp, so writers may race. Without a folder, nothing
+    is stored.
+    """
+
+    def __init__(self, cache: Path | None = None, topic: str = "") -> None:
+        self._file = cache and cache / "agents" / f"{zlib.crc32(os.fsencode(topic)):08x}"
+        self._stored: dict[str, Any] = {}
+        self._used: dict[str, Any] = {}
+        if self._file:
+            with contextlib.suppress(OSError, ValueError):
+                checksum, _, content = self._file.read_bytes().partition(b"\n")
+                if checksum == _checksum(content):
+                    self._stored = json.loads(content)
+
+    def get(self, key: str, stamp: str) -> Any:
+        entry = self._stored.get(key)
+        if entry is None or entry[0] != stamp:
+            return None
+        self._used[key] = entry
+        return entry[1]
+
+    def put(self, key: str, stamp: str, value: Value) -> Value:
+        self._used[key] = (stamp, value)
+        return value
+
+    def save(self) -> None:
+        """Keep just the entries that were used, so that those of deleted files do not pile up."""
+        if self._file and self._used != self._stored:
+            content = json.dumps(self._used, separators=(",", ":")).encode()
+            with contextlib.suppress(OSError):
+                write_atomically(self._file, _checksum(content) + b"\n" + content)
+
+
+def _checksum(content: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(content, _code_version())
+
+
+@functools.cache
+def _code_version() -> int:
+    """What another release of this code worked out does not count."""
+    with os.scandir(os.path.dirname(__file__)) as entries:
+        files = sorted(
+            (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries if entry.is_file()
+        )
+    return zlib.crc32(repr(files).encode())
