@@ -1,0 +1,79 @@
+/** A child's history: Pi's messages, kept by the owner as one JSON text each. */
+
+import type { Api, AssistantMessage, Message, Model, UserMessage } from "@earendil-works/pi-ai";
+import { generateSummaryWithUsage } from "@earendil-works/pi-coding-agent";
+import type { Calls } from "./calls.ts";
+import { type Child, Fault, type Image, imageContent, textOf, tokensOf } from "./launch.ts";
+
+const SUMMARY = "A summary of your work so far, in place of its messages:\n\n";
+
+function userMessage(text: string, images: Image[] = []): UserMessage {
+	return { role: "user", content: [{ type: "text", text }, ...images.map(imageContent)], timestamp: Date.now() };
+}
+
+export function save(child: Child, messages: Message[], replace = false): void {
+	if (messages.length) child.tell("save", { messages: messages.map((message) => JSON.stringify(message)), replace });
+}
+
+/** Waits for the owner's leave to make a call, and returns the caller's new messages, saved. */
+export async function steering(child: Child): Promise<Message[]> {
+	const messages = (await child.ask<string[]>("before_call")).map((text) => userMessage(text));
+	save(child, messages);
+	return messages;
+}
+
+/** The messages to go on from, with every change to them saved. */
+export async function prepareHistory(child: Child, model: Model<Api>, calls: Calls): Promise<Message[]> {
+	const { launch } = child;
+	let messages: Message[] = launch.history.map((text) => JSON.parse(text));
+	const answers = answersToOpenCalls(messages, launch.interrupted);
+	save(child, answers);
+	messages.push(...answers);
+	if (launch.compact && messages.length > 1) {
+		messages = await compacted(child, messages, model, calls);
+		save(child, messages, true);
+	}
+	const prompt = launch.prompt === null ? [] : [userMessage(launch.prompt, launch.images)];
+	save(child, prompt);
+	messages.push(...prompt);
+	return messages.at(-1)?.role === "assistant" ? [...messages, ...(await steering(child))] : messages;
+}
+
+function answersToOpenCalls(messages: Message[], text: string): Message[] {
+	const last = messages.findLastIndex((message) => message.role === "assistant");
+	if (last < 0) return [];
+	const answered = new Set(messages.slice(last).map((message) => message.role === "toolResult" && message.toolCallId));
+	return (messages[last] as AssistantMessage).content
+		.filter((part) => part.type === "toolCall")
+		.filter((call) => !answered.has(call.id))
+		.map((call) => ({
+			role: "toolResult",
+			toolCallId: call.id,
+			toolName: call.name,
+			content: [{ type: "text", text }],
+			isError: true,
+			timestamp: Date.now(),
+		}));
+}
+
+/** What the caller said stays word for word. The rest becomes Pi's summary, which is a model call like any other. */
+async function compacted(child: Child, messages: Message[], model: Model<Api>, calls: Calls): Promise<Message[]> {
+	const end = messages.findLastIndex((message) => message.role !== "user") + 1;
+	if (end === 0) return messages;
+	const steered = await steering(child);
+	let reply: AssistantMessage | undefined;
+	const stream: Calls["stream"] = async (...request) => {
+		const events = await calls.stream(...request);
+		for await (const _ of events) calls.heard();
+		reply = await events.result();
+		child.tell("spent", { usage: tokensOf(reply.usage) });
+		const fault = calls.faultIn(reply);
+		if (fault) throw new Fault(fault);
+		return events;
+	};
+	const level = child.launch.thinking ?? "off";
+	const none = undefined;
+	await generateSummaryWithUsage(messages.slice(0, end), model, none, none, none, child.signal, none, none, level, stream);
+	const said = messages.slice(0, end).filter((message) => message.role === "user" && !textOf(message.content).startsWith(SUMMARY));
+	return [...said, userMessage(SUMMARY + textOf(reply?.content ?? "")), ...messages.slice(end), ...steered];
+}

@@ -1,0 +1,33 @@
+/** The extension that `--engine pi` loads. Its one command serves the owner until their socket closes. */
+
+import { Socket } from "node:net";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { Channel, unlessAborted } from "./channel.ts";
+import { serveChildren } from "./children.ts";
+import { describeModels, secretVariables, sessionOf } from "./host.ts";
+import { fromExtension, usableTools } from "./permission.ts";
+
+/** Milliseconds that other extensions get to shut down. */
+const EXIT_WAIT = 800;
+const CONNECT_WAIT = 5000;
+
+export default function (pi: ExtensionAPI): void {
+	pi.registerCommand("tierdown-serve", {
+		async handler() {
+			const host = sessionOf(pi);
+			// The owner grants from the tools that it is told of, so MCP servers get a moment to connect.
+			const connected = Promise.allSettled(pi.getPendingNamespaces().map(({ ready }) => ready));
+			await unlessAborted(connected, AbortSignal.timeout(CONNECT_WAIT)).catch(() => {});
+			const socket = new Socket({ fd: Number(process.env.TIERDOWN_PI_FD) });
+			const channel = new Channel(socket, socket);
+			serveChildren(channel, host, false);
+			channel.handlers.set("describe", () => ({
+				models: describeModels(host.modelRuntime.getAvailableSnapshot()),
+				tools: usableTools(host).filter((name) => fromExtension(host, name)),
+				secret_variables: secretVariables(host),
+			}));
+			await channel.closed;
+			setTimeout(() => process.exit(), EXIT_WAIT).unref();
+		},
+	});
+}

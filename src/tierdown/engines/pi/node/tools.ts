@@ -1,0 +1,98 @@
+/** A child's tools. Whoever runs one, the call and its result pass the host's hooks. */
+
+import { realpathSync } from "node:fs";
+import type { AgentToolResult } from "@earendil-works/pi-agent-core";
+import type { ExtensionToolContext, ToolDefinition, ToolResultEvent } from "@earendil-works/pi-coding-agent";
+import { messageOf, unlessAborted } from "./channel.ts";
+import { type Child, Fault, type Image, imageContent } from "./launch.ts";
+import { approve, fromExtension, parentCanUse, prefixed } from "./permission.ts";
+
+type Result = AgentToolResult<unknown>;
+type Execute = (id: string, input: any, ctx: ExtensionToolContext) => Promise<Result>;
+type Declaration = Omit<ToolDefinition, "execute">;
+
+/** The ids of calls that reach the owner's tools are put in `served`: the owner has those in its transcript. */
+export function childTools(child: Child, served: Set<string>): ToolDefinition[] {
+	const { host, launch } = child;
+	const warn = (message: string) => child.tell("warn", { message });
+	const tools: ToolDefinition[] = [];
+	for (const name of [...launch.tools.map((tool) => tool.name), ...launch.engine_tools]) {
+		const spec = launch.tools.find((tool) => tool.name === name);
+		if (child.hostIsParent && !parentCanUse(host, name)) {
+			warn(`The child has no ${name} tool, because the parent has none.`);
+		} else if (spec && !fromExtension(host, name)) {
+			tools.push(governed(child, { ...spec, label: name } as Declaration, byOwner(child, name, served)));
+		} else {
+			const definition = host.getToolDefinition(name);
+			if (definition) tools.push(borrowed(child, definition, served));
+			else warn(`The child has no ${name} tool, because Pi has none.`);
+			if (spec) warn(`An extension replaces Pi's ${name} tool. The child uses that one, without tierdown's guards.`);
+		}
+	}
+	return tools;
+}
+
+function byOwner(child: Child, name: string, served: Set<string>): Execute {
+	return async (id, input) => {
+		served.add(id);
+		const given = name === "bash" ? { ...input, command: prefixed(child.host, input.command) } : input;
+		const { text, is_error, images } = await child.ask<{ text: string; is_error: boolean; images: Image[] }>(
+			"call_tool",
+			{ name, arguments: given },
+		);
+		return { content: [{ type: "text", text }, ...images.map(imageContent)], details: undefined, isError: is_error };
+	};
+}
+
+/** The host's own tool, with the host's dialogs. What it calls in turn is limited to the child's tools. */
+function borrowed(child: Child, definition: ToolDefinition, served: Set<string>): ToolDefinition {
+	const { host, launch, signal } = child;
+	const folder = host.sessionManager.getCwd();
+	if (realpathSync(folder) !== realpathSync(launch.workspace)) {
+		const message = `Pi's ${definition.name} tool works in ${folder}, but this run is in ${launch.workspace}. Continue it from there.`;
+		throw new Fault({ kind: "engine", message });
+	}
+	const scriptsOnly = launch.engine_tools.includes("codemode") && !host.getActiveToolNames().includes(definition.name);
+	const declaration = { ...definition, prepareLoadout: undefined, exposure: scriptsOnly ? "codemode" : "direct" } as const;
+	// The owner's edit and write refuse a file that has changed since it was read, so the owner must see each read.
+	const writesByOwner = launch.tools.some(({ name }) => ["edit", "write"].includes(name) && !fromExtension(host, name));
+	const showOwner = definition.name === "read" && writesByOwner ? byOwner(child, "read", served) : undefined;
+	return governed(child, declaration, async (id, input, own) => {
+		const ctx = Object.create(host.extensionRunner.createToolContext(id, signal), {
+			tools: { get: () => own.tools },
+			executeTool: { value: own.executeTool },
+			signal: { value: signal },
+		});
+		const result = await definition.execute(id, input, signal, undefined, ctx);
+		if (!result.isError) await showOwner?.(id, { path: input.path, limit: 1 }, own);
+		return result;
+	});
+}
+
+function governed(child: Child, declaration: Declaration, execute: Execute): ToolDefinition {
+	const { host, signal } = child;
+	const { name } = declaration;
+	return {
+		...declaration,
+		async execute(id, input: any, _signal, _onUpdate, ctx) {
+			const capped = () => {
+				if (child.hostIsParent && !parentCanUse(host, name)) throw new Error(`The parent may no longer use ${name}.`);
+			};
+			capped();
+			await unlessAborted(approve(host, name, id, input), signal);
+			capped(); // the user may have been asked, and taken a long time
+			const ran = await unlessAborted(execute(id, input, ctx), signal).catch(
+				(error): Result => ({ content: [{ type: "text", text: messageOf(error) }], details: undefined, isError: true }),
+			);
+			const event = { ...ran, type: "tool_result", toolName: name, toolCallId: id, input, isError: ran.isError === true };
+			const changed = await unlessAborted(host.extensionRunner.emitToolResult(event as ToolResultEvent), signal);
+			const { content, isError, structuredContent } = changed ?? ran;
+			return {
+				content: (content ?? []).map((part) => (part.type === "text" ? { ...part, text: child.redact(part.text) } : part)),
+				details: undefined,
+				isError,
+				structuredContent,
+			};
+		},
+	};
+}

@@ -1,0 +1,141 @@
+"""The owner's end of child sessions that run on the other side of a channel."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+from tierdown.decide.catalogue import Catalogue, Model
+from tierdown.decide.inputs import Obstacle
+from tierdown.engines.pi.channel import Channel, Message
+from tierdown.runtime.engine import INTERRUPTED, Launch, Owner, Reply, ToolResult, Usage
+from tierdown.runtime.faults import Fault, classify
+
+_FROM_CHILD = ("save", "before_call", "streamed", "replied", "spent", "call_tool", "used_tool", "warn", "end")
+_STOP_WAIT = 0.5  # seconds for a stopped session to report the text and tokens that it had
+_Inbox = asyncio.Queue[Message | None]  # None: the channel has closed
+
+
+class Sessions:
+    """An `Engine` over a channel that is already open: the parent's own Pi, or the one that `PiEngine` starts."""
+
+    name = "pi"
+
+    def __init__(self, channel: Channel) -> None:
+        self.models = Catalogue({})
+        self.tools: tuple[str, ...] = ()
+        self._channel = channel
+        self._numbers = itertools.count(1)
+        self._inboxes: dict[int, _Inbox] = {}
+        channel.handlers.update({f"child.{name}": self._sort for name in _FROM_CHILD})
+        channel.on_close.append(self._closed)
+
+    def offer(self, models: Iterable[dict[str, Any]]) -> None:
+        """Take Pi's present list of available models."""
+        self.models = Catalogue.of(map(Model, models))
+
+    async def catalogue(self) -> Catalogue:
+        return self.models
+
+    def host_tools(self) -> tuple[str, ...]:
+        return self.tools
+
+    def obstacle(self, model: Model) -> Obstacle | None:
+        return obstacle_among(self.models, model)
+
+    async def run(self, launch: Launch, owner: Owner) -> str:
+        number = next(self._numbers)
+        inbox = self._inboxes[number] = _Inbox()
+        try:
+            self._channel.notify("child.start", child=number, **_describe(launch))
+            try:
+                while (message := await self._next(inbox)) and message.method != "child.end":
+                    self._channel.reply(message, await _serve(message, owner))
+            except BaseException:
+                await self._stop(number, inbox, owner)
+                raise
+        finally:
+            del self._inboxes[number]
+        if message is None:
+            raise Fault("engine", "Pi ended while the child was running.")
+        if fault := message.params.get("fault"):
+            if fault.get("kind"):
+                raise Fault(fault["kind"], fault["message"])
+            raise classify(fault["message"], fault.get("status"), fault.get("headers"))
+        return str(message.params["text"])
+
+    async def aclose(self) -> None:
+        """The channel belongs to whoever opened it."""
+
+    async def _next(self, inbox: _Inbox) -> Message | None:
+        return None if self._channel.closed and inbox.empty() else await inbox.get()
+
+    async def _stop(self, number: int, inbox: _Inbox, owner: Owner) -> None:
+        """Abort the session and count what it had used. The exception under way is the one that must leave."""
+        self._channel.notify("child.stop", child=number)
+        with contextlib.suppress(Exception):
+            async with asyncio.timeout(_STOP_WAIT):
+                while (message := await self._next(inbox)) and message.method != "child.end":
+                    if message.method in ("child.streamed", "child.spent"):
+                        await _serve(message, owner)
+                    elif message.method == "child.replied":
+                        owner.spent(Usage(**message.params["usage"]))
+
+    def _sort(self, message: Message) -> None:
+        if inbox := self._inboxes.get(message.params["child"]):
+            inbox.put_nowait(message)
+
+    def _closed(self) -> None:
+        for inbox in self._inboxes.values():
+            inbox.put_nowait(None)
+
+
+def obstacle_among(available: Catalogue, model: Model) -> Obstacle | None:
+    if available.get(model.ref):
+        return None
+    fix = f"Log in to {model.provider} with /login in Pi, or add the model to Pi's models.json."
+    return Obstacle("no_credentials", "is not among Pi's available models", fix)
+
+
+def _describe(launch: Launch) -> dict[str, object]:
+    return {
+        "run_id": launch.run_id,
+        "provider": launch.model.provider,
+        "model": launch.model.id,
+        "thinking": launch.thinking,
+        "workspace": launch.workspace,
+        "instructions": launch.instructions,
+        "tools": [tool._asdict() for tool in launch.tools],
+        "engine_tools": launch.engine_tools,
+        "history": launch.history,
+        "prompt": launch.prompt,
+        "images": [image._asdict() for image in launch.images],
+        "compact": launch.compact,
+        "idle_timeout": launch.idle_timeout,
+        "interrupted": INTERRUPTED,
+    }
+
+
+async def _serve(message: Message, owner: Owner) -> object:
+    """Make the call on `owner` that a message stands for."""
+    params = message.params
+    match message.method:
+        case "child.save":
+            owner.save(params["messages"], replace=params["replace"])
+        case "child.before_call":
+            return list(await owner.before_call())
+        case "child.streamed":
+            owner.streamed(params["text"])
+        case "child.replied":
+            owner.replied(Reply(params["text"], Usage(**params["usage"]), params.get("model")), params["messages"])
+        case "child.spent":
+            owner.spent(Usage(**params["usage"]))
+        case "child.call_tool":
+            result = await owner.call_tool(params["name"], params["arguments"])
+            return {**result._asdict(), "images": [image._asdict() for image in result.images]}
+        case "child.used_tool":
+            owner.used_tool(params["name"], params["arguments"], ToolResult(params["text"], params["is_error"]))
+        case "child.warn":
+            owner.warn(params["message"])
+    return None

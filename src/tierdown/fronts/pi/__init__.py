@@ -1,0 +1,1 @@
+"""tierdown inside Pi: the extension, and the process that it talks to."""

@@ -1,0 +1,65 @@
+/** tierdown's Pi extension. It holds no policy: it tells the tierdown process what the parent is, and runs what it is told. */
+
+import type { AgentSession, ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { sessionOf } from "../../../engines/pi/node/host.ts";
+import { Bridge } from "./bridge.ts";
+import { Delivery } from "./delivery.ts";
+import { approveCheck, conversationOf } from "./parent.ts";
+import { Runs } from "./runs.ts";
+import { subagentsCommand, Widget } from "./screen.ts";
+import { AGENTS_ROOM, subagentTool } from "./tool.ts";
+
+const PRESENT = "tierdown:present";
+
+/** `command` starts tierdown. The installer writes it into the file that Pi loads. */
+export function activate(pi: ExtensionAPI, command: string[]): void {
+	if (isAlreadyLoaded(pi)) return;
+	let session: AgentSession | undefined;
+	const host = () => (session ??= sessionOf(pi));
+	const runs = new Runs(pi);
+	const widget = new Widget(runs);
+	const delivery = new Delivery(pi, runs, () => host().isIdle);
+	const bridge = new Bridge(command, host, {
+		handlers: {
+			progress: ({ run }) => runs.progress(run),
+			ended: (report) => runs.ended(report),
+			conversation: () => conversationOf(host()),
+			approve_check: (check) => approveCheck(host(), check.call, check.command),
+		},
+		lost: (reason) => runs.lost(reason),
+	});
+	runs.changed = () => {
+		widget.update();
+		delivery.schedule();
+	};
+
+	let agents = "";
+	pi.registerTool(subagentTool(agents, host, bridge, runs));
+	pi.registerCommand("subagents", {
+		description: "Look at, steer or cancel a subagent",
+		handler: (args, ctx) => subagentsCommand(args, ctx, bridge, runs),
+	});
+	pi.on("session_start", (_event, ctx) => widget.open(ctx));
+	pi.on("before_agent_start", async (event) => {
+		if (event.messageType !== "user" || !pi.getActiveTools().includes("subagent")) return;
+		widget.dismissEnded();
+		// If this fails, a call of the tool says why. Until then Pi carries on.
+		const listed = await bridge.request<{ text: string }>("agents", { room: AGENTS_ROOM }).catch(() => undefined);
+		if (listed && listed.text !== agents) pi.registerTool(subagentTool((agents = listed.text), host, bridge, runs));
+	});
+	pi.on("session_shutdown", async () => {
+		delivery.stop();
+		widget.close();
+		await bridge.close();
+		runs.lost("Pi's session ended.");
+		delivery.send(false); // kept in the session, for when it is opened again
+	});
+}
+
+/** The user and the project may both have installed the extension. */
+function isAlreadyLoaded(pi: ExtensionAPI): boolean {
+	const probe = { found: false };
+	pi.events.emit(PRESENT, probe);
+	if (!probe.found) pi.events.on(PRESENT, (other) => void ((other as typeof probe).found = true));
+	return probe.found;
+}

@@ -1,0 +1,84 @@
+/** The `subagent` tool. Its declaration is in every request that the parent makes, so each word must earn its place. */
+
+import type { AgentSession, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { Bridge } from "./bridge.ts";
+import { approveAttachments, describeParent } from "./parent.ts";
+import { isActive, type Report, type Runs } from "./runs.ts";
+
+/** Characters of the description that may go to the list of agents. */
+export const AGENTS_ROOM = 560;
+
+const DESCRIPTION =
+	"Delegate a task to a child agent on a cheaper model. It sees only `task`, so give full context. " +
+	"A background result arrives as a message: do not poll.";
+
+const PARAMETERS = {
+	type: "object",
+	properties: {
+		agent: { type: "string" },
+		task: { type: "string", description: "Or the message, to steer or resume" },
+		background: { type: "boolean", description: "false waits for the result" },
+		model: { type: "string", description: "Exact provider/id. Omit unless the user names one" },
+		thinking: { type: "string", description: "off to max. Omit likewise" },
+		attach: { type: "array", items: { type: "string" }, description: "File paths" },
+		verify: { type: "string", description: "Shell command that must pass, else a stronger model retries" },
+		action: { type: "string", enum: ["launch", "result", "steer", "cancel", "resume", "agents"] },
+		id: { type: "string", description: "The child to act on" },
+	},
+};
+
+interface Input {
+	agent?: string;
+	task?: string;
+	background?: boolean;
+	model?: string;
+	thinking?: string;
+	attach?: string[];
+	verify?: string;
+	action?: string;
+	id?: string;
+}
+
+export function subagentTool(agents: string, host: () => AgentSession, bridge: Bridge, runs: Runs): ToolDefinition {
+	/** The caller gets the result as this call's, so Escape ends the child too. */
+	async function inForeground(started: Report, signal?: AbortSignal): Promise<Report> {
+		const { id } = started.run;
+		const ended = runs.wait(id);
+		const cancel = () => void bridge.request("cancel", { id }).catch(() => {});
+		if (signal?.aborted) cancel();
+		signal?.addEventListener("abort", cancel);
+		try {
+			return (await ended) ?? started;
+		} finally {
+			signal?.removeEventListener("abort", cancel);
+		}
+	}
+
+	async function act(call: string, input: Input, background: boolean, signal?: AbortSignal): Promise<Partial<Report>> {
+		const { agent, task, model, thinking, verify, id } = input;
+		if (id && !input.action) throw new Error("With an id, give an action: result, steer, cancel or resume.");
+		const action = input.action ?? "launch";
+		if (action === "launch" || action === "resume") {
+			const parent = describeParent(host());
+			const attach = await approveAttachments(host(), call, input.attach ?? []);
+			const started = await bridge.request<Report>(action, { call, parent, agent, task, model, thinking, attach, verify, id }, true);
+			return background ? started : inForeground(started, signal);
+		}
+		const report = await bridge.request<Report>(action, { id, task });
+		if (action === "cancel" || (action === "result" && !input.background)) return (await runs.wait(report.run.id, signal)) ?? report;
+		return (action === "result" && runs.take(report.run.id)) || report;
+	}
+
+	return {
+		name: "subagent",
+		label: "Subagent",
+		description: agents ? `${DESCRIPTION} Agents:\n${agents}` : DESCRIPTION,
+		parameters: PARAMETERS as ToolDefinition["parameters"],
+		exposure: "model-only", // so that no tool that a child borrows can delegate further
+		async execute(call, input: Input, signal, _onUpdate, ctx) {
+			const { run, text = "" } = await act(call, input, input.background ?? ctx.hasUI, signal);
+			const failed = run !== undefined && !isActive(run) && run.status !== "completed" && input.action !== "cancel";
+			return { content: [{ type: "text", text }], details: { run }, isError: failed };
+		},
+	};
+}
