@@ -108,6 +108,10 @@ def _models(value: object, spot: Spot, listed: dict[str, str]) -> dict[str, tupl
     return models
 
 
+def profile_data(ladder: Ladder) -> dict[str, object]:
+    return {"naming": ladder.naming, "rungs": [rung._asdict() for rung in ladder.rungs]}
+
+
 def profile_text(ladder: Ladder) -> str:
     """The profile that reads back as `ladder`."""
 

@@ -149,7 +149,8 @@ class _Layers:
         if name == "models":
             self.values[name][source] = value
         elif name in TABLES:
-            self.values[name] |= value
+            # The higher layer's entries go first: of two families that list one id, the first has it.
+            self.values[name] = value | self.values[name] | value
             self.sources |= {f"{name}.{entry}": source for entry in value}
         else:
             self.values[name] = value

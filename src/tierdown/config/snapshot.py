@@ -29,9 +29,10 @@ class Section(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path = path
-        self._content = path.read_bytes()  # at once, so that an update cannot come between the index and the models
+        # Read at once, so that an update cannot come between the index and the models.
+        self._content = path.read_bytes() if content is None else content
         self.sections: dict[str, Section] = {}
         try:
             head = json.loads(self._content[: self._content.index(b"\n")])
@@ -49,6 +50,10 @@ class Snapshot:
     @cached_property
     def _lines(self) -> list[bytes]:
         return self._content.split(b"\n")
+
+    @property
+    def latest(self) -> str:
+        return max(map(self.date_of, self.sections), default=self.date)
 
     def date_of(self, provider: str) -> str:
         """When this snapshot last knew about `provider`, even if what it knew is that there is none."""
