@@ -1,6 +1,6 @@
 """Running a third-party host (Pi, Claude Code, Codex) so that it can reach nothing but the test's own server.
 
-    with Sealed(server.port) as sealed:
+    with Sealed(port_of(server)) as sealed:
         subprocess.run(sealed.command(NODE, CLI, "-p", "hello"), env=sealed.env(ANTHROPIC_API_KEY=DUMMY_KEY))
 
 The host runs in a network namespace that has only loopback. The server stays in the test's process: the same port
@@ -11,6 +11,7 @@ and the closed proxy in the environment is all that stands between the host and 
 import contextlib
 import functools
 import os
+import pwd
 import shutil
 import socket
 import subprocess
@@ -20,6 +21,7 @@ import threading
 from tests.support import NODE
 
 DUMMY_KEY = "sk-dummy-0123456789abcdef"
+_REAL_HOME = pwd.getpwuid(os.getuid()).pw_dir
 
 # Runs inside the namespace: raises loopback, hands a listener for each port out, and lives until the socket closes.
 _HOLDER = """
@@ -33,6 +35,10 @@ link.recv(1)
 """
 _UNSHARE = ["unshare", "--net"] if os.geteuid() == 0 else ["unshare", "--net", "--map-root-user"]
 _ENTER = ["--net"] if os.geteuid() == 0 else ["--net", "--user", "--preserve-credentials"]
+
+
+def port_of(server):
+    return int(server.url.rpartition(":")[2])
 
 
 @functools.cache
@@ -79,6 +85,8 @@ class Sealed:
     def env(self, **variables):
         """A whole environment: the current test's scratch homes, Node on the path, and `variables`."""
         kept = {name: os.environ[name] for name in ("HOME", "TIERDOWN_HOME", "TMPDIR") if name in os.environ}
+        # A fixture wider than one test still sees the real environment, so it must name its own homes.
+        assert variables.get("HOME", kept.get("HOME")) != _REAL_HOME, "pass a scratch HOME and TIERDOWN_HOME"
         return {
             **kept,
             "PATH": f"{NODE.parent}{os.pathsep}{os.environ['PATH']}",
