@@ -14,7 +14,7 @@ from tierdown.decide.catalogue import Json, Model
 from tierdown.decide.inputs import Obstacle
 
 # `$NAME` and `${NAME}` are variables; `$$` and `$!` are escapes; any other `${...}` is plain text.
-_REFERENCE = r"(?a)\$(?:([$!])|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|\{[^}]*+\}?)"
+_REFERENCE = r"(?a)\$(?:([$!])|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|\{[^}]{0,200}+\})"
 _PLACEHOLDER = r"\{([A-Za-z_]+)\}"
 _PLACEHOLDER_VARIABLES = {"location": "GOOGLE_CLOUD_LOCATION"}
 _HEADER_NAME = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"

@@ -88,6 +88,8 @@ def table(value: object, spot: Spot, *, schema_keys: bool = False) -> dict[str, 
     entries: dict[str, Any] = {}
     for written, item in value.items():
         key = key_name(str(written)) if schema_keys else str(written).strip().lower()
+        if not (schema_keys or key.isprintable()):
+            raise spot.at(key).error("is not a name: it has a character that cannot be printed.")
         if key in entries:
             raise spot.at(key).error("is set twice, in different spellings. Keep one.")
         entries[key] = item
