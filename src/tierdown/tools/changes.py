@@ -84,7 +84,7 @@ class Changes:
     def _list(self, prefix: str, indexed: dict[str, str], dirty: set[str], deadline: Deadline) -> None:
         git = Git(os.path.join(self._root, prefix), self._env, deadline)
         listing = git.output("ls-files", "-z", "-t", "--stage", "--modified", "--others", "--exclude-standard")
-        nested = set()
+        nested: set[str] = set()
         for record in os.fsdecode(listing).split("\0")[:-1]:
             if record[0] == "?":
                 (nested if record.endswith("/") else dirty).add(prefix + record[2:])

@@ -109,7 +109,7 @@ class Commands:
             with theirs:
                 process = subprocess.Popen(
                     [*GUARDIAN, str(os.getpid()), *map(str, self._hold)],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     pass_fds=self._hold,

@@ -1,6 +1,5 @@
 """Replace pieces of a file's bytes, leaving every other byte as it is."""
 
-import os
 import re
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
@@ -31,12 +30,17 @@ def apply_edits(data: bytes, edits: Sequence[Mapping[str, str]]) -> bytes:
     pieces, kept_from = [], 0
     for start, _, old, new in found:
         # What both texts share is only there to find the place, so it keeps its own line ends.
-        before = len(os.path.commonprefix([old, new]))
-        after = len(os.path.commonprefix([old[before:][::-1], new[before:][::-1]]))
+        before = _shared_start(old, new)
+        after = _shared_start(old[before:][::-1], new[before:][::-1])
         first, last = (at + bisect_left(removed, at) for at in (start + before, start + len(old) - after))
         pieces += [data[kept_from:first], new[before : len(new) - after].replace(b"\n", _line_end(data, first))]
         kept_from = last
     return b"".join([*pieces, data[kept_from:]])
+
+
+def _shared_start(one: bytes, other: bytes) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (left, right) in pairs if left != right), min(len(one), len(other)))
 
 
 def _with_lf(data: bytes) -> bytes:

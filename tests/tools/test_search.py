@@ -1,0 +1,123 @@
+import asyncio
+import os
+import random
+
+import pytest
+
+from tierdown.tools import grep, toolbox
+from tierdown.tools.output import MAX_BYTES
+
+
+async def files(tools, **arguments):
+    listed = (await tools.ok("find", **{"pattern": "*", **arguments})).splitlines()
+    return {path for path in listed if not path.endswith("/")}
+
+
+async def test_ignore_rules_agree_with_git(tools, repo, put, sh):
+    names = ["a", "b", "a.log", "[a]", "a b"]
+    pieces = [*names, "*", "**", "*.log", "?", "[ab]", "[^a]", r"\[a\]", "a*", "[[:alpha:]]"]
+    rng = random.Random(1)
+
+    def rule():
+        path = "/".join(rng.choices(pieces, k=rng.choice([1, 1, 2, 3])))
+        return rng.choice(["", "", "!", "/", "!/", "#"]) + path + rng.choice(["", "", "/", " ", "\r"])
+
+    for case in range(120):
+        put({f"{case}/{folder}{name}": "" for folder in ("", "a/", "a/a/") for name in names[1:]})
+        put({f"{case}/a/a/a": ""})
+        put({f"{case}/{folder}.gitignore": "\n".join(rule() for _ in range(3)) + "\n" for folder in ("", "a/")})
+    put({".git/info/exclude": "/0/\n"})
+    expected = set(sh("git ls-files -z --others --exclude-standard").split("\0")[:-1])
+    assert 500 < len(expected) < 1600
+    assert await files(tools, limit=5000) == expected
+
+
+async def test_ignore_files_count_without_a_repository(tools, put):
+    put({".gitignore": b"\xef\xbb\xbfbuild/\r\n*.log\r\n", "sub/.gitignore": "!keep.log"})
+    put(dict.fromkeys(["build/a", "a.log", "sub/keep.log", "sub/b.log", ".hidden"], "word"))
+    assert await tools.ok("grep", pattern="word") == ".hidden:1: word\nsub/keep.log:1: word"
+    assert await tools.ok("grep", pattern="word", path="sub") == "sub/keep.log:1: word"
+    assert await tools.ok("grep", pattern="word", path="build") == "build/a:1: word"
+
+
+async def test_a_subfolder_takes_the_rules_of_its_repository(make_tools, repo, put):
+    put({".gitignore": "/app/*.log\n", "app/a.log": "", "app/a.py": "", "app/deep/b.log": ""})
+    assert await files(make_tools(repo / "app")) == {"a.py", "deep/b.log"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"pattern": "*.py"}, "a.py src/b.py src/x/c.py"),
+        ({"pattern": "./*.py"}, "a.py"),
+        ({"pattern": "src/*.py"}, "src/b.py"),
+        ({"pattern": "src/**/*.{py,ts}"}, "src/b.py src/d.ts src/x/c.py"),
+        ({"pattern": "x/**", "path": "src"}, "src/x/c.py"),
+        ({"pattern": "!*.py"}, "src/d.ts"),
+    ],
+)
+async def test_globs(tools, put, arguments, expected):
+    put(dict.fromkeys(["a.py", "src/b.py", "src/x/c.py", "src/d.ts"], ""))
+    assert await files(tools, **arguments) == set(expected.split())
+
+
+async def test_ls(tools, put):
+    put({"b": "", "A/x": "", ".c": "", os.fsdecode(b"d\xff"): ""})
+    assert await tools.ok("ls") == ".c\nA/\nb\nd\\xff"
+    assert "Raise limit" in await tools.ok("ls", limit=3)
+    assert "not a folder" in await tools.error("ls", path="b")
+
+
+async def test_grep_options(tools, put):
+    put({"a.py": b"\xef\xbb\xbff(x)\r\nF(X)\r\n", "b.txt": "f(x)", "c.py": b"f(x)\0"})
+    assert await tools.ok("grep", pattern="f(x)", literal=True, glob="*.py") == "a.py:1: f(x)"
+    assert await tools.ok("grep", pattern=r"^f\(x\)$", ignoreCase=True, path="a.py") == "a.py:1: f(x)\na.py:2: F(X)"
+    assert await tools.ok("grep", pattern=r"\AF.*\)(?!\s)") == "a.py:2: F(X)"
+    assert "No matches" in await tools.ok("grep", pattern=r"\)\s+F")
+    assert "Raise limit" in await tools.ok("grep", pattern="x", limit=1)
+    assert "Raise limit" not in await tools.ok("grep", pattern="x", limit=2)
+    assert "literal" in await tools.error("grep", pattern="f(x")
+
+
+@pytest.mark.parametrize("block", [1, 7, 1000])
+@pytest.mark.parametrize("context", [0, 2])
+async def test_context_agrees_with_grep_across_blocks(tools, put, sh, monkeypatch, block, context):
+    monkeypatch.setattr(grep, "_BLOCK", block)
+    put({"f": "\n".join(random.Random(2).choices(["hit", "a", "bb", "", "c", "d"], k=200))})
+    expected = [line for line in sh(f"grep -Hn -C{context} hit f").splitlines() if line != "--"]
+    assert (await tools.ok("grep", pattern="hit", context=context)).replace(" ", "").splitlines() == expected
+
+
+async def test_grep_output_is_bounded_and_shows_the_match(tools, put):
+    put({"f": ("x" * 3000 + "needle" + "y" * 3000 + "\n") * 300})
+    text = await tools.ok("grep", pattern="needle", limit=10**9)
+    assert "xneedley" in text
+    assert "Narrow" in text
+    assert len(text.encode()) < MAX_BYTES + 300
+
+
+async def test_a_catastrophic_pattern_ends_and_blocks_nothing(tools, put, monkeypatch):
+    monkeypatch.setattr(grep, "MATCH_SECONDS", 0.3)
+    put({"f": "a" * 100 + "b"})
+    search = asyncio.create_task(tools.error("grep", pattern="^(a|aa)+$"))
+    turns = 0
+    while not search.done():
+        await asyncio.sleep(0)
+        turns += 1
+    assert "too slow" in search.result()
+    assert turns > 100
+    for pattern in ("((a{1000}){1000}){1000}", "a{999999999}", "(?R)"):
+        assert "Use + or *" in await tools.error("grep", pattern=pattern)
+
+
+async def test_a_catastrophic_glob_ends(tools, put):
+    put({"a/" * 40 + "a" * 200: "", ".gitignore": "*a" * 40 + "b\n" + "**/a/" * 20 + "b/a*"})
+    assert "No paths" in await tools.ok("find", pattern="*a" * 40 + "b")
+    assert "alternatives" in await tools.error("find", pattern="{a,b}" * 40)
+
+
+async def test_a_search_that_runs_out_of_time_says_so(tools, put, monkeypatch):
+    monkeypatch.setattr(toolbox, "CALL_SECONDS", -1)
+    put({"f": "a"})
+    assert "narrower" in await tools.ok("grep", pattern="a")
+    assert "narrower" in await tools.ok("find", pattern="*")
