@@ -109,17 +109,15 @@ def _guess_name(path: str) -> str:
 
 
 def _from_toml(path: str, text: str) -> Document:
-    import tomllib
+    from tierdown.config.values import parse_toml
 
     try:
-        fields = tomllib.loads(text)
-    except RecursionError:
-        raise broken(path, 1, "its values nest too deeply.") from None
-    except ValueError as error:
-        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
-        line = int(place[1]) if place and place[1] else text.rstrip().count("\n") + 1
-        problem = str(error)[: place.start() if place else 200]
-        raise broken(path, line, f"this is not valid TOML ({problem}).") from None
+        fields = parse_toml(text, "this")
+    except ConfigError as error:
+        problem, _, place = error.message.partition(" (at ")
+        line = re.match(r"line (\d+)", place)
+        last = text.rstrip().count("\n") + 1 if place else 1
+        raise broken(path, int(line[1]) if line else last, f"{problem.rstrip('.')}.") from None
     lines: dict[str, int] = {}
     for number, content in enumerate(text.split("\n"), 1):
         if key := re.match(r"""[ \t\["']*+([\w-]++)["' \t]*+[=.\]]""", content):

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from tierdown.config.agents.document import fold
 from tierdown.config.agents.vocabulary import TOOL_NAMES
 
+MAX_TOOLS = 500  # that one file names
+
 _EDITING = ("edit", "write")
 _WHOLE = ("*", "**", "**/*")
 
@@ -73,8 +75,15 @@ class Permissions:
         self.denied: list[str] = []  # names, or patterns over names
         self.read_only = False
         self._warnings = warnings
+        self._named = 0
+
+    def _count(self, entries: int) -> None:
+        self._named += entries
+        if self._named > MAX_TOOLS:
+            raise ValueError(f"names more than {MAX_TOOLS} tools")
 
     def grant_only(self, entries: list[str]) -> None:
+        self._count(len(entries))
         tools = []
         for entry in entries:
             tool, limited = _split(entry)
@@ -89,6 +98,7 @@ class Permissions:
         self.granted = [tool for tool in dict.fromkeys(tools) if self.granted is None or tool in self.granted]
 
     def deny(self, entries: list[str]) -> None:
+        self._count(len(entries))
         for entry in entries:
             tool, limited = _split(entry)
             if limited:
@@ -101,6 +111,7 @@ class Permissions:
     def withhold(self, tool: str, rule: str) -> None:
         """For a rule that tierdown cannot enforce. One on editing covers writing too, as it does in the hosts."""
         if not _delegates(tool):
+            self._count(tool not in self.denied)
             tools = _EDITING if tool == "edit" else (tool,)
             self.denied.extend(tools)
             subject = "every tool is" if tool == "*" else "edit and write are" if tool == "edit" else f"{tool} is"
