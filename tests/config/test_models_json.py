@@ -76,6 +76,13 @@ def test_pis_file_is_read_only_where_tierdown_has_none(load):
     assert "ollama" not in load("\n// nothing yet\n").providers
 
 
+def test_other_ways_of_writing_a_value_give_the_same_entry(load):
+    clean = {"api": "anthropic-messages", "input": ["image"], "maxTokens": 8, "cost": {"output": 1}}
+    typed = {"api": "Anthropic-Messages", "input": ["Image "], "maxTokens": 8.0, "cost": {"input": None, "output": 1}}
+    models = [load(OLLAMA % f'"models": [{json.dumps(each | {"id": "m"})}]').get("ollama/m") for each in (clean, typed)]
+    assert json.dumps(models[0].data) == json.dumps(models[1].data)
+
+
 def test_no_credential_reaches_a_models_entry(load):
     secrets = {"baseUrl": "http://me:SECRET@localhost/v1?key=SECRET", "headers": {"X": "SECRET"}, "apiKey": "SECRET"}
     provider = secrets | {"models": [{"id": "own", **secrets}], "modelOverrides": {"claude-opus-5-5": secrets}}
@@ -101,6 +108,8 @@ def test_no_credential_reaches_a_models_entry(load):
         ('{"providers": {"openai": {"baseUrl": "SECRET@localhost:1"}}}', "baseUrl must be a URL"),
         (OLLAMA % '"apiKey": ["SECRET"]', "providers.ollama.apiKey must be text"),
         (OLLAMA % '"apiKey": "SECRET", "apiKey": "other"', "'apiKey' is given twice"),
+        (OLLAMA % '"compat": {"a": NaN}', "no NaN"),
+        (OLLAMA % '"authHeader": "true"', "true or false, without quotes"),
         (OLLAMA % '"models": ["m"]', r"models\[0\] must be an object"),
         (OLLAMA % '"models": [{"id": "m", "maxTokens": "8k"}]', r"models\[0\].maxTokens must be a whole number"),
         (OLLAMA % ('"compat": ' + '{"a": ' * 50 + "1" + "}" * 50), "at most 32 levels deep"),

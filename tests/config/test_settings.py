@@ -80,6 +80,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load):
         ('host_tiers = { plan = "tiny" }', "host_tiers.plan must be one of down, medium, small, same"),
         ("max_turns = 1\nMax-Turns = 2", "max_turns is set twice"),
         ("routing = true\nmax_cost =\n", "not valid TOML.*line 2"),
+        ("routing =\u00a0true", "not valid TOML.*no-break space"),
         ("a = " + "[" * 100_000, "nests too deeply"),
         ("a" + ".a" * 400_000 + " = 1", "nests too deeply"),
         ('"a"' + ' . "\\""' * 100_000 + " = 1", "nests too deeply"),

@@ -1,5 +1,6 @@
 """The shapes of Pi's model entries and of its models.json. A complaint names the field, never its value."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -38,9 +39,11 @@ def _is_number(value: object, least: float) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and least <= value < 1e15
 
 
-def _is_shallow(value: object, depth: int = _MAX_DEPTH) -> bool:
+def _is_storable(value: object, depth: int = _MAX_DEPTH) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
     members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return all(depth and _is_shallow(member, depth - 1) for member in members)
+    return all(depth and _is_storable(member, depth - 1) for member in members)
 
 
 def is_provider_name(name: object) -> bool:
@@ -58,10 +61,12 @@ _FLAG = Leaf("true or false", lambda value: isinstance(value, bool))
 _PRICE = Leaf("a number", lambda value: _is_number(value, -1e15))
 _TOKENS = Leaf("a whole number, 0 or more", lambda value: _is_number(value, 0) and not value % 1)
 _OBJECT = Leaf(
-    f"an object at most {_MAX_DEPTH} levels deep", lambda value: isinstance(value, dict) and _is_shallow(value)
+    f"an object at most {_MAX_DEPTH} levels deep, with no NaN or Infinity",
+    lambda value: isinstance(value, dict) and _is_storable(value),
 )
 _PRICES: dict[str, Shape] = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite", "imageOutput"), _PRICE)
 _TIER = Fields({**_PRICES, "inputTokensAbove": _TOKENS}, ("inputTokensAbove",))
+_COST = Fields({**_PRICES, "tiers": Each(list, _TIER)})
 _LEVELS = Fields(dict.fromkeys(("off", "minimal", "low", "medium", "high", "xhigh", "max"), _TEXT))
 
 # What a model's entry holds, beyond where it is and what it is called.
@@ -69,9 +74,9 @@ TRAITS: Mapping[str, Shape] = {
     "name": _TEXT,
     "reasoning": _FLAG,
     "thinkingLevelMap": _LEVELS,
-    "input": Each(list, _NAME),
+    "input": Each(list, _TEXT),
     "inputLimits": _OBJECT,
-    "cost": Fields({**_PRICES, "tiers": Each(list, _TIER)}),
+    "cost": _COST,
     "promptCache": _OBJECT,
     "contextWindow": _TOKENS,
     "maxTokens": _TOKENS,
@@ -103,7 +108,8 @@ MODELS_JSON = Fields({"providers": Each(dict, _PROVIDER)}, ("providers",))
 def check(value: Any, shape: Shape, path: str = "") -> None:
     if isinstance(shape, Leaf):
         if not shape.fits(value):
-            raise Misfit(f"{path} must be {shape.what}.")
+            quoted = isinstance(value, str) and shape in (_FLAG, _PRICE, _TOKENS)
+            raise Misfit(f"{path} must be {shape.what}{', without quotes' * quoted}.")
     elif isinstance(shape, Fields):
         _check_fields(value, shape, path)
     elif not isinstance(value, shape.container):
@@ -136,4 +142,17 @@ def _check_fields(value: object, shape: Fields, path: str) -> None:
 
 def picked(entry: Json, names: Mapping[str, Shape]) -> Json:
     """Only the named fields: any other might hold a key, and a model's entry is stored with each run."""
-    return {name: value for name, value in entry.items() if name in names and value is not None}
+    return {name: _tidy(name, value) for name, value in entry.items() if name in names and value is not None}
+
+
+def _tidy(name: str, value: Any) -> Any:
+    """One form for each way of writing a checked value."""
+    if name in ("contextWindow", "maxTokens", "inputTokensAbove"):
+        return int(value)
+    if name == "api":
+        return value.strip().lower()
+    if name == "input" and isinstance(value, list):
+        return [kind.strip().lower() for kind in value]
+    if name == "tiers":
+        return [picked(tier, _TIER.known) for tier in value]
+    return picked(value, _COST.known) if name == "cost" else value

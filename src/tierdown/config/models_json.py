@@ -77,8 +77,9 @@ def _parse(text: str) -> Json:
 def _unique(pairs: list[tuple[str, object]]) -> Json:
     members: Json = {}
     for key, value in pairs:
-        if members.setdefault(key, value) != value:
+        if key in members and members[key] != value:
             raise Misfit(f"{key[:100]!r} is given twice in one object, with different values. Keep one.")
+        members[key] = value
     return members
 
 
@@ -120,7 +121,7 @@ def compose(name: str, built_in: Iterable[Json], provider: Json) -> list[Json]:
     models = {model["id"]: _overridden(model | moved, shared) for model in built_in}
     first_by_api = {model.get("api"): model["id"] for model in reversed(models.values())}
     for entry in provider.get("models", ()):
-        model_id, api = entry["id"], entry.get("api") or provider.get("api")
+        model_id, api = entry["id"], (entry.get("api") or provider.get("api", "")).lower()
         # What the entry leaves out comes from the model that it replaces, else from a neighbour.
         neighbours = (model_id, api and first_by_api.get(api), first_by_api.get("openai-completions"))
         like = next((models[other] for other in neighbours if other in models), next(iter(models.values()), {}))
@@ -142,8 +143,6 @@ def compose(name: str, built_in: Iterable[Json], provider: Json) -> list[Json]:
 
 
 def _overridden(model: Json, changes: Json) -> Json:
-    if "cost" in changes:
-        changes = changes | {"cost": _without_nulls(changes["cost"])}
     return model | {key: _merged(model.get(key), value, _MERGE_DEPTH.get(key, 0)) for key, value in changes.items()}
 
 

@@ -73,7 +73,9 @@ def parse_toml(content: str, source: str) -> dict[str, Any]:
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise ConfigError("bad_settings", f"{source} is not valid TOML: {str(error)[:_MAX_TEXT]}.") from None
+        pasted = any(mark in content for mark in "\u00a0\u201c\u201d")
+        hint = " It has a no-break space or a curly quote, as pasted text may." * pasted
+        raise ConfigError("bad_settings", f"{source} is not valid TOML: {str(error)[:_MAX_TEXT]}.{hint}") from None
 
 
 def key_name(written: str) -> str:
