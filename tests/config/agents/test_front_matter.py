@@ -86,7 +86,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for 
         ("tools: read\ntools: bash", "set twice"),
         ("a: &a {tools: read}\n<<: *a", "merge keys"),
         ("- tools", "name: value"),
-        ("tier: \x01", "not valid YAML"),
+        ("description: \x00", "not valid YAML"),
         ('tier: "\\UFFFFFFFF"', "not valid YAML"),
     ],
     ids=lambda value: value[:20],

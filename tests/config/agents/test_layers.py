@@ -160,9 +160,10 @@ def test_a_project_cannot_turn_an_agent_back_on(put, load, fields):
         (".claude/agents/other.md", header("name: explore") + "x" * 2**20),
         (".claude/agents/explore.md", header("tools: read") + "name: other\n" + "x" * 2**20),
         (".codex/agents/other.toml", 'name = "explore"\nmodel = oops'),
+        (".codex/agents/other.toml", 'name\xa0= "explore"'),
         (".codex/agents/explore.toml", 'model = oops\n[mcp_servers.a]\nname = "other"'),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_broken_file_refuses_its_agent_alone(put, file, content):
     path = put(file, content)

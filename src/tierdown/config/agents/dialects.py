@@ -89,6 +89,8 @@ class _Reader:
         if meaning is None:
             if (guard := misspelt_guard(fold(key))) and fold(guard) not in self.present:
                 raise ValueError(f"is not a field, and ignoring it could grant too much. Write `{guard}`, or remove it")
+            if fold(key) in TOOL_NAMES and isinstance(value, str) and value.lower() in ("deny", "ask", "false"):
+                raise ValueError("restricts nothing here. Indent it under `permission` or `tools`")
             self.no_effect()
         elif meaning == "tools" or value not in (None, ""):
             getattr(self, f"read_{meaning}")(value)

@@ -33,7 +33,7 @@ def broken(path: str, line: int, problem: str) -> ConfigError:
 
 def fold(key: str) -> str:
     """One spelling for `maxTurns`, `max_turns` and `Max-Turns`."""
-    return key.lower().replace("_", "").replace("-", "").replace(" ", "")
+    return "".join(key.lower().split()).replace("_", "").replace("-", "")
 
 
 def is_toml(path: str) -> bool:
@@ -103,7 +103,7 @@ def _guess_name(path: str) -> str:
         start = start.lstrip().lstrip("-").lstrip()
         start = re.split(_CLOSING if "\n---" in start else "\n\n", start, flags=re.MULTILINE)[0]
     for indent in ("", "[ \t]+"):
-        if found := re.search(rf"""(?im)^{indent}["']?name["']?[ \t]*[:=][ \t]*["']?([^"'#\n]+)""", start):
+        if found := re.search(rf"""(?im)^{indent}["']?name["']?\s*[:=][^\S\n]*["']?([^"'#\n]+)""", start):
             return found[1]
     return ""
 

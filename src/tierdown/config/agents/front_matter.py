@@ -48,7 +48,8 @@ def parse(path: str, header: str) -> Parsed:
 
 
 def _tidy(line: str) -> str:
-    line = re.sub(r"^([\w-]++:)[\t\xa0]\s*", r"\1 ", line.rstrip())
+    """Text pasted from a web page has no-break spaces, which YAML would take for part of a key."""
+    line = re.sub(r"^([\w-]++:)\t\s*", r"\1 ", line.replace("\xa0", " ").rstrip())
     return 'tools: "*"' if line == "tools: *" else line
 
 
@@ -83,7 +84,7 @@ def _with_literal_description(path: str, lines: list[str], ends: Callable[[str],
     """Take the description as it stands, up to the next field. The rest must then be valid YAML."""
     keys = [match[1] if (match := _KEY.match(line)) else "" for line in lines]
     start = next((index for index, key in enumerate(keys) if key.lower() == "description"), None)
-    if start is None:
+    if start is None or re.search(r"[\x00-\x08\x0b-\x1f]", "".join(lines)):
         return None
     end = next((index for index in range(start + 1, len(lines)) if keys[index] and ends(keys[index])), len(lines))
     while end > start + 1 and lines[end - 1][:1] in ("", "#"):
