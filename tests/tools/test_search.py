@@ -1,6 +1,7 @@
 import asyncio
 import os
 import random
+import re
 
 import pytest
 
@@ -86,6 +87,16 @@ async def test_context_agrees_with_grep_across_blocks(tools, put, sh, monkeypatc
     put({"f": "\n".join(random.Random(2).choices(["hit", "a", "bb", "", "c", "d"], k=200))})
     expected = [line for line in sh(f"grep -Hn -C{context} hit f").splitlines() if line != "--"]
     assert (await tools.ok("grep", pattern="hit", context=context)).replace(" ", "").splitlines() == expected
+
+
+@pytest.mark.parametrize("pattern", [r"a[^b]*c", r"[^]a]c", r"[^-a]c$", r"\[^a", r"[a[^]c", r"a\W", r"(?<!\s)c", r"^$"])
+async def test_grep_finds_what_a_search_of_each_line_finds(tools, put, monkeypatch, pattern):
+    monkeypatch.setattr(grep, "_BLOCK", 10)
+    lines = "".join(random.Random(3).choices("abc-[]^ \n\n", k=1500)).splitlines()
+    put({"f": "\n".join(lines) + "\n"})
+    expected = [f"f:{number}: {line}" for number, line in enumerate(lines, 1) if re.search(pattern, line)]
+    found = await tools.ok("grep", pattern=pattern, limit=1000)
+    assert [line for line in found.splitlines() if line.startswith("f:")] == expected
 
 
 async def test_grep_output_is_bounded_and_shows_the_match(tools, put):

@@ -26,7 +26,8 @@ _MAX_REPEATS = 100_000
 _COUNT = re.compile(r"([)}]?)\s*\{(\d+)")
 _RECURSION = re.compile(r"(?<!\\)\(\?([R&]|P[>&]|[+-]?\d)")
 # With one of these, a pattern can fail or crawl on a block of lines and yet match one line of it.
-_NEEDS_SINGLE_LINES = re.compile(r"\[\^|\\[AZzDW]|\\s\\S|\\S\\s|\(\?(<?!|>|[\w-]*[sm][\w-]*[:)])|[*+?}]\+")
+_NEEDS_SINGLE_LINES = re.compile(r"\\[AZz]|\\s\\S|\\S\\s|\(\?(<?!|>|[\w-]*[sm][\w-]*[:)])|[*+?}]\+")
+_NEGATED_SET = re.compile(r"(?<!\\)\[\^(?![]:-])")
 
 
 class _Full(Exception):
@@ -89,7 +90,12 @@ class _Search:
         self.listing = Listing(redact)
         self.notes: list[str] = []
         self._pattern = pattern
-        self._skips_blocks = not _NEEDS_SINGLE_LINES.search(pattern.pattern)
+        # Finds, far faster, whether a block of lines is worth splitting. `[^x]` is kept from running over line ends.
+        self._sieve = (
+            None
+            if _NEEDS_SINGLE_LINES.search(pattern.pattern)
+            else regex.compile(_NEGATED_SET.sub(r"[^\\n", pattern.pattern), pattern.flags)
+        )
         self._redact = redact
         self._deadline = deadline
         self._context = context
@@ -109,13 +115,13 @@ class _Search:
             before: deque[str] = deque(maxlen=self._context)
             number = after = 0
             for block in self._blocks(file, first.removeprefix(BOM_UTF8)):
-                if self._skips_blocks and not after and not self._search(block):
+                if self._sieve and not after and not self._search(self._sieve, block):
                     number += block.count("\n") + 1
                     before.extend(block.rsplit("\n", self._context)[-self._context :])
                     continue
                 for line in block.split("\n"):
                     number += 1
-                    match = self._search(line)
+                    match = self._search(self._pattern, line)
                     if match and self._matches < self._limit:
                         self._matches += 1
                         for earlier, text in enumerate(before, number - len(before)):
@@ -132,9 +138,9 @@ class _Search:
                         before.append(line)
         return True
 
-    def _search(self, text: str) -> regex.Match[str] | None:
+    def _search(self, pattern: regex.Pattern[str], text: str) -> regex.Match[str] | None:
         self._deadline.check()
-        return self._pattern.search(text, timeout=MATCH_SECONDS, concurrent=True)
+        return pattern.search(text, timeout=MATCH_SECONDS, concurrent=True)
 
     def _blocks(self, file: BinaryIO, data: bytes) -> Iterator[str]:
         """Runs of whole lines, without the last line end."""
