@@ -1,1 +1,51 @@
-"""Tiered subagents."""
+"""Tiered subagents: a delegated task runs one model tier and one reasoning rung below its parent.
+
+Importing this package has no side effects. Each name loads its module when it is first used.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tierdown.api.routing import route as route
+    from tierdown.api.runs import Runs as Runs
+    from tierdown.api.runtime import Child as Child
+    from tierdown.api.runtime import Runtime as Runtime
+    from tierdown.api.runtime import run as run
+    from tierdown.decide.decision import Decision as Decision
+    from tierdown.decide.inputs import Parent as Parent
+    from tierdown.errors import ConfigError as ConfigError
+    from tierdown.errors import Refused as Refused
+    from tierdown.errors import TierdownError as TierdownError
+    from tierdown.runtime.engine import Usage as Usage
+    from tierdown.runtime.records import Attempt as Attempt
+    from tierdown.runtime.records import Event as Event
+    from tierdown.runtime.records import Run as Run
+
+_MODULES = {
+    "Attempt": "runtime.records",
+    "Child": "api.runtime",
+    "ConfigError": "errors",
+    "Decision": "decide.decision",
+    "Event": "runtime.records",
+    "Parent": "decide.inputs",
+    "Refused": "errors",
+    "Run": "runtime.records",
+    "Runs": "api.runs",
+    "Runtime": "api.runtime",
+    "TierdownError": "errors",
+    "Usage": "runtime.engine",
+    "route": "api.routing",
+    "run": "api.runtime",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'tierdown' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tierdown.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

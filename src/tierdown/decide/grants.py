@@ -30,6 +30,11 @@ def has_shell(parent: Parent | None, read_only: bool) -> bool:
     return not read_only and (parent is None or parent.tools is None or "bash" in parent.tools)
 
 
+def beyond_caller(tools: Iterable[str], parent: Parent | None, read_only: bool) -> list[str]:
+    """Those of `tools` that this caller could not grant."""
+    return [tool for tool in tools if not _parent_can(tool, parent) or (read_only and tool not in READ_ONLY_TOOLS)]
+
+
 def wanted_tools(definition: Definition, parent: Parent | None) -> list[str]:
     inherited = DEFAULT_TOOLS if parent is None or parent.tools is None else parent.tools
     return [
@@ -55,12 +60,16 @@ def _why_not(tool: str, request: Request, parent: Parent | None, model: Model) -
         return Reason("tool_withheld", tool, "the caller is read-only")
     if tool == "web_search" and not _can_search(request, model):
         return Reason("no_search")
-    cap = parent.tools if parent else None
-    if cap is not None and tool not in cap and not (tool in _WITHIN_A_SHELL and "bash" in cap):
+    if not _parent_can(tool, parent):
         return Reason("tool_withheld", tool, "not among the parent's tools")
     if tool not in BUILT_IN_TOOLS and tool != "web_search" and tool not in (request.host_tools or ()):
         return Reason("tool_withheld", tool, "not available on this engine")
     return None
+
+
+def _parent_can(tool: str, parent: Parent | None) -> bool:
+    cap = parent.tools if parent else None
+    return cap is None or tool in cap or (tool in _WITHIN_A_SHELL and "bash" in cap)
 
 
 def _can_search(request: Request, model: Model) -> bool:

@@ -1,6 +1,6 @@
 """The launch note: one sentence on the model and one on reasoning and tools, made from a decision's reasons."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tierdown.decide.decision import Decision
 from tierdown.decide.reasons import Kind, ModelReason, Reason, ThinkingReason
@@ -65,7 +65,7 @@ def write_note(decision: Decision) -> str:
     return " ".join("; ".join(clauses) + "." for clauses in sentences)
 
 
-def _clauses(texts: dict[Kind, str], reasons: Sequence[Reason], facts: dict[str, object]) -> Iterator[str]:
+def _clauses(texts: dict[Kind, str], reasons: Sequence[Reason], facts: Mapping[str, object]) -> Iterator[str]:
     grouped: dict[tuple[Kind, str], list[str]] = {}
     for reason in reasons:
         if reason.kind in texts:

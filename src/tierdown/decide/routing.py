@@ -102,7 +102,9 @@ class _Search:
         for rungs in groups:
             for rung in rungs:
                 own = [c for c in self._candidates if c.place.rung == rung and c.place.version == self._place.version]
-                yield from own or [Reason("missing_rung", self._rung_name(rung))]
+                yield from own
+                if not own:
+                    yield Reason("missing_rung", self._rung_name(rung))
             if crossing:
                 yield from self._in_other_versions(rungs)
 

@@ -13,7 +13,7 @@ from tierdown.decide.note import write_note
 from tierdown.decide.reasoning import Effort, choose_effort, wire_limits
 from tierdown.decide.reasons import ModelReason, Reason
 from tierdown.decide.routing import Routed, route
-from tierdown.decide.runnable import obstacle, refusal, require_ref, unknown_model
+from tierdown.decide.runnable import obstacle, require_ref, require_runnable, unknown_model
 from tierdown.errors import Refused
 
 _HOW_TO_GIVE_A_PARENT = "Pass --parent provider/modelId, or set it once: tierdown config set parent provider/modelId"
@@ -113,8 +113,8 @@ def _choose_model(
     if policy.obstacle is None:  # a dry run still shows the decision
         cause = stop.cause if stop else "is not in the catalogue"
         return routed._replace(reasons=(*routed.reasons, Reason("not_runnable", detail=cause))), ()
-    if stop:
-        raise refusal(parent, stop)
+    if known:
+        require_runnable(parent, request, policy)
     raise unknown_model(parent.ref, catalogue, "The child would keep the parent's model, which is not runnable: ")
 
 
@@ -135,8 +135,7 @@ def _exactly(ref: str, request: Request, catalogue: Catalogue, policy: Policy, a
     model = catalogue.get(ref)
     if model is None:
         raise unknown_model(ref, catalogue, f"Agent {agent} names its model, but " if agent else "")
-    if stop := obstacle(model, request, policy):
-        raise refusal(model, stop)
+    require_runnable(model, request, policy)
     return model
 
 

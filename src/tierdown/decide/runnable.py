@@ -23,8 +23,9 @@ def obstacle(model: Model, request: Request, policy: Policy) -> Obstacle | None:
     return None
 
 
-def refusal(model: Model, found: Obstacle) -> Refused:
-    return Refused(found.code, f"{model.ref} {found.cause}. {found.fix}".strip())
+def require_runnable(model: Model, request: Request, policy: Policy) -> None:
+    if found := obstacle(model, request, policy):
+        raise Refused(found.code, f"{model.ref} {found.cause}. {found.fix}".strip())
 
 
 def require_ref(ref: str, catalogue: Catalogue, role: str) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Sequence
 
 # Control characters but tab and line feed, the marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -34,3 +35,9 @@ def tell(text: str) -> None:
 def emit(value: object) -> None:
     """Print one line of JSON."""
     print(json.dumps(value), flush=True)
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """Rows of single-line cells, lined up."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

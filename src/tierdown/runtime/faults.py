@@ -38,7 +38,8 @@ _QUOTA = (
 _SHORT_WINDOW = r"per[ _]?(minute|min\b|second)"
 _UNAVAILABLE = (
     r"model_not_(found|supported|available)|deploymentnotfound|(unknown|invalid|unsupported|no such) model\b"
-    r"|not_found_error.*\bmodel\b|not a valid model|no endpoints found|(not have|n't have|no) access to (the |this )?model"
+    r"|not_found_error.*\bmodel\b|not a valid model|no endpoints found"
+    r"|(not have|n't have|no) access to (the |this )?model"
     r"|\bmodels?\b[^\n]{0,120}?(not found|not exist|not enabled|not available|decommissioned|has been retired)"
     r"|model identifier is invalid|model is not supported"
 )

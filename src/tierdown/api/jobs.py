@@ -1,0 +1,238 @@
+"""Turns a request into a job. Every refusal of a launch happens here, before anything is stored or called."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
+
+from tierdown.api import materials
+from tierdown.api.functions import as_tools
+from tierdown.api.routing import Router, StrPath
+from tierdown.api.runs import require_text
+from tierdown.config.settings import Settings
+from tierdown.decide import grants
+from tierdown.decide.catalogue import Catalogue, Json, Model
+from tierdown.decide.decision import Decision
+from tierdown.decide.inputs import Definition, Parent, Request
+from tierdown.errors import Refused, did_you_mean
+from tierdown.runtime import checks, prompts
+from tierdown.runtime.cost import is_priced
+from tierdown.runtime.engine import Engine
+from tierdown.runtime.job import CallerCode, Job, Limits
+from tierdown.runtime.window import estimate_tokens
+from tierdown.runtime.workspace import workspace_key
+from tierdown.tools.specs import SPECS
+
+_TOKENS_AN_IMAGE = 1600
+
+
+class LimitOptions(TypedDict, total=False):
+    max_turns: int | None
+    max_time: float | None  # seconds
+    max_cost: float | None  # US dollars
+
+
+class CallerOptions(LimitOptions, total=False):
+    """What a resume takes as well as a launch."""
+
+    parent: Parent | str | None
+    read_only: bool  # the caller may not write or run commands, so neither may its child
+    tools: Sequence[Callable[..., Any]]  # the caller's own functions
+    verify: str | Callable[[str], object] | None
+
+
+class Options(CallerOptions, total=False):
+    agent: str | None
+    model: str | None
+    thinking: str | None
+    conversation: str | None  # the parent's, for an agent with `context: conversation`
+    attach: Sequence[StrPath]
+    schema: Any  # a JSON Schema, the path of one, or a type that pydantic can validate
+    base_url: str | None
+    catalogue: Catalogue | None  # a host's own list
+
+
+class Prepared(NamedTuple):
+    job: Job
+    code: CallerCode
+
+    def on_line(self, number: int) -> "Prepared":
+        """As a batch's run, which carries its line number."""
+        return self._replace(job=self.job._replace(line=number))
+
+
+def require_known(options: Mapping[str, object], kind: type) -> None:
+    known = kind.__annotations__
+    for name in options.keys() - known.keys():
+        raise TypeError(f"There is no option {name!r}.{did_you_mean(name, known)}")
+
+
+def prepare(
+    task: str,
+    options: Options,
+    router: Router,
+    engine: Engine,
+    catalogue: Catalogue,
+    redact: Callable[[str], str],
+    unavailable: frozenset[str],
+) -> Prepared:
+    task = require_text(task, "task")
+    workspace = router.places.workspace
+    parent, read_only = router.resolve_parent(options.get("parent")), options.get("read_only", False)
+    definition = router.definition(options.get("agent"))
+    guides, warnings = materials.project_guides(router.project_folders)
+    verify = _check(options, definition, parent, warnings)
+    command = redact(verify) if isinstance(verify, str) else None
+    schema, parse = _schema(options.get("schema"), router)
+    code = CallerCode(as_tools(options.get("tools") or ()), verify if callable(verify) else None, parse)
+
+    texts, images = materials.attachments(_attached(options, parent), workspace)
+    instructions = redact(prompts.instructions(definition.prompt, str(workspace), guides))
+    prompt = redact(prompts.opening(task, _conversation(options, definition), texts, command, schema))
+    specs = [SPECS[name] for name in grants.wanted_tools(definition, parent) if name in SPECS]
+    specs += (function.spec for function in code.functions.values())
+    tokens = estimate_tokens(instructions + prompt + json.dumps(specs)) + len(images) * _TOKENS_AN_IMAGE
+    request = Request(
+        options.get("model"),
+        options.get("thinking"),
+        bool(images),
+        tokens,
+        read_only,
+        tuple(code.functions),
+        _host_tools(engine, parent),
+    )
+    decision = router.decide(request, definition, parent, catalogue, obstacle=engine.obstacle, unavailable=unavailable)
+    job = Job(
+        redact(task),
+        decision,
+        _models(decision, catalogue),
+        engine.name,
+        str(workspace),
+        workspace_key(workspace),
+        instructions,
+        prompt,
+        Limits(
+            definition.max_turns or router.settings.max_turns,
+            router.settings.max_time,
+            definition.max_cost or router.settings.max_cost,
+        ),
+        tuple(images),
+        command,
+        schema,
+        tuple(code.functions),
+        code.verify is not None,
+        tuple(warnings),
+    )
+    return Prepared(_with_limits(job, options, router.settings), code)
+
+
+def prepare_resume(job: Job, options: CallerOptions, router: Router, engine: Engine, model: str) -> Prepared:
+    """Nothing is decided again, but the new caller must be able to do all that the child can."""
+    parent, read_only = options.get("parent"), options.get("read_only", False)
+    caller = parent if isinstance(parent, Parent) else None
+    code = CallerCode(as_tools(options.get("tools") or ()))
+    verify = options.get("verify")
+    if (
+        set(job.functions) != set(code.functions)
+        or job.verify_is_function != callable(verify)
+        or isinstance(verify, str)
+    ):
+        needs = [*job.functions, *(["a verify function"] if job.verify_is_function else [])]
+        raise Refused(
+            "needs_caller_code",
+            f"A resume keeps the run's tools and check. This run has {', '.join(needs) or 'none'} of the caller's "
+            "Python; pass exactly that to Runtime.resume as `tools` and `verify`.",
+        )
+    beyond = grants.beyond_caller([tool for tool in job.decision.tools if tool not in job.functions], caller, read_only)
+    if beyond or (job.verify and not grants.has_shell(caller, read_only)):
+        raise Refused("not_allowed", f"The run uses {', '.join(beyond) or 'a check'}, which this caller may not use.")
+    if not os.path.isdir(job.workspace):
+        raise Refused("no_workspace", f"The run's workspace {job.workspace} is gone.")
+    router.require_runnable(job.models[model], engine.obstacle)
+    return Prepared(
+        _with_limits(job, options, router.settings), code._replace(verify=verify if callable(verify) else None)
+    )
+
+
+def _check(
+    options: Options, definition: Definition, parent: Parent | None, warnings: list[str]
+) -> str | Callable[[str], object] | None:
+    verify = options.get("verify")
+    if callable(verify):
+        return verify
+    if verify is not None and (not verify.strip() or "\0" in verify):
+        raise Refused("usage", "--verify is empty or holds a NUL character. Give a command that exits 0 on success.")
+    if grants.has_shell(parent, options.get("read_only", False)):
+        return verify or definition.verify
+    if verify:
+        raise Refused("not_allowed", "A check is a shell command, and this caller has no shell. Leave `verify` out.")
+    if definition.verify:
+        warnings.append(f"The check of agent {definition.name} was not run, since this caller has no shell.")
+    return None
+
+
+def _schema(given: Any, router: Router) -> tuple[Json | None, Callable[[str], object] | None]:
+    if given is None:
+        return None, None
+    if isinstance(given, str | os.PathLike):
+        path = router.places.workspace / given
+        schema = materials.schema_file(path)
+        checks.validator(schema, str(path))
+        return schema, None
+    if isinstance(given, dict):
+        checks.validator(given)
+        return given, None
+    from pydantic import PydanticUserError, TypeAdapter
+
+    try:
+        adapter = TypeAdapter(given)
+        return adapter.json_schema(), adapter.validate_json
+    except PydanticUserError:
+        raise Refused("bad_schema", f"{given!r} is no JSON Schema, path, or type that pydantic can check.") from None
+
+
+def _attached(options: Options, parent: Parent | None) -> Sequence[StrPath]:
+    attach = options.get("attach") or ()
+    if attach and grants.beyond_caller(["read"], parent, False):
+        raise Refused("not_allowed", "An attachment reads a file, and this caller cannot. Leave `attach` out.")
+    return [attach] if isinstance(attach, str | os.PathLike) else attach
+
+
+def _conversation(options: Options, definition: Definition) -> str | None:
+    conversation = options.get("conversation") if definition.context == "conversation" else None
+    if conversation and len(conversation) > materials.CONVERSATION_BYTES:
+        raise Refused("too_large", "The parent's conversation is over the limit of 16 MB. Pass a part of it.")
+    return conversation and conversation.encode(errors="replace").decode()
+
+
+def _host_tools(engine: Engine, parent: Parent | None) -> tuple[str, ...] | None:
+    if not hasattr(engine, "host_tools"):
+        return None
+    return tuple(engine.host_tools() if parent is None or parent.tools is None else parent.tools)
+
+
+def _models(decision: Decision, catalogue: Catalogue) -> dict[str, Model]:
+    refs = [decision.model, *(step.model for step in decision.fallbacks), decision.parent and decision.parent.model]
+    return {ref: model for ref in refs if ref and (model := catalogue.get(ref))}
+
+
+def _with_limits(job: Job, options: LimitOptions, settings: Settings) -> Job:
+    """The request's limits over the job's, and what it means for them that a model has no price."""
+    turns, seconds, cost = options.get("max_turns"), options.get("max_time"), options.get("max_cost")
+    for flag, value, kinds in (("turns", turns, (int,)), ("time", seconds, (int, float)), ("cost", cost, (int, float))):
+        if value is not None and (type(value) not in kinds or not 0 < value < math.inf):
+            what = "a whole number" if flag == "turns" else "a number"
+            raise Refused("usage", f"--max-{flag} must be {what} above 0, not {value!r}.")
+    limits = Limits(turns or job.limits.turns, seconds or job.limits.seconds, cost or job.limits.cost)
+    steps = (job.decision, *job.decision.fallbacks)
+    unpriced = next((step.model for step in steps if not is_priced(job.models[step.model])), None)
+    if unpriced and cost:
+        raise Refused(
+            "no_price",
+            f"--max-cost cannot hold, since {unpriced} has no price. "
+            "Use --max-turns or --max-time, or give the model a `cost` in models.json.",
+        )
+    unheld = [name for name, value in (("max_cost", limits.cost), ("budget_cost", settings.budget_cost)) if value]
+    warnings = [f"{' and '.join(unheld)} cannot hold on {unpriced}, which has no price."] if unpriced and unheld else []
+    return job._replace(limits=limits, warnings=(*job.warnings, *warnings))

@@ -1,0 +1,131 @@
+"""Decisions from the user's files. Light: it loads neither the runtime nor any SDK."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+
+from tierdown.config.agents import find_agent, shipped_agents
+from tierdown.config.models import load_catalogue, with_local_server
+from tierdown.config.places import locate
+from tierdown.config.settings import load_settings
+from tierdown.decide.catalogue import Catalogue, Model
+from tierdown.decide.decision import Decision
+from tierdown.decide.inputs import Definition, Obstacle, Parent, Policy, Request
+from tierdown.decide.rules import decide
+from tierdown.decide.runnable import require_runnable
+from tierdown.errors import Refused
+
+__all__ = ["DEFAULT_AGENT", "Decision", "Parent", "Router", "StrPath", "route"]
+
+StrPath = str | os.PathLike[str]
+DEFAULT_AGENT = "worker"
+
+
+class Router:
+    """One workspace's settings and catalogue, read once. Agent files are looked at again for each decision."""
+
+    def __init__(
+        self,
+        workspace: StrPath = ".",
+        *,
+        home: StrPath | None = None,
+        catalogue: StrPath | Catalogue | None = None,
+        base_url: str | None = None,
+        trust_project: bool = True,
+        settings: Mapping[str, object] | None = None,
+    ) -> None:
+        places = locate(workspace, home)
+        if not places.workspace.is_dir():
+            raise Refused("no_workspace", f"The workspace {places.workspace} is not a folder.")
+        self.project_folders = places.projects
+        self.places = places if trust_project else places._replace(projects=())
+        self.settings = load_settings(self.places, settings)
+        self._catalogue = catalogue
+        self.base_url = base_url
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        given = self._catalogue
+        return given if isinstance(given, Catalogue) else load_catalogue(self.places, given)
+
+    def catalogue_for(self, model: str | None, base_url: str | None = None) -> Catalogue:
+        """With a base URL, the named model is the one on that server."""
+        base_url = self.base_url if base_url is None else base_url
+        return self.catalogue if base_url is None else with_local_server(self.catalogue, model or "", base_url)
+
+    def parent(self, model: str | None = None, thinking: str | None = None) -> Parent | None:
+        """The arguments' parent, else Pi's, else the settings'. One source's effort never joins another's model."""
+        if model is not None:
+            return Parent(model, thinking)
+        env = os.environ
+        if env.get("PI_PROVIDER") and env.get("PI_MODEL"):
+            return Parent(f"{env['PI_PROVIDER']}/{env['PI_MODEL']}", thinking or env.get("PI_REASONING_LEVEL") or None)
+        if self.settings.parent:
+            return Parent(self.settings.parent, thinking or self.settings.parent_thinking)
+        if thinking is not None:
+            raise Refused("no_parent", "--parent-thinking is given, but there is no parent. Pass --parent too.")
+        return None
+
+    def resolve_parent(self, parent: Parent | str | None) -> Parent | None:
+        return parent if isinstance(parent, Parent) else self.parent(parent)
+
+    def definition(self, agent: str | None) -> Definition:
+        name = DEFAULT_AGENT if agent is None else agent
+        return find_agent(self.places, name, max_turns=self.settings.max_turns, max_cost=self.settings.max_cost)
+
+    def decide(
+        self,
+        request: Request,
+        definition: Definition,
+        parent: Parent | None,
+        catalogue: Catalogue | None = None,
+        *,
+        obstacle: Callable[[Model], Obstacle | None] | None = None,
+        unavailable: frozenset[str] = frozenset(),
+    ) -> Decision:
+        """A dry run, unless `obstacle` says what would stop a real one."""
+        policy = self._policy._replace(unavailable=unavailable, obstacle=obstacle)
+        catalogue = catalogue or self.catalogue_for(request.model)
+        return decide(request, definition, parent, catalogue, self.settings.ladders, policy)
+
+    def require_runnable(self, model: Model, obstacle: Callable[[Model], Obstacle | None]) -> None:
+        require_runnable(model, Request(), self._policy._replace(obstacle=obstacle))
+
+    @property
+    def _policy(self) -> Policy:
+        settings = self.settings
+        return Policy(settings.routing, settings.cross_versions, settings.escalate, settings.allow_lists)
+
+    def route(
+        self,
+        *,
+        parent: Parent | str | None = None,
+        agent: str | None = None,
+        model: str | None = None,
+        thinking: str | None = None,
+    ) -> Decision:
+        return self.decide(Request(model, thinking), self.definition(agent), self.resolve_parent(parent))
+
+    def matrix(self, parent_thinking: str | None = None, provider: str | None = None) -> Iterator[list[Decision]]:
+        """For each catalogue model as parent, the decision for each shipped agent."""
+        agents = shipped_agents()
+        for model in self.catalogue:
+            if provider in (None, model.provider):
+                yield [self.decide(Request(), agent, Parent(model.ref, parent_thinking)) for agent in agents]
+
+
+def route(
+    *,
+    parent: Parent | str | None = None,
+    agent: str = DEFAULT_AGENT,
+    model: str | None = None,
+    thinking: str | None = None,
+    workspace: StrPath = ".",
+    home: StrPath | None = None,
+    catalogue: StrPath | None = None,
+    base_url: str | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> Decision:
+    """What a child would get, and why. It needs no key and calls no model. Raises `Refused`."""
+    router = Router(workspace, home=home, catalogue=catalogue, base_url=base_url, settings=settings)
+    return router.route(parent=parent, agent=agent, model=model, thinking=thinking)

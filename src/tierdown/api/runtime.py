@@ -1,0 +1,301 @@
+"""Launching children. Foreground is launch, then wait: there is one path."""
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Self, Unpack
+
+from tierdown.api import jobs
+from tierdown.api.jobs import CallerOptions, Options, Prepared
+from tierdown.api.routing import Router, StrPath
+from tierdown.api.runs import CANCEL_SECONDS, Runs, require_text
+from tierdown.config.credentials import Credentials
+from tierdown.decide.catalogue import Catalogue
+from tierdown.decide.decision import Decision
+from tierdown.decide.inputs import Parent
+from tierdown.errors import Refused
+from tierdown.runtime.engine import Engine, Usage
+from tierdown.runtime.job import CallerCode, Job
+from tierdown.runtime.ledger import reading, states
+from tierdown.runtime.lifecycle import POLL_SECONDS
+from tierdown.runtime.limits import Budget
+from tierdown.runtime.owners import OwnerLock
+from tierdown.runtime.records import Event, Run
+from tierdown.runtime.services import Services
+from tierdown.runtime.supervisor import Supervisor
+from tierdown.runtime.workspace import refuse_recursion, workspace_key
+from tierdown.tools.redact import Redactor
+
+__all__ = ["Child", "Decision", "Event", "Options", "Parent", "Prepared", "Run", "Runtime", "Usage", "run"]
+
+
+class Child:
+    """A handle on one run, whichever process owns it. `decision` is the one made at its launch."""
+
+    def __init__(
+        self, runtime: "Runtime", run_id: str, decision: Decision, parse: Callable[[str], object] | None = None
+    ) -> None:
+        self.id = run_id
+        self.decision = decision
+        self._runtime = runtime
+        self._parse = parse
+
+    def __repr__(self) -> str:
+        return f"Child({self.id!r})"
+
+    def snapshot(self) -> Run:
+        found = self._runtime.runs.get(self.id)
+        if self._parse and found.status == "completed":
+            return replace(found, output=self._parse(json.dumps(found.output)))
+        return found
+
+    async def wait(self, timeout: float | None = None) -> Run:
+        """The run once it has ended, or as it stands after `timeout` seconds. Giving up the wait stops nothing."""
+        supervisor = self._runtime._supervisor
+        if supervisor and (ending := supervisor.ending(self.id)):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(ending, timeout)
+        else:
+            started = time.monotonic()
+            while self._runtime.runs.is_active(self.id) and (timeout is None or time.monotonic() - started < timeout):
+                await asyncio.sleep(POLL_SECONDS)
+        return self.snapshot()
+
+    async def steer(self, text: str) -> None:
+        """The child gets `text` before its next model call. Raises `Refused` with the code `too_late` otherwise."""
+        self._runtime.runs.steer(self.id, self._runtime._redact(text))
+
+    async def cancel(self) -> Run:
+        """Stop the child and its commands. A run that has ended stays as it is."""
+        if self._runtime._supervisor:
+            self._runtime._supervisor.cancel(self.id)
+        self._runtime.runs.cancel(self.id, timeout=0)
+        return await self.wait(CANCEL_SECONDS)
+
+
+class Runtime:
+    """One parent's session. Leaving its `async with` block cancels the children that it still owns."""
+
+    def __init__(
+        self,
+        parent: Parent | str | None = None,
+        workspace: StrPath = ".",
+        *,
+        home: StrPath | None = None,
+        catalogue: StrPath | Catalogue | None = None,
+        base_url: str | None = None,
+        trust_project: bool = True,
+        settings: Mapping[str, object] | None = None,
+        engine: str | Engine | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> None:
+        """`settings` are over those of the files. An `Engine` that is passed in stays the caller's to close."""
+        self._overrides = {**(settings or {}), **({"engine": engine} if isinstance(engine, str) else {})}
+        self._home, self._parent, self._on_event = home, parent, on_event
+        self._trust_project = trust_project
+        self._router = Router(
+            workspace,
+            home=home,
+            catalogue=catalogue,
+            base_url=base_url,
+            trust_project=trust_project,
+            settings=self._overrides,
+        )
+        self.runs = Runs(home)
+        self._credentials = Credentials(self._router.places)
+        self._redact = Redactor(self._credentials.secrets())
+        self._given_engine = None if engine is None or isinstance(engine, str) else engine
+        self._engines: dict[str, Engine] = {self._given_engine.name: self._given_engine} if self._given_engine else {}
+        self._supervisor: Supervisor | None = None
+        self._closed = False
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What was ignored in the settings files."""
+        return self._router.settings.warnings
+
+    def parent(self, model: str | None = None, thinking: str | None = None) -> Parent | None:
+        """The arguments' parent, else Pi's, else the settings'."""
+        return self._router.parent(model, thinking)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        self._closed = True
+        supervisor, self._supervisor = self._supervisor, None
+        try:
+            if supervisor:
+                await supervisor.aclose()
+        finally:
+            while self._engines:
+                if (engine := self._engines.popitem()[1]) is not self._given_engine:
+                    await engine.aclose()
+        self.runs.close()
+
+    async def launch(self, task: str, *, background: bool = False, **options: Unpack[Options]) -> Child:
+        """Decide, store and queue a child. With `background`, a detached process owns it and outlives this one."""
+        return self.start(await self.prepare(task, **options), background=background)
+
+    async def run(self, task: str, **options: Unpack[Options]) -> Run:
+        """Launch, then wait. Cancelling this call cancels the child."""
+        child = await self.launch(task, **options)
+        try:
+            return await child.wait()
+        except asyncio.CancelledError:
+            await child.cancel()
+            raise
+
+    async def prepare(self, task: str, **options: Unpack[Options]) -> Prepared:
+        """The first half of `launch`: everything that can refuse it, with nothing stored."""
+        jobs.require_known(options, Options)
+        router = self._router
+        refuse_recursion(router.places.state, workspace_key(router.places.workspace))
+        name = self._given_engine.name if self._given_engine else router.settings.engine
+        engine, offered = await self._ready(name)
+        catalogue = options.get("catalogue") or offered
+        if catalogue is None:
+            catalogue = router.catalogue_for(options.get("model"), options.get("base_url"))
+        elif options.get("base_url") or router.base_url:
+            raise Refused("usage", "--base-url needs the native engine. Add --engine native.")
+        options["parent"] = options.get("parent") or self._parent
+        unavailable = frozenset(self._services.unavailable)
+        return jobs.prepare(task, options, router, engine, catalogue, self._redact, unavailable)
+
+    def start(self, prepared: Prepared, *, background: bool = False) -> Child:
+        """The second half of `launch`."""
+        job = prepared.job
+        caps = self._services.caps(job.models[job.decision.model])
+        return self._own(prepared, background, lambda owner: states.enqueue(self._services.db, job, owner, caps))
+
+    async def cancel_all(self) -> None:
+        """Stop every child that this Runtime owns."""
+        if self._supervisor:
+            await self._supervisor.cancel_all()
+
+    def child(self, run_id: str) -> Child:
+        """A handle on any run in the ledger, by a unique prefix of its id."""
+        found = self.runs.get(run_id)
+        return Child(self, found.id, found.attempts[0].decision)
+
+    async def resume(
+        self, run_id: str, text: str, *, background: bool = False, **options: Unpack[CallerOptions]
+    ) -> Child:
+        """Continue a run's last attempt with `text`: the same model, level, history, workspace and tools."""
+        jobs.require_known(options, CallerOptions)
+        text = self._redact(require_text(text, "message"))
+        found, db = self.runs.get(run_id), self._services.db
+        job = reading.job_of(db, found.id)
+        refuse_recursion(db.state, job.workspace_key)
+        engine, _ = await self._ready(job.engine)
+        options["parent"] = options.get("parent") or self._parent
+        prepared = jobs.prepare_resume(job, options, self._router, engine, found.decision.model)
+        caps = self._services.caps(job.models[found.decision.model])
+
+        def requeue(owner: str) -> str:
+            states.requeue(db, found.id, prepared.job, text, owner, caps)
+            return found.id
+
+        return self._own(prepared, background, requeue)
+
+    def _own(self, prepared: Prepared, background: bool, store: Callable[[str], str]) -> Child:
+        """Store the run under its owner's id, and hand it to that owner."""
+        job, code = prepared
+        if self._closed:
+            raise Refused("closed", "This Runtime has been closed. Launch inside its `async with` block.")
+        if background:
+            run_id = self._detach(job, store)
+        else:
+            supervisor = self._supervisor or self._supervise(OwnerLock.create(self._services.db.state))
+            run_id = store(supervisor.owner.id)
+            supervisor.take(run_id, job, code)
+        return Child(self, run_id, job.decision, code.parse)
+
+    def _detach(self, job: Job, store: Callable[[str], str]) -> str:
+        from tierdown.api.detached import hand_over
+
+        if job.functions or job.verify_is_function or self._given_engine:
+            raise Refused("cannot_detach", "A run with the caller's own functions or engine cannot be detached.")
+        arguments = {
+            "workspace": str(self._router.places.workspace),
+            "home": self._home and os.path.abspath(os.path.expanduser(self._home)),
+            "trust_project": self._trust_project,
+            "settings": self._overrides,
+        }
+        return hand_over(self._services, store, arguments)
+
+    async def _adopt(self, owner: OwnerLock, run_id: str) -> Child:
+        """In a detached process: take on the run that `hand_over` stored."""
+        job = reading.job_of(self._services.db, run_id)
+        await self._ready(job.engine)
+        self._supervise(owner).take(run_id, job, CallerCode())
+        return Child(self, run_id, job.decision)
+
+    def _supervise(self, owner: OwnerLock) -> Supervisor:
+        self._supervisor = Supervisor(self._services, owner)
+        return self._supervisor
+
+    async def _ready(self, name: str) -> tuple[Engine, Catalogue | None]:
+        """The engine, and its own list of models if it has one."""
+        if name not in self._engines:
+            self._engines[name] = self._make_engine(name)
+        engine = self._engines[name]
+        offered = await engine.catalogue() if hasattr(engine, "catalogue") else None
+        if hasattr(engine, "secret_variables"):
+            hidden = set(engine.secret_variables())
+            self._services.env = {key: value for key, value in self._services.env.items() if key not in hidden}
+        return engine, offered
+
+    def _make_engine(self, name: str) -> Engine:
+        if name == "pi":
+            from tierdown.api.pi import pi_engine
+
+            return pi_engine(self._router.places)
+        from tierdown.engines.native import NativeEngine
+
+        return NativeEngine(self._credentials.access)
+
+    @cached_property
+    def _services(self) -> Services:
+        settings, hidden = self._router.settings, self._credentials.secret_variables()
+        return Services(
+            self.runs._db,
+            self._engines.__getitem__,
+            {name: value for name, value in os.environ.items() if name not in hidden and self._redact(value) == value},
+            self._redact,
+            Budget(settings.budget_launches, settings.budget_tokens, settings.budget_cost),
+            settings.concurrency,
+            settings.concurrency_per_model,
+            settings.retries,
+            settings.retry_delay,
+            settings.idle_timeout,
+            settings.command_timeout,
+            self._on_event,
+        )
+
+
+def run(
+    task: str,
+    *,
+    workspace: StrPath = ".",
+    home: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
+    engine: str | None = None,
+    on_event: Callable[[Event], None] | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """The blocking form: run one child to its end. Raises `Refused` if it cannot be launched."""
+
+    async def until_done() -> Run:
+        async with Runtime(None, workspace, home=home, settings=settings, engine=engine, on_event=on_event) as runtime:
+            return await runtime.run(task, **options)
+
+    return asyncio.run(until_done())

@@ -1,0 +1,79 @@
+"""JSON Lines files of tasks, as `batch` and `eval` take them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from tierdown.config.files import MEGABYTE, read_text
+from tierdown.errors import Refused, did_you_mean
+
+MAX_BYTES = 64 * MEGABYTE
+MAX_LINES = 100_000
+
+_TEXT = ((str,), "a string")
+_NUMBER = ((int, float), "a number")
+# field -> (the JSON types that it takes, and those in words)
+Fields = Mapping[str, tuple[tuple[type, ...], str]]
+BATCH_FIELDS: Fields = {
+    **dict.fromkeys(("task", "agent", "model", "thinking", "parent", "parent_thinking", "base_url"), _TEXT),
+    **dict.fromkeys(("verify", "conversation"), _TEXT),
+    **dict.fromkeys(("max_time", "max_cost"), _NUMBER),
+    "max_turns": ((int,), "a whole number"),
+    "attach": ((str, list), "a path or a list of paths"),
+    "schema": ((str, dict), "a path or a JSON Schema"),
+}
+
+
+@contextmanager
+def on_line(source: str, number: int) -> Iterator[None]:
+    """Makes a refusal name the line."""
+    try:
+        yield
+    except Refused as error:
+        raise Refused(error.code, f"{source}, line {number}: {error.message}") from None
+
+
+def read_tasks(path: str, fields: Fields = BATCH_FIELDS) -> dict[int, dict[str, Any]]:
+    return parse_tasks(read_text(path, MAX_BYTES), path, fields)
+
+
+def parse_tasks(text: str, source: str, fields: Fields = BATCH_FIELDS) -> dict[int, dict[str, Any]]:
+    """Each line's fields by line number, leaving out blank lines and null fields."""
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    if len(text) > MAX_BYTES or len(lines) > MAX_LINES:
+        raise Refused("too_large", f"{source} is over the limit of {MAX_LINES:,} tasks or 64 MB. Split it.")
+    if not lines:
+        raise Refused("bad_line", f'{source} has no tasks. Write one a line: {{"task": "..."}}')
+    tasks = {}
+    for number, line in lines.items():
+        with on_line(source, number):
+            tasks[number] = _fields_of(line, fields)
+    return tasks
+
+
+def _fields_of(line: str, fields: Fields) -> dict[str, Any]:
+    form = 'Write one JSON object a line, such as {"task": "...", "agent": "explore"}.'
+    try:
+        written = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise Refused("bad_line", f"this is not JSON ({error.msg}, column {error.colno}). {form}") from None
+    except (RecursionError, ValueError):
+        raise Refused("bad_line", f"this nests too deeply or holds too long a number. {form}") from None
+    if not isinstance(written, dict):
+        raise Refused("bad_line", f"this is not an object. {form}")
+    found = {}
+    for key, value in written.items():
+        name = key.strip().lower().replace("-", "_")
+        if name not in fields or name in found:
+            hint = " It is there twice." if name in found else did_you_mean(name, fields)
+            raise Refused("bad_line", f"{key[:80]!r} is not a field.{hint} The fields are {', '.join(fields)}.")
+        types, in_words = fields[name]
+        if value is None:
+            continue
+        if type(value) not in types or (isinstance(value, list) and not all(isinstance(each, str) for each in value)):
+            raise Refused("bad_line", f"{name} must be {in_words}.")
+        found[name] = value
+    if "task" not in found:
+        raise Refused("bad_line", f"there is no task. {form}")
+    return found

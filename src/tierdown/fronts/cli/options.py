@@ -1,0 +1,67 @@
+"""Flags that several commands share."""
+
+import argparse
+import re
+from typing import Any
+
+from tierdown.errors import Refused
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+LIMITS = ("max_turns", "max_time", "max_cost")
+
+
+def add_catalogue(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--parent-thinking", metavar="LEVEL", help="the parent's reasoning effort, off to max")
+    parser.add_argument("--catalogue", metavar="FILE", help="a JSON Lines file of models, in place of the snapshot")
+
+
+def add_routing(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--parent", metavar="P/ID", help="the parent's model (default: Pi's, else the setting)")
+    add_catalogue(parser)
+    parser.add_argument("--agent", metavar="NAME", help="see `tierdown agents` (default: worker)")
+    parser.add_argument("--model", metavar="P/ID", help="run on exactly this model")
+    parser.add_argument("--thinking", metavar="LEVEL", help="run at this reasoning level")
+    parser.add_argument("--base-url", metavar="URL", help="--model is on this OpenAI-compatible server; sends no key")
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--max-turns", type=int, metavar="N", help="stop after this many model calls")
+    parser.add_argument("--max-time", type=seconds, metavar="TIME", help="stop after this long: 90, 15m, 2h")
+    parser.add_argument("--max-cost", type=float, metavar="USD", help="stop once this much is spent")
+
+
+def add_launching(parser: argparse.ArgumentParser) -> None:
+    add_routing(parser)
+    add_limits(parser)
+    parser.add_argument("--verify", metavar="COMMAND", help="check the work: exit 0 passes, and a failure climbs")
+    parser.add_argument("--schema", metavar="FILE", help="ask for a result that fits this JSON Schema")
+    parser.add_argument("--attach", action="append", metavar="FILE", help="give the child a text or an image; repeats")
+    parser.add_argument("--engine", choices=("native", "pi"), help="what runs the child (default: the setting)")
+
+
+def add_run_id(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a run's id, or a unique start of it")
+
+
+def launch_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("agent", "model", "thinking", "base_url", "verify", "schema", "attach", *LIMITS)
+    return {name: getattr(args, name) for name in names}
+
+
+def seconds(text: str, unit: str = "s") -> float:
+    """A length of time such as `90`, `15m` or `30d`. A bare number is in `unit`."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?|\.\d+) ?([smhdw]?)", text.strip().lower())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 90s, 15m, 2h or 30d")
+    return float(found[1]) * _UNIT_SECONDS[found[2] or unit]
+
+
+def text_argument(text: str, limit: int = 2**20) -> str:
+    """`text`, or for `-` standard input, of which just enough is read to tell that it is too long."""
+    if text != "-":
+        return text
+    try:
+        with open(0, encoding="utf-8-sig", closefd=False) as stream:
+            return stream.read(limit + 1)
+    except UnicodeDecodeError:
+        raise Refused("usage", "Standard input is not UTF-8 text.") from None

@@ -1,0 +1,60 @@
+"""What the attempts of one run share, and how they tell the caller what is going on."""
+
+import asyncio
+from collections.abc import Sequence
+
+from tierdown.runtime.job import CallerCode, Job
+from tierdown.runtime.ledger.journal import Journal
+from tierdown.runtime.limits import Meter
+from tierdown.runtime.records import Event, EventKind
+from tierdown.runtime.services import Services
+
+
+class RunContext:
+    def __init__(self, services: Services, run_id: str, job: Job, code: CallerCode) -> None:
+        self.services, self.job, self.code = services, job, code
+        self.journal = Journal(services.db, run_id)
+        self.meter = Meter(job.limits, services.budget)
+        self._last_text = ""
+        self._pieces: list[str] = []  # of the call under way
+        self._files: Sequence[str] = ()
+
+    @property
+    def text_so_far(self) -> str:
+        return self.services.redact("".join(self._pieces)) or self._last_text
+
+    def begin_call(self) -> None:
+        self._last_text, self._pieces = self.text_so_far, []
+
+    def streamed(self, text: str) -> None:
+        self._pieces.append(text)
+        self.emit("text", text)
+
+    def end_call(self, text: str) -> None:
+        self._last_text, self._pieces = text if text.strip() else self._last_text, []
+        self.emit("turn", text)
+
+    def changed(self, files: Sequence[str]) -> None:
+        if files and files != self._files:
+            self._files = list(files)
+            self.journal.add_files(files)
+
+    def notice(self, text: str) -> None:
+        """Something that the runtime did, for the transcript and the live view."""
+        text = self.services.redact(text)
+        action = " ".join(text[:200].split())
+        with self.services.db.transaction():
+            self.journal.log("notice", text)
+            self.journal.set_action(action)
+        self.emit("tool", action)
+
+    def warn(self, warning: str) -> None:
+        warning = self.services.redact(warning)
+        if self.journal.warn(warning):
+            self.emit("warning", warning)
+
+    def emit(self, kind: EventKind, text: str = "") -> None:
+        if listener := self.services.on_event:
+            # Through the loop, so that a listener that raises cannot harm the run.
+            event = Event(self.journal.run_id, kind, text, self.meter.usage, self.meter.cost)
+            asyncio.get_running_loop().call_soon(listener, event)

@@ -1,0 +1,188 @@
+"""The owner's side of one attempt: it serves the engine, stores each turn, and retries or compacts."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tierdown.decide.decision import Decision
+from tierdown.runtime.context import RunContext
+from tierdown.runtime.engine import Launch, Reply, ToolResult, Usage
+from tierdown.runtime.faults import Fault
+from tierdown.runtime.ledger import results, states
+from tierdown.runtime.retry import retry_delay
+from tierdown.runtime.window import Window
+from tierdown.tools.specs import SPECS
+from tierdown.tools.toolbox import Toolbox
+
+_COMPACTIONS_IN_A_ROW = 2
+_TRANSCRIPT_CHARACTERS = 4000  # of a tool's result; the history has all of it
+
+
+class _NearlyFull(Exception):
+    pass
+
+
+class Conversation:
+    def __init__(self, context: RunContext, decision: Decision, toolbox: Toolbox, has_replied: bool) -> None:
+        self._context, self._decision, self._toolbox = context, decision, toolbox
+        self._journal, self._redact = context.journal, context.services.redact
+        self._model = context.job.models[decision.model]
+        self._pool = context.services.pool(self._model)[0]
+        self._window = Window(self._model.context_window)
+        self._window.add(context.job.instructions)
+        self._prompt: str | None = None  # handed to the engine and not yet saved
+        self._steers: dict[int, str] = {}  # likewise
+        self._faults = self._compactions = 0
+        self._compact = False
+        self.has_replied = has_replied
+
+    async def answer(self, prompt: str | None = None) -> str:
+        """Go on until the model answers. Raises the `Fault` that retrying and compacting could not get past."""
+        self._prompt = prompt
+        engine = self._context.services.engine(self._context.job.engine)
+        while True:
+            self._context.meter.check()
+            try:
+                return self._redact(await engine.run(self._launch(), self))
+            except _NearlyFull:
+                self._ask_to_compact()
+            except Fault as fault:
+                await self._recover(fault)
+
+    def _launch(self) -> Launch:
+        job, functions = self._context.job, self._context.code.functions
+        history = self._journal.history()
+        if not history:
+            earlier = self._journal.steers(delivered=True).values()
+            self._prompt = "\n\n".join(filter(None, [job.prompt, *earlier, self._journal.handover()]))
+        self._steers = self._journal.steers(delivered=False)
+        served = {**SPECS, **{name: function.spec for name, function in functions.items()}}
+        return Launch(
+            self._journal.run_id,
+            self._model,
+            self._decision.thinking,
+            job.workspace,
+            job.instructions,
+            tuple(served[name] for name in self._decision.tools if name in served),
+            tuple(name for name in self._decision.tools if name not in served),
+            history,
+            "\n\n".join(filter(None, [self._prompt, *self._steers.values()])) or None,
+            () if history else job.images,
+            self._compact,
+            self._context.services.idle_seconds(self._model),
+        )
+
+    async def _recover(self, fault: Fault) -> None:
+        services = self._context.services
+        if fault.kind == "overflow" and self.has_replied and self._compactions < _COMPACTIONS_IN_A_ROW:
+            self._ask_to_compact()
+            return
+        self._faults += 1
+        delay = retry_delay(fault, self._faults, services.retries, services.retry_delay)
+        if delay is None:
+            raise fault
+        self._context.notice(f"retry {self._faults} of {services.retries} in {delay:.1f} s: {fault.message}")
+        if fault.kind == "rate_limit":  # every child on this model waits, in any process
+            states.pause(services.db, self._pool, time.time() + delay)
+        await asyncio.sleep(delay)
+
+    def _ask_to_compact(self) -> None:
+        self._compact = True
+        self._compactions += 1
+        self._window.reset()
+        self._context.notice("compacting the history to fit the context window")
+
+    def save(self, messages: Sequence[str], *, replace: bool = False) -> None:
+        with self._journal.db.transaction():
+            self._journal.save(map(self._redact, messages), replace)
+            if replace:
+                self._compact = False
+                return
+            self._journal.deliver(self._steers)
+            for text in filter(None, [self._prompt, *self._steers.values()]):
+                self._journal.log("user", text)
+                self._window.add(text)
+        self._prompt, self._steers = None, {}
+
+    async def before_call(self) -> Sequence[str]:
+        while (wait := states.paused_until(self._journal.db, self._pool) - time.time()) > 0:
+            await asyncio.sleep(wait)
+        self._context.meter.check()
+        if self._window.nearly_full:
+            raise _NearlyFull
+        self._context.begin_call()
+        new = {seq: text for seq, text in self._journal.steers(delivered=False).items() if seq not in self._steers}
+        self._steers.update(new)
+        return list(new.values())
+
+    def streamed(self, text: str) -> None:
+        self._context.streamed(text)
+
+    def replied(self, reply: Reply, messages: Sequence[str]) -> None:
+        text = self._redact(reply.text)
+        with self._journal.db.transaction():
+            self.save(messages)
+            self._spend(reply.usage, turns=1)
+            if text.strip():
+                self._journal.log("assistant", text)
+                self._journal.set_text(results.cut(text))
+        self._context.end_call(text)
+        self.has_replied = True
+        self._faults = self._compactions = 0
+        if self._window.count(reply.usage):
+            self.warn(
+                f"The server counted fewer tokens than {self._model.ref} was sent, so it has probably cut the prompt "
+                "silently. Raise its context size (for Ollama, OLLAMA_CONTEXT_LENGTH)."
+            )
+        if reply.model and not _is_same_model(self._model.id, reply.model):
+            self.warn(f"The provider says that {reply.model} answered, not {self._model.id}.")
+
+    def spent(self, usage: Usage) -> None:
+        self._spend(usage, turns=0)
+
+    def _spend(self, usage: Usage, turns: int) -> None:
+        cost = self._journal.spend(self._context.job, self._decision, usage, turns)
+        self._context.meter.add(usage, cost, turns)
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        self._log_call(name, arguments)
+        function = self._context.code.functions.get(name)
+        result = await (function.call(arguments) if function else self._toolbox.call(name, arguments))
+        return self._log_result(name, result._replace(text=self._redact(result.text)) if function else result)
+
+    def used_tool(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> None:
+        self._log_call(name, arguments)
+        self._log_result(name, result._replace(text=self._redact(result.text)))
+
+    def _log_call(self, name: str, arguments: Mapping[str, Any]) -> None:
+        main = next((value for value in arguments.values() if isinstance(value, str)), "")
+        action = " ".join(self._redact(f"{name} {main}")[:200].split())
+        with self._journal.db.transaction():
+            self._journal.log("tool_call", self._redact(json.dumps(dict(arguments), ensure_ascii=False)), name)
+            self._journal.set_action(action)
+        self._context.emit("tool", action)
+
+    def _log_result(self, name: str, result: ToolResult) -> ToolResult:
+        shown = result.text[:_TRANSCRIPT_CHARACTERS] + ("\n[...]" if len(result.text) > _TRANSCRIPT_CHARACTERS else "")
+        self._journal.log("tool_error" if result.is_error else "tool_result", shown, name)
+        self._context.changed(self._toolbox.files_changed)
+        self._window.add(result.text)
+        return result
+
+    def warn(self, message: str) -> None:
+        self._context.warn(message)
+
+
+def _is_same_model(asked: str, answered: str) -> bool:
+    """Providers answer with a dated id, another spelling of the version, or without a gateway's prefix."""
+
+    def words(model_id: str) -> set[str]:
+        name = re.sub(r"\d{8}|\d{4}-\d\d-\d\d|-\d{4}\b|-0\d\d\b|-latest", "", model_id.lower().rpartition("/")[2])
+        return {f"{place}:{number}" for place, number in enumerate(re.findall(r"\d+", name))} | set(
+            re.findall(r"[a-z]{2,}", name)
+        )
+
+    return words(asked) == words(answered)

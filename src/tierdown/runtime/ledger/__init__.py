@@ -1,0 +1,1 @@
+"""The SQLite ledger that all processes share. All SQL is in this package."""

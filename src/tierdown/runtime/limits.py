@@ -1,0 +1,61 @@
+"""Counts what a run and its whole session have used, against their limits."""
+
+from dataclasses import dataclass, field
+
+from tierdown.runtime.cost import dollars
+from tierdown.runtime.engine import Usage
+from tierdown.runtime.job import Limits
+
+
+class LimitReached(Exception):
+    pass
+
+
+@dataclass
+class Budget:
+    """For all the runs of one owner: a batch, or a parent's session."""
+
+    launches: int | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    launched: int = 0
+    used: int = 0
+    spent: float = 0.0
+
+    def count_launch(self) -> None:
+        if self.launches is not None and self.launched >= self.launches:
+            raise LimitReached(f"The budget of {self.launches} launches is used up (budget_launches).")
+        self.launched += 1
+
+    def check(self) -> None:
+        if self.tokens is not None and self.used >= self.tokens:
+            raise LimitReached(f"The budget of {self.tokens:,} tokens is used up (budget_tokens).")
+        if self.cost is not None and self.spent >= self.cost:
+            raise LimitReached(f"The budget of {dollars(self.cost)} is used up (budget_cost).")
+
+
+@dataclass
+class Meter:
+    """One run since its launch or its last resume, over all attempts. `cost` is None until a priced call."""
+
+    limits: Limits
+    budget: Budget
+    turns: int = 0
+    usage: Usage = field(default_factory=Usage)
+    cost: float | None = None
+
+    def add(self, usage: Usage, cost: float | None, turns: int) -> None:
+        self.turns += turns
+        self.usage += usage
+        self.budget.used += usage.total
+        if cost is not None:
+            self.cost = (self.cost or 0.0) + cost
+            self.budget.spent += cost
+
+    def check(self) -> None:
+        """Called before each model call, so cost overshoots by one call at most."""
+        if self.turns >= self.limits.turns:
+            raise LimitReached(f"Reached the limit of {self.limits.turns} turns (max_turns).")
+        if self.limits.cost is not None and (self.cost or 0.0) >= self.limits.cost:
+            raise LimitReached(f"Reached the limit of {dollars(self.limits.cost)} (max_cost).")
+        self.budget.check()

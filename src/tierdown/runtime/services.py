@@ -1,0 +1,45 @@
+"""What all the runs of one owner share."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from tierdown.decide.catalogue import Model
+from tierdown.runtime.engine import Engine
+from tierdown.runtime.ledger.database import Database
+from tierdown.runtime.ledger.states import Caps
+from tierdown.runtime.limits import Budget
+from tierdown.runtime.records import Event
+
+_IDLE_SECONDS = 300.0
+# A local server may load a model, and then read a long prompt on a CPU, before its first token.
+_LOCAL_IDLE_SECONDS = 1800.0
+
+
+@dataclass
+class Services:
+    db: Database
+    engine: Callable[[str], Engine]  # by name
+    env: Mapping[str, str]  # for commands, with no key in it
+    redact: Callable[[str], str]
+    budget: Budget
+    concurrency: int
+    concurrency_per_model: int | None
+    retries: int
+    retry_delay: float
+    idle_timeout: float | None
+    command_timeout: float
+    on_event: Callable[[Event], None] | None = None
+    unavailable: set[str] = field(default_factory=set)  # models that a provider has said this account lacks
+
+    def pool(self, model: Model) -> tuple[str, int | None]:
+        """Whose children `model`'s are counted with, and how many may run at once."""
+        if model.data.get("local"):
+            return model.base_url, self.concurrency_per_model or 1
+        return model.ref, self.concurrency_per_model
+
+    def caps(self, model: Model) -> Caps:
+        pool, pool_concurrency = self.pool(model)
+        return pool, self.concurrency, pool_concurrency
+
+    def idle_seconds(self, model: Model) -> float:
+        return self.idle_timeout or (_LOCAL_IDLE_SECONDS if model.data.get("local") else _IDLE_SECONDS)

@@ -1,0 +1,125 @@
+"""Owns one process's runs: a task for each, and exactly one ending for each task."""
+
+import asyncio
+from functools import partial
+from typing import NamedTuple
+
+from tierdown.decide.catalogue import Model
+from tierdown.errors import TierdownError
+from tierdown.runtime.attempts import Attempts
+from tierdown.runtime.context import RunContext
+from tierdown.runtime.job import CallerCode, Job
+from tierdown.runtime.ledger import results, states
+from tierdown.runtime.lifecycle import POLL_SECONDS
+from tierdown.runtime.limits import LimitReached
+from tierdown.runtime.owners import OwnerLock
+from tierdown.runtime.queue import Queue
+from tierdown.runtime.records import Ending
+from tierdown.runtime.services import Services
+from tierdown.runtime.workspace import WriterLock
+
+
+class _Owned(NamedTuple):
+    task: asyncio.Task[Ending]
+    stored: asyncio.Future[None]  # set once the ending is in the ledger
+
+
+class Supervisor:
+    def __init__(self, services: Services, owner: OwnerLock) -> None:
+        self.owner = owner
+        self._services = services
+        self._queue = Queue(services.db, owner.id)
+        self._owned: dict[str, _Owned] = {}
+        self._cancelled: set[str] = set()
+        self._poll: asyncio.TimerHandle | None = None
+        self._seen_version = -1
+
+    def take(self, run_id: str, job: Job, code: CallerCode) -> None:
+        """Take on a run that the ledger has as queued for this owner."""
+        loop = asyncio.get_running_loop()
+        context = RunContext(self._services, run_id, job, code)
+        context.emit("queued")
+        try:
+            self._services.budget.count_launch()
+        except LimitReached as reached:
+            self._store(context, Ending("limit", error=str(reached)))
+            return
+        task = loop.create_task(self._work(context, self._queue.join(run_id)))
+        # A callback, since a task that is cancelled before its first step never runs its body.
+        task.add_done_callback(partial(self._end, context))
+        self._owned[run_id] = _Owned(task, loop.create_future())
+        self._poll = self._poll or loop.call_later(POLL_SECONDS, self._look_outside)
+
+    def ending(self, run_id: str) -> asyncio.Future[None] | None:
+        """What to await for the run's ending, or None if this owner does not have it."""
+        owned = self._owned.get(run_id)
+        return owned and asyncio.shield(owned.stored)
+
+    def cancel(self, run_id: str) -> None:
+        # Only once: a second cancel would cut short the clean-up after the first.
+        if run_id in self._owned and run_id not in self._cancelled:
+            self._cancelled.add(run_id)
+            self._owned[run_id].task.cancel()
+
+    async def cancel_all(self) -> None:
+        for run_id in self._owned:
+            self.cancel(run_id)
+        await asyncio.gather(*(asyncio.shield(owned.stored) for owned in self._owned.values()), return_exceptions=True)
+
+    async def aclose(self) -> None:
+        try:
+            await self.cancel_all()
+        finally:
+            if self._poll:
+                self._poll.cancel()
+            self.owner.release()
+
+    async def _work(self, context: RunContext, turn: asyncio.Future[WriterLock]) -> Ending:
+        lock = await turn
+        context.emit("started")
+        return await Attempts(context, lock.descriptors, partial(self._move_to, context.journal.run_id)).run()
+
+    async def _move_to(self, run_id: str, model: Model) -> None:
+        # Attempts only go up a ladder, so two runs never wait for each other's slot.
+        while not self._queue.try_change_pool(run_id, *self._services.pool(model)):
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _end(self, context: RunContext, task: asyncio.Task[Ending]) -> None:
+        run_id = context.journal.run_id
+        stored = self._owned.pop(run_id).stored
+        self._cancelled.discard(run_id)
+        self._queue.leave(run_id)
+        try:
+            self._store(context, _ending_of(task, context.text_so_far))
+        except Exception as error:
+            stored.set_exception(error)
+        else:
+            stored.set_result(None)
+
+    def _store(self, context: RunContext, ending: Ending) -> None:
+        error = ending.error and self._services.redact(ending.error)
+        results.finish(self._services.db, context.journal.run_id, ending._replace(error=error))
+        context.emit("ended", ending.status)
+
+    def _look_outside(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._poll = loop.call_later(POLL_SECONDS, self._look_outside) if self._owned else None
+        self._queue.wake()
+        version, seen = self._services.db.outside_version(), self._seen_version
+        self._seen_version = version
+        if version != seen:
+            for run_id in states.cancels_asked(self._services.db, self.owner.id):
+                self.cancel(run_id)
+
+
+def _ending_of(task: asyncio.Task[Ending], text: str) -> Ending:
+    if task.cancelled():
+        return Ending("cancelled", text, "Cancelled.")
+    error = task.exception()
+    if error is None:
+        return task.result()
+    if isinstance(error, LimitReached):
+        return Ending("limit", text, str(error))
+    return Ending(
+        "failed", text, str(error) if isinstance(error, TierdownError) else f"{type(error).__name__}: {error}"
+    )
