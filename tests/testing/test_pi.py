@@ -8,6 +8,8 @@ import pytest
 from tests.support import NODE, PI_MODULES
 from tierdown.testing import APIS, Reply, ToolCall
 
+pytestmark = pytest.mark.real
+
 
 @pytest.mark.parametrize("api", APIS)
 def test_pi_calls_a_tool_and_answers(server, api, workspace, tmp_path):
