@@ -26,16 +26,14 @@ export async function steering(child: Child): Promise<Message[]> {
 export async function prepareHistory(child: Child, model: Model<Api>, calls: Calls): Promise<Message[]> {
 	const { launch } = child;
 	let messages: Message[] = launch.history.map((text) => JSON.parse(text));
-	const answers = answersToOpenCalls(messages, launch.interrupted);
-	save(child, answers);
-	messages.push(...answers);
-	if (launch.compact && messages.length > 1) {
+	const added = answersToOpenCalls(messages, launch.interrupted);
+	if (launch.prompt !== null) added.push(userMessage(launch.prompt, launch.images));
+	save(child, added); // in one step: the owner takes the first save to hold the prompt
+	messages.push(...added);
+	if (launch.compact) {
 		messages = await compacted(child, messages, model, calls);
 		save(child, messages, true);
 	}
-	const prompt = launch.prompt === null ? [] : [userMessage(launch.prompt, launch.images)];
-	save(child, prompt);
-	messages.push(...prompt);
 	return messages.at(-1)?.role === "assistant" ? [...messages, ...(await steering(child))] : messages;
 }
 

@@ -19,6 +19,8 @@ export interface RunView {
 export interface Report {
 	run: RunView;
 	text: string;
+	/** For the user: what was ignored in the settings files. */
+	warnings?: string[];
 }
 
 export function isActive(run: RunView): boolean {

@@ -1,6 +1,6 @@
 /** The `subagent` tool. Its declaration is in every request that the parent makes, so each word must earn its place. */
 
-import type { AgentSession, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { AgentSession, ExtensionContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Bridge } from "./bridge.ts";
 import { approveAttachments, describeParent } from "./parent.ts";
 import { isActive, type Report, type Runs } from "./runs.ts";
@@ -54,7 +54,7 @@ export function subagentTool(agents: string, host: () => AgentSession, bridge: B
 		}
 	}
 
-	async function act(call: string, input: Input, background: boolean, signal?: AbortSignal): Promise<Partial<Report>> {
+	async function act(call: string, input: Input, ctx: ExtensionContext, signal?: AbortSignal): Promise<Partial<Report>> {
 		const { agent, task, model, thinking, verify, id } = input;
 		if (id && !input.action) throw new Error("With an id, give an action: result, steer, cancel or resume.");
 		const action = input.action ?? "launch";
@@ -62,7 +62,8 @@ export function subagentTool(agents: string, host: () => AgentSession, bridge: B
 			const parent = describeParent(host());
 			const attach = await approveAttachments(host(), call, input.attach ?? []);
 			const started = await bridge.request<Report>(action, { call, parent, agent, task, model, thinking, attach, verify, id }, true);
-			return background ? started : inForeground(started, signal);
+			for (const warning of started.warnings ?? []) ctx.ui.notify(warning, "warning");
+			return (input.background ?? ctx.hasUI) ? started : inForeground(started, signal);
 		}
 		const report = await bridge.request<Report>(action, { id, task });
 		if (action === "cancel" || (action === "result" && !input.background)) return (await runs.wait(report.run.id, signal)) ?? report;
@@ -76,7 +77,7 @@ export function subagentTool(agents: string, host: () => AgentSession, bridge: B
 		parameters: PARAMETERS as ToolDefinition["parameters"],
 		exposure: "model-only", // so that no tool that a child borrows can delegate further
 		async execute(call, input: Input, signal, _onUpdate, ctx) {
-			const { run, text = "" } = await act(call, input, input.background ?? ctx.hasUI, signal);
+			const { run, text = "" } = await act(call, input, ctx, signal);
 			const failed = run !== undefined && !isActive(run) && run.status !== "completed" && input.action !== "cancel";
 			return { content: [{ type: "text", text }], details: { run }, isError: failed };
 		},

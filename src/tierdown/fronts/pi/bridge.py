@@ -1,0 +1,200 @@
+"""Serves one Pi session's requests with one `Runtime`. docs/pi-protocol.md describes them."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from functools import cached_property, partial
+from typing import Any
+
+from tierdown.api.agents import list_agents
+from tierdown.api.pi import PROTOCOL, Channel, Closed, Message, Sessions, check_of_pi_run
+from tierdown.api.routing import Router
+from tierdown.api.runtime import Child, Event, Parent, Run, Runtime, Usage
+from tierdown.errors import Refused, TierdownError
+from tierdown.fronts.pi import wording
+from tierdown.fronts.terminal import one_line, plain
+
+Json = dict[str, Any]
+_ACTION_WIDTH = 80
+
+
+class Bridge:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._sessions = Sessions(channel)
+        self._trusted: bool | None = None  # None until `hello`
+        self._views: dict[str, Json] = {}  # of this session's active runs
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._warned = False
+        methods: dict[str, Callable[[Json], Awaitable[Json]]] = {
+            "agents": self._agents,
+            "launch": self._launch,
+            "resume": self._resume,
+            "steer": self._steer,
+            "cancel": self._cancel,
+            "result": self._result,
+            "look": self._look,
+            "close": self._close,
+        }
+        channel.handlers.update({name: partial(self._dispatch, method) for name, method in methods.items()})
+        channel.handlers["hello"] = self._hello
+        channel.handlers["models"] = lambda message: self._sessions.offer(message.params["models"])
+
+    async def serve(self) -> None:
+        """Until Pi closes its end or dies. No child outlives this."""
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._channel.close)
+        try:
+            await self._channel.serve()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            if "_runtime" in vars(self):
+                await self._runtime.aclose()
+
+    @cached_property
+    def _runtime(self) -> Runtime:
+        return Runtime(trust_project=bool(self._trusted), engine=self._sessions, on_event=self._on_event)
+
+    @cached_property
+    def _router(self) -> Router:
+        return Router(trust_project=bool(self._trusted))
+
+    def _hello(self, message: Message) -> None:
+        if (spoken := message.params.get("protocol")) != PROTOCOL:
+            text = f"The extension speaks protocol {spoken}, and this tierdown speaks {PROTOCOL}."
+            self._channel.refuse(message, "protocol", text)
+            return
+        self._trusted = message.params.get("trusted") is True
+        self._channel.reply(message, {"protocol": PROTOCOL})
+
+    def _dispatch(self, method: Callable[[Json], Awaitable[Json]], message: Message) -> None:
+        task = asyncio.create_task(self._answer(method, message))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _answer(self, method: Callable[[Json], Awaitable[Json]], message: Message) -> None:
+        try:
+            if self._trusted is None:
+                raise Refused("protocol", "Send `hello` first.")
+            # Models fill in an option that they mean to leave out with an empty string.
+            result = await method({name: value for name, value in message.params.items() if value not in ("", None)})
+        except TierdownError as error:
+            self._channel.refuse(message, error.code, plain(error.message))
+        except Closed:
+            pass
+        except Exception as error:  # one request's fault must not end its siblings
+            self._channel.refuse(message, "system", plain(f"tierdown failed: {type(error).__name__}: {error}"))
+        else:
+            self._channel.reply(message, result)
+
+    async def _agents(self, params: Json) -> Json:
+        agents = [agent.definition for agent in list_agents(self._router.places) if not agent.error]
+        if "room" in params:
+            return {"text": wording.menu(agents, params["room"])}
+        return {"text": wording.listing(agents, params.get("task", ""))}
+
+    async def _launch(self, params: Json) -> Json:
+        wants_conversation = self._router.definition(params.get("agent")).context == "conversation"
+        prepared = await self._runtime.prepare(
+            params.get("task", ""),
+            parent=_parent(params),
+            agent=params.get("agent"),
+            model=params.get("model"),
+            thinking=params.get("thinking"),
+            attach=params.get("attach", ()),
+            verify=params.get("verify"),
+            conversation=await self._channel.request("conversation") if wants_conversation else None,
+        )
+        if prepared.job.verify:
+            approved = await self._channel.request("approve_check", call=params["call"], command=prepared.job.verify)
+            prepared = prepared._replace(job=prepared.job._replace(verify=approved))
+        return self._started(self._runtime.start(prepared))
+
+    async def _resume(self, params: Json) -> Json:
+        run = self._find(params)
+        if command := check_of_pi_run(self._runtime.runs, run.id):
+            await self._channel.request("approve_check", call=params["call"], command=command)
+        return self._started(await self._runtime.resume(run.id, params.get("task", ""), parent=_parent(params)))
+
+    def _started(self, child: Child) -> Json:
+        run = child.snapshot()
+        view = self._views[run.id] = {**_view(run), "status": "queued", **_spent(Usage(), None)}
+        self._channel.notify("progress", run=view)
+        warnings, self._warned = () if self._warned else self._runtime.warnings, True
+        return {"run": view, "text": wording.started(run), "warnings": [plain(warning) for warning in warnings]}
+
+    async def _steer(self, params: Json) -> Json:
+        child = self._own(params)
+        await child.steer(params.get("task", ""))
+        return {"text": f"Run {child.id} gets the message before its next model call."}
+
+    async def _cancel(self, params: Json) -> Json:
+        return _report(await self._own(params).cancel())
+
+    async def _result(self, params: Json) -> Json:
+        return _report(self._find(params))
+
+    async def _look(self, params: Json) -> Json:
+        run = self._find(params)
+        return {"run": _view(run), "text": wording.look(run, self._runtime.runs.transcript(run.id))}
+
+    async def _close(self, _: Json) -> Json:
+        if self._views:
+            await self._runtime.cancel_all()
+        return {}
+
+    def _find(self, params: Json) -> Run:
+        if "id" not in params:
+            raise Refused("usage", "Give the id of the child, as its launch returned it.")
+        run = self._runtime.runs.get(params["id"])
+        if run.workspace != str(self._router.places.workspace):
+            raise Refused("not_allowed", f"Run {run.id} belongs to another folder. Start Pi there to use it.")
+        return run
+
+    def _own(self, params: Json) -> Child:
+        """Another process's child is not held to this parent's rules, so this parent may not direct it."""
+        run = self._find(params)
+        if not run.done and run.id not in self._views:
+            raise Refused("not_allowed", f"Run {run.id} belongs to another session. Use the tierdown command for it.")
+        return self._runtime.child(run.id)
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind in ("text", "queued", "warning") or (view := self._views.get(event.run_id)) is None:
+            return
+        if event.kind == "ended":
+            del self._views[event.run_id]
+            report = _report(self._runtime.runs.get(event.run_id))
+            self._channel.notify("ended", run={**report["run"], **_spent(event.usage, event.cost)}, text=report["text"])
+            return
+        if event.kind == "attempt":
+            view.update(_view(self._runtime.runs.get(event.run_id)))
+        elif event.kind == "tool":
+            view["action"] = one_line(event.text, _ACTION_WIDTH)
+        view.update(_spent(event.usage, event.cost), status="running")
+        self._channel.notify("progress", run=view)
+
+
+def _parent(params: Json) -> Parent:
+    parent = params["parent"]
+    return Parent(parent["model"], parent.get("thinking"), tuple(parent["tools"]))
+
+
+def _report(run: Run) -> Json:
+    return {"run": _view(run), "text": plain(run.summary())}
+
+
+def _view(run: Run) -> Json:
+    return {
+        "id": run.id,
+        "agent": plain(run.decision.agent),
+        "model": plain(run.decision.model),
+        "thinking": run.decision.thinking,
+        "status": run.status,
+        "action": one_line(run.last_action or "", _ACTION_WIDTH),
+        **_spent(run.usage, run.cost),
+    }
+
+
+def _spent(usage: Usage, cost: float | None) -> Json:
+    return {"usage": vars(usage), "cost": cost}

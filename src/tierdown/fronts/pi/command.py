@@ -1,0 +1,34 @@
+"""`tierdown bridge`: the process that the Pi extension starts."""
+
+import argparse
+import os
+import stat
+
+from tierdown.errors import Refused
+
+EXAMPLE = """\
+echo '{"id": 1, "method": "hello", "params": {"protocol": 1, "trusted": false}}' | tierdown bridge | cat"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It has no options: the extension says everything in messages."""
+
+
+def run(args: argparse.Namespace) -> int:
+    import asyncio
+
+    if not all(stat.S_IFMT(os.fstat(stream).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK) for stream in (0, 1)):
+        raise Refused("usage", "Pi starts this command itself, over pipes. Set that up with `tierdown install pi`.")
+    asyncio.run(_serve())
+    return 0
+
+
+async def _serve() -> None:
+    from tierdown.api.pi import Channel
+    from tierdown.fronts.pi.bridge import Bridge
+
+    # The protocol gets descriptors of its own, so that no stray print and no command can touch it.
+    with open(os.dup(0), "rb", 0) as incoming, open(os.dup(1), "wb", 0) as outgoing, open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        await Bridge(await Channel.over_pipes(incoming, outgoing)).serve()
