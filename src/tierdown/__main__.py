@@ -5,6 +5,7 @@ A subcommand's module has `EXAMPLE`, `configure(parser)` and `run(args) -> exit 
 
 import argparse
 import importlib
+import io
 import json
 import os
 import sys
@@ -101,6 +102,8 @@ def _dispatch(argv: Sequence[str]) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an answer is not lost for want of a character in the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return _dispatch(argv)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants

@@ -86,7 +86,6 @@ async def test_without_git_only_edit_and_write_count(tools):
 
 async def test_a_child_with_no_commands_starts_no_process(tools, project, monkeypatch):
     monkeypatch.delattr(subprocess, "Popen")
-    await tools.start()
     await tools.ok("read", path="a")
     await tools.ok("write", path="x.log", content="")
     await tools.aclose()

@@ -1,5 +1,6 @@
 """Which tools a child gets: never more than its agent asks for, nor than its parent has."""
 
+import re
 from collections.abc import Iterable
 
 from tierdown.decide.catalogue import Model
@@ -25,6 +26,12 @@ def writes(tools: Iterable[str]) -> bool:
     return not READ_ONLY_TOOLS.issuperset(tools)
 
 
+def delegates(tool: str) -> bool:
+    """Whether `tool` starts or controls subagents, under the name that any host gives it."""
+    name = tool.lower()
+    return re.sub("[-_ ]", "", name) in ("task", "agent", "spawnagent") or "subagent" in re.split("[_:]", name)
+
+
 def has_shell(parent: Parent | None, read_only: bool) -> bool:
     """Whether the caller may run commands, and so may supply a check."""
     return not read_only and (parent is None or parent.tools is None or "bash" in parent.tools)
@@ -41,7 +48,7 @@ def wanted_tools(definition: Definition, parent: Parent | None) -> list[str]:
         tool
         for tool in dict.fromkeys(inherited if definition.tools is None else definition.tools)
         if tool not in definition.denied_tools
-        and not tool.startswith("subagent")
+        and not delegates(tool)
         and (tool in READ_ONLY_TOOLS or not definition.read_only)
     ]
 

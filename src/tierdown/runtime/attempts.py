@@ -129,7 +129,7 @@ class Attempts:
             evidence = await checks.run_function(function, answer)
         elif self._job.verify:
             self._context.notice(f"checking: {self._job.verify}")
-            evidence = await checks.run_command(self._job.verify, self._toolbox)
+            evidence = await checks.run_command(self._job.verify, answer, self._toolbox, self._services.db.state)
         else:
             return None
         self._journal.log("check", self._services.redact(evidence or "passed"))

@@ -4,8 +4,10 @@ import asyncio
 import inspect
 import json
 import re
+import tempfile
 from collections.abc import Callable
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from tierdown.decide.catalogue import Json
@@ -60,9 +62,12 @@ def _not_json(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON.")
 
 
-async def run_command(command: str, toolbox: Toolbox) -> str | None:
+async def run_command(command: str, answer: str, toolbox: Toolbox, state: Path) -> str | None:
     """None if the check passes, else its output."""
-    result = await toolbox.shell(command)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="replace", dir=state, prefix="answer-") as file:
+        file.write(answer)
+        file.flush()
+        result = await toolbox.shell(command, {"TIERDOWN_ANSWER_FILE": file.name})
     if result.exit_code == 0:
         return None
     output = evidence(result.output)

@@ -37,11 +37,11 @@ class Commands:
         self._handover = asyncio.Lock()
         self._stopped = False
 
-    async def run(self, command: str, seconds: float) -> CommandResult:
+    async def run(self, command: str, seconds: float, more_env: Mapping[str, str]) -> CommandResult:
         """Cancelling this closes the command's socket, which ends the command and its descendants."""
         report, left_running = b"", True
         try:
-            request = self._request(command, seconds)
+            request = self._request(command, seconds, {**self._env, **more_env})
             async with asyncio.timeout(seconds + _PATIENCE):
                 report = await self._exchange(request)
             status, failure, head, tail, size, left_running = marshal.loads(report)
@@ -78,10 +78,10 @@ class Commands:
         if self._guardian:
             self._guardian[1].close()
 
-    def _request(self, command: str, seconds: float) -> bytes:
+    def _request(self, command: str, seconds: float, variables: Mapping[str, str]) -> bytes:
         shell = shutil.which("bash", path=self._env.get("PATH")) or shutil.which("bash", path=os.defpath) or "/bin/sh"
         argv = [os.fsencode(word) for word in (shell, "-c", "--", command)]
-        env = {os.fsencode(name): os.fsencode(value) for name, value in self._env.items()}
+        env = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
         return marshal.dumps((argv, os.fsencode(self._folder), env, float(seconds), _HEAD + MARGIN, _TAIL + MARGIN))
 
     async def _exchange(self, request: bytes) -> bytes:

@@ -78,9 +78,6 @@ class Toolbox:
         """Paths from the workspace root, as of the last call; complete after `aclose`."""
         return list(self._changes.paths)
 
-    async def start(self) -> None:
-        """Call before the first model call. Threads, the guardian and the look at the tree all wait until needed."""
-
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Run one tool. Whatever goes wrong is a result for the model, never an exception."""
         try:
@@ -98,9 +95,9 @@ class Toolbox:
             text = f"{text[:1000]} […] {text[-1000:]}"
         return result._replace(text=text)
 
-    async def shell(self, command: str) -> CommandResult:
+    async def shell(self, command: str, more_env: Mapping[str, str] | None = None) -> CommandResult:
         """Run the caller's own command, such as a check, whether or not bash is granted."""
-        return await self._run(command, self._command_timeout)
+        return await self._run(command, self._command_timeout, more_env)
 
     async def aclose(self) -> None:
         """End every command and return once all are dead. A cancellation meanwhile is raised only then."""
@@ -165,14 +162,14 @@ class Toolbox:
             return ToolResult(result.output or "[No output.]", is_error=result.exit_code is None)
         return ToolResult(with_note(result.output.rstrip("\n"), note), is_error=True)
 
-    async def _run(self, command: str, seconds: float) -> CommandResult:
+    async def _run(self, command: str, seconds: float, more_env: Mapping[str, str] | None = None) -> CommandResult:
         if self._closing:
             return CommandResult(None, _ENDED)
         others_active = self._commands_active()
         self._running += 1
         try:
             await self._look(by_child=others_active)
-            result = await self._commands.run(command, seconds)
+            result = await self._commands.run(command, seconds, more_env or {})
             await self._look(by_child=True)
         finally:
             self._running -= 1

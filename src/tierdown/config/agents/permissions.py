@@ -3,12 +3,12 @@
 Each function raises ValueError with the end of a sentence that starts with the field's name.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tierdown.config.agents.document import fold
 from tierdown.config.agents.vocabulary import TOOL_NAMES
+from tierdown.decide.grants import delegates
 
 MAX_TOOLS = 500  # that one file names
 
@@ -57,10 +57,6 @@ def is_pattern(tool: str) -> bool:
     return "*" in tool or "?" in tool
 
 
-def _delegates(tool: str) -> bool:
-    return fold(tool) in ("task", "agent", "spawnagent") or "subagent" in re.split("[_:]", tool.lower())
-
-
 def _split(entry: str) -> tuple[str, bool]:
     """The tool's name, and whether a pattern limits it."""
     tool, bracket, pattern = entry.partition("(")
@@ -87,7 +83,7 @@ class Permissions:
         tools = []
         for entry in entries:
             tool, limited = _split(entry)
-            if _delegates(tool):
+            if delegates(tool):
                 self._warnings.append(f"{tool} is withheld: a child cannot delegate.")
             elif limited:
                 self._warnings.append(f"{entry} is withheld: tierdown cannot enforce a pattern.")
@@ -103,14 +99,14 @@ class Permissions:
             tool, limited = _split(entry)
             if limited:
                 self.withhold(tool, entry)
-            elif not _delegates(tool):
+            elif not delegates(tool):
                 self._check_known(tool)
                 # `mcp__server` stands for all of that server's tools.
                 self.denied.append(f"{tool}*" if tool.startswith("mcp__") else tool)
 
     def withhold(self, tool: str, rule: str) -> None:
         """For a rule that tierdown cannot enforce. One on editing covers writing too, as it does in the hosts."""
-        if not _delegates(tool):
+        if not delegates(tool):
             self._count(tool not in self.denied)
             tools = _EDITING if tool == "edit" else (tool,)
             self.denied.extend(tools)
@@ -174,7 +170,7 @@ class Permissions:
             self.grant_only(allowed)
 
     def _already_inherited(self, tool: str) -> None:
-        if _delegates(tool):
+        if delegates(tool):
             self._warnings.append(f"{tool} is withheld: a child cannot delegate.")
         elif tool in ("web_search", "git"):
             self._warnings.append(f"allowing {tool} has no effect unless the parent has it. List it under `tools`.")
