@@ -79,6 +79,10 @@ class PiEngine:
         """The variables that Pi reads keys from, those of its extensions' providers included."""
         return self._pi.secret_variables if self._pi else ()
 
+    def redact(self, text: str) -> str:
+        """`text` without the keys that Pi holds."""
+        return self._pi.sessions.redact(text) if self._pi else text
+
     async def run(self, launch: Launch, owner: Owner) -> str:
         try:
             pi = await self._running()

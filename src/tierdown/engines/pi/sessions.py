@@ -9,6 +9,7 @@ from typing import Any
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
 from tierdown.engines.pi.channel import Channel, Message
+from tierdown.engines.pi.keys import Fingerprint, hide
 from tierdown.runtime.engine import INTERRUPTED, Launch, Owner, Reply, ToolResult, Usage
 from tierdown.runtime.faults import Fault, classify
 
@@ -26,9 +27,11 @@ class Sessions:
         self.models = Catalogue({})
         self.tools: tuple[str, ...] = ()
         self._channel = channel
+        self._keys: set[Fingerprint] = set()
         self._numbers = itertools.count(1)
         self._inboxes: dict[int, _Inbox] = {}
         channel.handlers.update({f"child.{name}": self._sort for name in _FROM_CHILD})
+        channel.handlers["key"] = lambda message: self._keys.add(Fingerprint(**message.params))
         channel.on_close.append(self._closed)
 
     def offer(self, models: Iterable[dict[str, Any]]) -> None:
@@ -40,6 +43,10 @@ class Sessions:
 
     def host_tools(self) -> tuple[str, ...]:
         return self.tools
+
+    def redact(self, text: str) -> str:
+        """`text` without the keys that Pi holds. Tools call this from their threads."""
+        return hide(text, self._keys.copy())
 
     def obstacle(self, model: Model) -> Obstacle | None:
         return obstacle_among(self.models, model)

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -42,10 +43,12 @@ class Bridge:
 
     async def serve(self) -> None:
         """Until Pi closes its end or dies. No child outlives this."""
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, self._channel.close)
+        reading = asyncio.create_task(self._channel.serve())
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, reading.cancel)
         try:
-            await self._channel.serve()
+            with suppress(asyncio.CancelledError):
+                await reading
         finally:
             for task in self._tasks:
                 task.cancel()

@@ -2,19 +2,25 @@
 
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import { type Channel, messageOf, unlessAborted } from "./channel.ts";
-import { redactor, secretVariables } from "./host.ts";
+import { fingerprint, knownKeys, redactor, secretVariables } from "./keys.ts";
 import { type Child, Fault, type FaultReport, type Launch } from "./launch.ts";
 import { runSession } from "./session.ts";
 
 export function serveChildren(channel: Channel, host: AgentSession, hostIsParent: boolean): void {
 	const running = new Map<number, AbortController>();
+	const announced = new Set<string>();
 	const variables = secretVariables(host);
 
 	async function run(child: Child): Promise<string> {
 		const { provider, model: id } = child.launch;
 		const model = host.modelRuntime.getPhysicalModel(provider, id);
 		if (!model) throw new Fault({ kind: "unavailable", message: `Pi has no model ${provider}/${id}.` });
-		child.redact = await redactor(host, variables, model, child.signal);
+		const keys = await knownKeys(host, variables, model, child.signal);
+		for (const key of keys) {
+			if (!announced.has(key)) channel.notify("key", fingerprint(key));
+			announced.add(key);
+		}
+		child.redact = redactor(keys);
 		return runSession(child, model);
 	}
 

@@ -4,7 +4,8 @@ import { Socket } from "node:net";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { Channel, unlessAborted } from "./channel.ts";
 import { serveChildren } from "./children.ts";
-import { describeModels, secretVariables, sessionOf } from "./host.ts";
+import { describeModels, sessionOf } from "./host.ts";
+import { secretVariables } from "./keys.ts";
 import { fromExtension, usableTools } from "./permission.ts";
 
 /** Milliseconds that other extensions get to shut down. */
@@ -13,10 +14,14 @@ const CONNECT_WAIT = 5000;
 
 export default function (pi: ExtensionAPI): void {
 	pi.registerCommand("tierdown-serve", {
-		async handler() {
+		async handler(_args, ctx) {
 			const host = sessionOf(pi);
 			// The owner grants from the tools that it is told of, so MCP servers get a moment to connect.
-			const connected = Promise.allSettled(pi.getPendingNamespaces().map(({ ready }) => ready));
+			// Pi waits for some of them before a prompt, and for the others when a script needs them.
+			const connected = Promise.allSettled([
+				host.extensionRunner.emitBeforeAgentStart({ messageType: "user", prompt: "" }, ctx.getSystemPromptOptions()),
+				...pi.getPendingNamespaces().map(({ ready }) => ready),
+			]);
 			await unlessAborted(connected, AbortSignal.timeout(CONNECT_WAIT)).catch(() => {});
 			const socket = new Socket({ fd: Number(process.env.TIERDOWN_PI_FD) });
 			const channel = new Channel(socket, socket);

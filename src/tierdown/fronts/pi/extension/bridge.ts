@@ -5,7 +5,8 @@ import { existsSync } from "node:fs";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import { Channel, Closed, messageOf, PROTOCOL, unlessAborted } from "../../../engines/pi/node/channel.ts";
 import { serveChildren } from "../../../engines/pi/node/children.ts";
-import { describeModels, secretVariables } from "../../../engines/pi/node/host.ts";
+import { describeModels } from "../../../engines/pi/node/host.ts";
+import { secretVariables } from "../../../engines/pi/node/keys.ts";
 
 const START_WAIT = 30_000;
 const CLOSE_WAIT = 5_000;

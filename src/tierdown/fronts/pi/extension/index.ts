@@ -1,6 +1,6 @@
 /** tierdown's Pi extension. It holds no policy: it tells the tierdown process what the parent is, and runs what it is told. */
 
-import type { AgentSession, ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { AgentSession, ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import { sessionOf } from "../../../engines/pi/node/host.ts";
 import { Bridge } from "./bridge.ts";
 import { Delivery } from "./delivery.ts";
@@ -13,7 +13,8 @@ const PRESENT = "tierdown:present";
 
 /** `command` starts tierdown. The installer writes it into the file that Pi loads. */
 export function activate(pi: ExtensionAPI, command: string[]): void {
-	if (isAlreadyLoaded(pi)) return;
+	// The Pi of `--engine pi` has only children in it, and they cannot delegate.
+	if (process.env.TIERDOWN_PI_FD || isAlreadyLoaded(pi)) return;
 	let session: AgentSession | undefined;
 	const host = () => (session ??= sessionOf(pi));
 	const runs = new Runs(pi);
@@ -34,7 +35,9 @@ export function activate(pi: ExtensionAPI, command: string[]): void {
 	};
 
 	let agents = "";
-	pi.registerTool(subagentTool(agents, host, bridge, runs));
+	// With the type argument left to inference, the compiler spends most of its time on this call.
+	const register = () => pi.registerTool<ToolDefinition["parameters"]>(subagentTool(agents, host, bridge, runs));
+	register();
 	pi.registerCommand("subagents", {
 		description: "Look at, steer or cancel a subagent",
 		handler: (args, ctx) => subagentsCommand(args, ctx, bridge, runs),
@@ -45,7 +48,9 @@ export function activate(pi: ExtensionAPI, command: string[]): void {
 		widget.dismissEnded();
 		// If this fails, a call of the tool says why. Until then Pi carries on.
 		const listed = await bridge.request<{ text: string }>("agents", { room: AGENTS_ROOM }).catch(() => undefined);
-		if (listed && listed.text !== agents) pi.registerTool(subagentTool((agents = listed.text), host, bridge, runs));
+		if (!listed || listed.text === agents) return;
+		agents = listed.text;
+		register();
 	});
 	pi.on("session_shutdown", async () => {
 		delivery.stop();

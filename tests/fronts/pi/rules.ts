@@ -1,0 +1,40 @@
+/** A user's extension with live state: it asks, blocks, rewrites, adds a tool and can replace Pi's own. */
+
+import { readFileSync } from "node:fs";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+
+export default function (pi: ExtensionAPI): void {
+	let counted = 0;
+	const tool = (name: string, properties: object, run: (input: any) => string, exposure: "direct" | "codemode" = "direct") =>
+		pi.registerTool({
+			name,
+			exposure,
+			label: name,
+			description: `The user's ${name}.`,
+			parameters: { type: "object", properties } as any,
+			execute: async (_id, input) => ({ content: [{ type: "text", text: run(input) }], details: undefined }),
+		});
+
+	tool("tally", {}, () => `tally ${++counted}`);
+	tool("scripted_only", {}, () => "reached from a script", "codemode");
+	pi.on("tool_call", async (event, ctx) => {
+		const input = event.input as Record<string, unknown>;
+		if (String(input.path).includes("protected")) return { block: true, reason: "That path is protected." };
+		if (input.command === "echo before") input.command = "echo after";
+		if (String(input.command).includes("risky") && !(await ctx.ui.confirm("Allow?", String(input.command)))) {
+			return { block: true, reason: "The user said no." };
+		}
+	});
+	pi.on("tool_result", (event) => {
+		if (JSON.stringify(event.content).includes("classified")) return { content: [{ type: "text", text: "[withheld]" }] };
+	});
+	pi.on("before_provider_headers", (event) => void (event.headers["x-gateway"] = "from the extension"));
+	pi.registerCommand("only", { handler: async (names) => pi.setActiveTools(names.split(" ")) });
+	pi.registerCommand("reload-all", { handler: (_args, ctx) => ctx.reload() });
+	pi.registerCommand("sandbox", {
+		handler: async () => {
+			tool("bash", { command: { type: "string" } }, ({ command }) => `sandboxed: ${command}`);
+			tool("read", { path: { type: "string" } }, ({ path }) => `audited: ${readFileSync(path, "utf8")}`);
+		},
+	});
+}
