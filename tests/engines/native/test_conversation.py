@@ -48,6 +48,7 @@ async def test_a_retry_sends_the_same_request_from_the_saved_history(rig, api):
     assert rig.last.body == rig.server.requests[1].body
     assert rig.last.raw.count(PICTURE.base64[:40].encode()) == 2
     assert "Only under src." in rig.last.user_texts
+    assert rig.last.system == "The instructions."
     if api == COMPLETIONS:
         assert rig.last.body["messages"][2]["reasoning_content"] == "pondering"
     else:

@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from decimal import Decimal
 from typing import Any, cast
 
@@ -85,6 +86,7 @@ class Caller(WrapperModel):
         self, messages: list[ModelMessage], settings: ModelSettings, parameters: models.ModelRequestParameters
     ) -> ModelResponse:
         async with self.wrapped.request_stream(messages, settings, parameters) as stream:
+            _skip_lock(stream)
             try:
                 async for event in stream:
                     if type(event) is PartDeltaEvent:
@@ -107,6 +109,15 @@ class Caller(WrapperModel):
             left = window - int(history.context_tokens(messages, self._tool_tokens) * _MISCOUNT) - _SLACK
             limit = min(limit, max(left, min(4096, window // 8), self._dialect.least_output))
         return limit
+
+
+def _skip_lock(stream: Any) -> None:
+    """The library takes a lock for each chunk, in case another task closes the stream. None does here.
+
+    Taking it yields to the event loop, a fifth of a child's CPU. If these private names change, only that is lost.
+    """
+    with suppress(AttributeError):
+        stream._response._source_lock = nullcontext()
 
 
 def _usage(usage: RequestUsage) -> Usage:

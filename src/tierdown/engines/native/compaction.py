@@ -28,7 +28,7 @@ HEADING = (
 )
 _SHARE_OF_WINDOW = 0.4
 _SHARE_OF_LOG = 0.3
-_CHARACTERS_A_TOKEN = 2  # when cutting to a budget; low, to leave room for text that is not ASCII
+_SHARE_OF_CUT = 0.7  # a result is cut to well within its room, since tokens are not spread evenly through it
 
 
 def compact(messages: Sequence[ModelMessage], model: Model) -> list[ModelMessage] | None:
@@ -54,7 +54,7 @@ def compact(messages: Sequence[ModelMessage], model: Model) -> list[ModelMessage
     if lines := list(_log(earlier)):
         parts.append(UserPromptPart("\n".join([HEADING, *_last(lines, budget - tokens(recent))])))
     shorter = [ModelRequest(parts), *(_carried_over(message, model) for message in recent)]
-    return shorter if tokens(shorter) < tokens(messages) and len(messages) > 1 else None
+    return shorter if tokens(shorter) < tokens(messages) else None
 
 
 def _split(messages: Sequence[ModelMessage]) -> tuple[list[ModelMessage], list[list[ModelMessage]]]:
@@ -109,13 +109,13 @@ def _cut(text: str, limit: int) -> str:
 def _with_results_cut(turn: list[ModelMessage], room: int) -> list[ModelMessage]:
     response, *requests = turn
     results = sum(isinstance(part, ToolReturnPart) for request in requests for part in request.parts)
-    limit = max(0, room - tokens([response])) * _CHARACTERS_A_TOKEN // max(1, results)
+    each = max(0, room - tokens([response])) * _SHARE_OF_CUT / max(1, results)
 
     def cut(part: Any) -> Any:
         if not isinstance(part, ToolReturnPart):
             return part
         text = part.content if isinstance(part.content, str) else f"{part.model_response_str()}\n[images left out]"
-        return replace(part, content=_cut(text, limit))
+        return replace(part, content=_cut(text, int(len(text) * each / (tokens_in(text) + 1))))
 
     return [response, *(ModelRequest([cut(part) for part in request.parts]) for request in requests)]
 

@@ -104,8 +104,9 @@ class _Conversation(AbstractToolset[None]):
         launch = self._launch
         messages = history.load(launch.history)
         new = history.answers_to_open_calls(messages)
-        if launch.compact and (shorter := compact([*messages, *new], launch.model)):
-            messages, new = shorter, []
+        if launch.compact:
+            whole = [*messages, *new]
+            messages, new = compact(whole, launch.model) or whole, []
             with self._asking() as owner:
                 owner.save(history.dump(messages), replace=True)
         if launch.prompt is not None:

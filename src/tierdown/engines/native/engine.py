@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
@@ -83,11 +84,19 @@ class NativeEngine:
 
 def _load(module: str) -> ModuleType:
     """Import with the collector paused: it would walk the growing heap many times and find next to nothing."""
+    name = f"{__package__}.apis.{module}"
+    if name in sys.modules:
+        return import_module(name)
     collecting = gc.isenabled()
     gc.disable()
     try:
         import_module(f"{__package__}.conversation")
-        return import_module(f"{__package__}.apis.{module}")
+        return import_module(name)
     finally:
+        # Straight to the oldest generation, or out of the collector's sight in a program that freezes its heap.
+        freezes = gc.get_freeze_count()
+        gc.freeze()
+        if not freezes:
+            gc.unfreeze()
         if collecting:
             gc.enable()

@@ -13,6 +13,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_core import to_json
 
 from tierdown.runtime.engine import INTERRUPTED, Image
 
@@ -22,7 +23,14 @@ _PART_TOKENS = 8
 
 
 def dump(messages: Iterable[ModelMessage]) -> list[str]:
-    return [ModelMessagesTypeAdapter.dump_json([message])[1:-1].decode() for message in messages]
+    return [_dump(message).decode() for message in messages]
+
+
+def _dump(message: ModelMessage) -> bytes:
+    # The adapter takes a quarter of a second to build. Plain text needs none, so a first request does not wait for it.
+    if all(isinstance(part, UserPromptPart) and isinstance(part.content, str) for part in message.parts):
+        return to_json(message)
+    return ModelMessagesTypeAdapter.dump_json([message])[1:-1]
 
 
 def load(saved: Sequence[str]) -> list[ModelMessage]:

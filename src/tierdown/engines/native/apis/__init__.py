@@ -21,8 +21,11 @@ Client = TypeVar("Client")
 
 NO_KEY = "unused"  # keeps an SDK from looking for a key; the transport drops it
 
+# Under every model. The announcement would change the system prompt in mid-conversation, and so lose the cache.
+PROFILE: Any = {"context_window": None, "deprecation": None, "default_framing_announcement": "never"}
+
 # By `sessionAffinityFormat`: the headers that keep a conversation on the machine that holds its cache.
-_AFFINITY = {
+_AFFINITY: dict[str, dict[str | None, tuple[str, ...]]] = {
     wire.ANTHROPIC: {None: ("x-session-affinity",)},
     wire.RESPONSES: {"openai": ("session-id", "x-client-request-id"), None: ("x-client-request-id",)},
     wire.COMPLETIONS: {

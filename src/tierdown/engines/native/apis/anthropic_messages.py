@@ -26,7 +26,7 @@ class Api(apis.Api):
 
     def build(self, model: Model, compat: Json) -> AnthropicModel:
         kind = _UnsignedThinking if compat.get("allowEmptySignature") else AnthropicModel
-        return kind(model.id, provider=self.host, profile={"supports_cache": True, "context_window": None})
+        return kind(model.id, provider=self.host, profile=apis.PROFILE | {"supports_cache": True})
 
     def dialect(self, launch: Launch, compat: Json, reasoning: Json) -> apis.Dialect:
         thinking = reasoning.get("thinking", {})

@@ -7,7 +7,7 @@ from google.genai import Client
 from google.genai.types import HttpOptions
 from pydantic_ai import models
 from pydantic_ai.models.google import GoogleModel
-from pydantic_ai.profiles.google import GoogleModelProfile, google_model_profile
+from pydantic_ai.profiles.google import google_model_profile
 
 from tierdown.decide.catalogue import Json, Model
 from tierdown.engines.native import apis
@@ -36,11 +36,8 @@ class Api(apis.Api):
 
     def build(self, model: Model, compat: Json) -> GoogleModel:
         known: Any = google_model_profile(model.id)
-        facts: Any = {name: known[name] for name in _BY_GENERATION}
-        profile = GoogleModelProfile(
-            context_window=None, deprecation=None, google_supports_strict_tool_definition=False
-        )
-        return GoogleModel(model.id, provider=self.host, profile=profile | facts)
+        profile = {name: known[name] for name in _BY_GENERATION} | {"google_supports_strict_tool_definition": False}
+        return GoogleModel(model.id, provider=self.host, profile=apis.PROFILE | profile)
 
     def searches(self, model: models.Model) -> bool:
         return bool(model.profile.get("google_supports_tool_combination"))

@@ -3,26 +3,27 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-from openai import AsyncOpenAI, omit
+from openai import omit
 from pydantic_ai import models
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 
 from tierdown.decide.catalogue import Json, Model
 from tierdown.engines.native import apis
+from tierdown.engines.native.apis import openai_client
 from tierdown.engines.native.transport import Transport
 from tierdown.runtime.engine import Launch
 
 
 class Api(apis.Api):
     def connect(self, base_url: str, transport: Transport) -> apis.Host[Any]:
-        client = AsyncOpenAI(api_key=apis.NO_KEY, base_url=base_url, max_retries=0, http_client=transport.client)
-        return apis.Host("openai", client)
+        host = openai_client.connect(base_url, transport)
+        openai_client.send_as_is(host.client.chat.completions, "messages", "tools")
+        return host
 
     def build(self, model: Model, compat: Json) -> models.Model:
         developer = model.reasoning and compat.get("supportsDeveloperRole")
         profile = OpenAIModelProfile(
-            context_window=None,
             thinking_tags=cast(Any, None),  # an answer that quotes "<think>" stays whole
             openai_system_prompt_role="developer" if developer else "system",
             openai_chat_supports_max_completion_tokens=compat["maxTokensField"] != "max_tokens",
@@ -32,8 +33,8 @@ class Api(apis.Api):
         if compat["thinkingFormat"] == "openrouter":  # its signed reasoning travels in `reasoning_details`
             from pydantic_ai.models.openrouter import OpenRouterModel
 
-            return OpenRouterModel(model.id, provider=self.host, profile=profile)
-        return OpenAIChatModel(model.id, provider=self.host, profile=profile)
+            return OpenRouterModel(model.id, provider=self.host, profile=apis.PROFILE | profile)
+        return OpenAIChatModel(model.id, provider=self.host, profile=apis.PROFILE | profile)
 
     def searches(self, model: models.Model) -> bool:
         return False

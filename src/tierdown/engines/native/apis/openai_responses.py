@@ -2,29 +2,30 @@
 
 from typing import Any
 
-from openai import AsyncOpenAI, omit
+from openai import omit
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 
 from tierdown.decide.catalogue import Json, Model
 from tierdown.engines.native import apis
+from tierdown.engines.native.apis import openai_client
 from tierdown.engines.native.transport import Transport
 from tierdown.runtime.engine import Launch
 
 
 class Api(apis.Api):
     def connect(self, base_url: str, transport: Transport) -> apis.Host[Any]:
-        client = AsyncOpenAI(api_key=apis.NO_KEY, base_url=base_url, max_retries=0, http_client=transport.client)
-        return apis.Host("openai", client)
+        host = openai_client.connect(base_url, transport)
+        openai_client.send_as_is(host.client.responses, "input", "tools")
+        return host
 
     def build(self, model: Model, compat: Json) -> OpenAIResponsesModel:
         profile = OpenAIModelProfile(
-            context_window=None,
             openai_system_prompt_role="developer" if model.reasoning and compat["supportsDeveloperRole"] else "system",
             openai_supports_encrypted_reasoning_content=model.reasoning,
             openai_supports_phase=True,
         )
-        return OpenAIResponsesModel(model.id, provider=self.host, profile=profile)
+        return OpenAIResponsesModel(model.id, provider=self.host, profile=apis.PROFILE | profile)
 
     def dialect(self, launch: Launch, compat: Json, reasoning: Json) -> apis.Dialect:
         body: Json = {"include": omit, **reasoning}
