@@ -104,6 +104,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if isinstance(sys.stdout, io.TextIOWrapper):  # an answer is not lost for want of a character in the locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    if argv and argv[0] == "hook" and not {"-h", "--help"}.intersection(argv):
+        # A host reads status 2 as "block the call", so even a usage error is the hook's own to handle.
+        from tierdown.fronts.hooks.command import serve
+
+        return serve([word for word in argv[1:] if word != "--json"])
     try:
         return _dispatch(argv)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants

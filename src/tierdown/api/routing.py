@@ -84,15 +84,15 @@ class Router:
         unavailable: frozenset[str] = frozenset(),
     ) -> Decision:
         """A dry run, unless `obstacle` says what would stop a real one."""
-        policy = self._policy._replace(unavailable=unavailable, obstacle=obstacle)
+        policy = self.policy._replace(unavailable=unavailable, obstacle=obstacle)
         catalogue = catalogue or self.catalogue_for(request.model)
         return decide(request, definition, parent, catalogue, self.settings.ladders, policy)
 
     def require_runnable(self, model: Model, obstacle: Callable[[Model], Obstacle | None]) -> None:
-        require_runnable(model, Request(), self._policy._replace(obstacle=obstacle))
+        require_runnable(model, Request(), self.policy._replace(obstacle=obstacle))
 
     @property
-    def _policy(self) -> Policy:
+    def policy(self) -> Policy:
         settings = self.settings
         return Policy(settings.routing, settings.cross_versions, settings.escalate, settings.allow_lists)
 

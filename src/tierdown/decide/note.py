@@ -37,6 +37,8 @@ _ON_THE_MODEL: dict[Kind, str] = {
     "crossed_version": "cross_versions allows the other version",
     "other_version": "cross_versions = true would choose {subject}",
     "not_runnable": "a real run would be refused, since the model {detail}",
+    "host_version": "the host picks the version of {subject}",
+    "host_not_allowed": "the model is not on the `models` allow-list, but a hook cannot refuse a launch",
 }
 _ON_THE_REST: dict[Kind, str] = {
     "parent_clamped": "the parent's {subject} was clamped to {effort}, which is what its model runs at",
@@ -48,16 +50,24 @@ _ON_THE_REST: dict[Kind, str] = {
     "tool_withheld": "withheld {subject} ({detail})",
     "no_search": "there is no web search here, so web_search is withheld",
 }
+# These take the place of a sentence's usual reason: a hook has left the matter to someone else.
+_HOST_MODEL: dict[Kind, str] = {"host_model": "as {subject} has it"}
+_HOST_THINKING: dict[Kind, str] = {
+    "host_effort": "Reasoning is left at {subject}, set by {detail}",
+    "host_no_level": "Reasoning is left to the host, which lists no levels for this model",
+}
 _MOST_SUBJECTS = 6
 
 
 def write_note(decision: Decision) -> str:
     parent = decision.parent
     facts = {"parent": parent and parent.model, "effort": parent and parent.thinking, "level": decision.thinking}
-    model = f"{decision.agent} runs on {decision.model}, {_MODEL[decision.model_reason].format(**facts)}"
+    why = next(_clauses(_HOST_MODEL, decision.reasons, facts), _MODEL[decision.model_reason].format(**facts))
+    model = f"{decision.agent} runs on {decision.model}, {why}"
     unsent = any(reason.kind in ("level_not_sent", "step_not_sent") for reason in decision.reasons)
     nominal = unsent and decision.thinking_reason == "stepped_down"
     thinking = (_NOMINAL_STEP if nominal else _THINKING[decision.thinking_reason]).format(**facts)
+    thinking = next(_clauses(_HOST_THINKING, decision.reasons, facts), thinking)
     sentences = (
         [model + _price(decision), *_clauses(_ON_THE_MODEL, decision.reasons, facts)],
         [thinking, *_clauses(_ON_THE_REST, decision.reasons, facts)],

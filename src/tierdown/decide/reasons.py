@@ -33,6 +33,11 @@ Kind = Literal[
     "step_not_sent",  # subject: the parent's effort, which goes out as the same fields
     "tool_withheld",  # subject: a tool; detail: why
     "no_search",
+    "host_model",  # subject: where the model of a host's own subagent was named
+    "host_effort",  # subject: the effort as written; detail: where
+    "host_version",  # subject: an alias whose version the host picks
+    "host_not_allowed",
+    "host_no_level",
 ]
 
 

@@ -8,14 +8,23 @@ from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from tierdown.config.agents.document import Document, fold, read_document
-from tierdown.config.agents.folders import AgentFile, Index, agent_folders, build_index, shipped_files, stem
+from tierdown.config.agents.folders import AgentFile, Folder, Index, agent_folders, build_index, shipped_files, stem
 from tierdown.config.agents.layers import Agent, merge
 from tierdown.config.agents.memo import Memo
 from tierdown.config.places import Places
 from tierdown.decide.inputs import Definition
 from tierdown.errors import Refused, did_you_mean
 
-__all__ = ["Agent", "HostAgent", "describe_agent", "find_agent", "host_agent", "list_agents", "shipped_agents"]
+__all__ = [
+    "Agent",
+    "HostAgent",
+    "describe_agent",
+    "find_agent",
+    "host_agent",
+    "host_agent_in",
+    "list_agents",
+    "shipped_agents",
+]
 
 
 class HostAgent(NamedTuple):
@@ -75,10 +84,15 @@ def host_agent(places: Places, host: Literal["claude", "codex"], name: str) -> H
     # The host follows links wherever they lead, and nothing here reaches a prompt.
     folders = [folder._replace(boundary=None) for folder in agent_folders(places) if folder.dialect == host]
     folders.sort(key=lambda folder: folder.layer != "project")
+    return host_agent_in(places, folders, name)
+
+
+def host_agent_in(places: Places, folders: list[Folder], name: str) -> HostAgent | None:
     for file in build_index(folders, places.cache).files:
         if file.name == name.strip().lower():
             fields = {fold(key): value for key, value in _read(places, file.path).fields.items()}
-            written = (fields.get(key) for key in ("model", "effort" if host == "claude" else "modelreasoningeffort"))
+            effort = "effort" if file.folder.dialect == "claude" else "modelreasoningeffort"
+            written = (fields.get(key) for key in ("model", effort))
             return HostAgent(file.path, *(None if value in (None, "") else str(value) for value in written))
     return None
 

@@ -1,0 +1,113 @@
+"""What Claude Code's own variables and files say about its subagents."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tierdown.config.agents import HostAgent, host_agent, host_agent_in
+from tierdown.config.agents.folders import Folder, user_homes
+from tierdown.config.files import read_text
+from tierdown.config.places import Places
+from tierdown.config.transcripts import latest_entries
+from tierdown.decide.hosts import CLAUDE_ALIASES, ClaudeAccount, pin_variable
+from tierdown.errors import ConfigError
+
+EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
+MODEL_VARIABLE = "CLAUDE_CODE_SUBAGENT_MODEL"
+FORCE_VARIABLE = "CLAUDE_CODE_SUBAGENT_MODEL_FORCE"
+
+# The variable that turns a platform on -> its provider in the catalogue, and its name.
+_PLATFORMS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("amazon-bedrock", "Bedrock"),
+    "CLAUDE_CODE_USE_MANTLE": ("amazon-bedrock", "Bedrock"),
+    "CLAUDE_CODE_USE_VERTEX": ("google-vertex", "Vertex"),
+    "CLAUDE_CODE_USE_FOUNDRY": ("azure", "Foundry"),
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("anthropic-aws", "AWS"),
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": ("anthropic-google-cloud", "Google Cloud"),
+    "CLAUDE_CODE_USE_GATEWAY": ("anthropic", "the gateway"),
+}
+_OWN_ADDRESS = "https://api.anthropic.com/"
+_MANAGED = ("/Library/Application Support/ClaudeCode/managed-settings.json", "/etc/claude-code/managed-settings.json")
+
+
+def home(places: Places) -> Path:
+    return Path(dict(user_homes(places))["claude"])
+
+
+def is_on(env: Mapping[str, str], variable: str) -> bool:
+    return env.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
+
+
+def settings_files(places: Places) -> list[Path]:
+    """Lowest precedence first."""
+    project = (
+        folder / ".claude" / name
+        for folder in reversed(places.projects)
+        for name in ("settings.json", "settings.local.json")
+    )
+    return [home(places) / "settings.json", *project, *map(Path, _MANAGED)]
+
+
+def read_settings(places: Places) -> dict[Path, dict[str, Any]]:
+    """Those that can be read: Claude Code passes over the others too."""
+    return {path: settings for path in settings_files(places) if (settings := _json_object(path))}
+
+
+def _json_object(path: Path) -> dict[str, Any]:
+    with suppress(ConfigError, ValueError, RecursionError):
+        if isinstance(found := json.loads(read_text(path)), dict):
+            return found
+    return {}
+
+
+def account(places: Places, env: Mapping[str, str], parent: str = "") -> ClaudeAccount:
+    pins = {alias: pin for alias in CLAUDE_ALIASES if (pin := env.get(pin_variable(alias), "").strip())}
+    lists = [each["availableModels"] for each in read_settings(places).values() if "availableModels" in each]
+    available = tuple(str(entry) for each in lists if isinstance(each, list) for entry in each) if lists else None
+    return ClaudeAccount(*_platform(env, parent), pins, available)
+
+
+def _platform(env: Mapping[str, str], parent: str) -> tuple[str, str | None]:
+    for variable, platform in _PLATFORMS.items():
+        if is_on(env, variable):
+            return platform
+    address = env.get("ANTHROPIC_BASE_URL", "").strip().lower()
+    if address and not f"{address}/".startswith(_OWN_ADDRESS):
+        return _PLATFORMS["CLAUDE_CODE_USE_GATEWAY"]
+    # A host may keep its variables from a hook, but these ids exist on one platform alone.
+    if parent.startswith("arn:") or "anthropic.claude" in parent:
+        return _PLATFORMS["CLAUDE_CODE_USE_BEDROCK"]
+    return _PLATFORMS["CLAUDE_CODE_USE_VERTEX"] if "@" in parent else ("anthropic", None)
+
+
+def transcript_model(path: str, agent_id: str | None) -> str | None:
+    """For releases that do not tell a hook the model. A subagent's entries are in a file of its own, or marked."""
+    own = os.path.join(path.removesuffix(".jsonl"), "subagents", f"agent-{agent_id}.jsonl")
+    for entry in latest_entries(own if agent_id and os.path.isfile(own) else path, "assistant"):
+        speaker = entry.get("agentId", "") if entry.get("isSidechain") else None
+        model = message.get("model") if isinstance(message := entry.get("message"), dict) else None
+        if speaker == agent_id and isinstance(model, str) and model and model != "<synthetic>":
+            return model
+    return None
+
+
+def agent_file(places: Places, name: str) -> HostAgent | None:
+    """A plugin's agent is named `plugin:agent`, with any folders between."""
+    plugin, colon, rest = name.partition(":")
+    if not colon:
+        return host_agent(places, "claude", name)
+    folders = [Folder(os.path.join(root, "agents"), "claude", "user") for root in _plugin_roots(places, plugin)]
+    return host_agent_in(places, folders, rest.rpartition(":")[2]) or host_agent(places, "claude", name)
+
+
+def _plugin_roots(places: Places, plugin: str) -> Iterator[str]:
+    installed = _json_object(home(places) / "plugins" / "installed_plugins.json").get("plugins", {})
+    for key, copies in installed.items():
+        if key.partition("@")[0].lower() == plugin.lower():
+            for copy in copies if isinstance(copies, list) else [copies]:
+                project = copy.get("projectPath")
+                if "installPath" in copy and (not project or places.workspace.is_relative_to(project)):
+                    yield copy["installPath"]

@@ -1,0 +1,1 @@
+"""`PreToolUse` hooks that step Claude Code's and Codex's own subagents down."""
