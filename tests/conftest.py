@@ -72,3 +72,13 @@ def server():
 
     with ScriptedServer() as scripted:
         yield scripted
+
+
+@pytest.fixture
+def scripted(server, home):
+    """The server, with models.json pointing at it, a parent in the settings, and no wait before a retry."""
+    server.write_models(home)
+    (home / "config.toml").write_text(
+        f'parent = "{server.model("anthropic-messages")}"\nparent_thinking = "high"\nretry_delay = 0\n'
+    )
+    return server

@@ -1,5 +1,6 @@
 """Helpers that tests in any folder share."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -10,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOLS = ROOT / ".tools"
 NODE = TOOLS / "node/bin/node"
 PI_MODULES = TOOLS / "pi/node_modules"
-TIERDOWN = [sys.executable, "-m", "tierdown"]
+TIERDOWN = [sys.executable, "-P", "-m", "tierdown"]
 
 
 def cli(*args, **options):
@@ -31,4 +32,12 @@ def eventually(condition, seconds=60):
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
+    return value
+
+
+async def soon(condition, seconds=60):
+    """`eventually`, for a test whose own loop must go on running."""
+    async with asyncio.timeout(seconds):
+        while not (value := condition()):
+            await asyncio.sleep(0.01)
     return value

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tierdown.errors import TierdownError
@@ -59,11 +60,16 @@ class Queue:
             self._pass_is_due = True
             asyncio.get_running_loop().call_soon(self._start_those_that_can)
 
+    def look_outside(self) -> None:
+        """`wake`, if other processes have made room. Idle waiting takes no write lock on the ledger."""
+        if self._lanes and self._admit(lambda _: True):
+            self.wake()
+
     def _start_those_that_can(self) -> None:
         self._pass_is_due = False
         try:
             with self._db.transaction():
-                starting = self._admit()
+                starting = self._admit(self._take)
                 for claim in starting:
                     states.move(self._db, claim.run_id, "running", started_at=time.time())
         except TierdownError as error:  # with no ledger nothing can start, and to wait would be to hang
@@ -77,7 +83,7 @@ class Queue:
             place = self._places[claim.run_id]
             place.started.set_result(place.lock)
 
-    def _admit(self) -> list[Claim]:
+    def _admit(self, take: Callable[[Claim], bool]) -> list[Claim]:
         others = states.reap(self._db) - {self._owner}
         load = Load(self._running.values())
         waiting: set[Claim] = set()
@@ -89,7 +95,7 @@ class Queue:
         missed = {c: since for c, since in self._turn_came.items() if c in waiting and now - since > _PATIENCE_SECONDS}
         passed_over = {claim.owner for claim in missed}
         their_lanes = [[claim] for claim in waiting if claim.owner not in passed_over]
-        admitted = admit([*(lane.values() for lane in self._lanes.values()), *their_lanes], load, self._take)
+        admitted = admit([*(lane.values() for lane in self._lanes.values()), *their_lanes], load, take)
         self._turn_came = missed | {c: self._turn_came.get(c, now) for c in admitted if c.owner != self._owner}
         return [claim for claim in admitted if claim.owner == self._owner]
 

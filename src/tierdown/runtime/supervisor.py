@@ -104,7 +104,7 @@ class Supervisor:
     def _look_outside(self) -> None:
         loop = asyncio.get_running_loop()
         self._poll = loop.call_later(POLL_SECONDS, self._look_outside) if self._owned else None
-        self._queue.wake()
+        self._queue.look_outside()
         version, seen = self._services.db.outside_version(), self._seen_version
         self._seen_version = version
         if version != seen:

@@ -23,10 +23,12 @@ def on_interrupt(stop: Callable[[], Coroutine[Any, Any, object]]) -> Iterator[No
     handled = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
     for number in handled:
         loop.add_signal_handler(number, lambda: stopping.append(loop.create_task(stop())))
+    # Ctrl-Z takes effect between callbacks, so never while this process holds the ledger's write lock.
+    loop.add_signal_handler(signal.SIGTSTP, signal.raise_signal, signal.SIGSTOP)
     try:
         yield
     finally:
-        for number in handled:
+        for number in (*handled, signal.SIGTSTP):
             loop.remove_signal_handler(number)
 
 

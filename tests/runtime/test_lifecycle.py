@@ -1,0 +1,111 @@
+"""A seeded state machine over the real ledger and real owner locks."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
+
+from tests.decide.deciding import decided, model
+from tierdown.errors import Refused
+from tierdown.runtime.job import Job, Limits
+from tierdown.runtime.ledger import reading, results, states
+from tierdown.runtime.ledger.database import Database
+from tierdown.runtime.ledger.journal import Journal
+from tierdown.runtime.owners import OwnerLock
+from tierdown.runtime.records import Ending
+
+JOB = Job("task", decided("m", ["m"]), {"p/m": model("m")}, "native", "/w", "/w", "", "task", Limits(1, 1))
+CAPS = ("p/m", 8, None)
+ACTIVE = ("queued", "running")
+
+
+class Lifecycle(RuleBasedStateMachine):
+    runs = Bundle("runs")
+    owner_numbers = st.integers(0, 1)
+
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.db, self.reader = Database(Path(self.folder.name)), Database(Path(self.folder.name))
+        self.owners = [OwnerLock.create(self.db.state) for _ in range(2)]
+        self.status, self.owner, self.waiting, self.sealed = {}, {}, {}, set()
+
+    def teardown(self):
+        for owner in self.owners:
+            owner.release()
+        self.db.close()
+        self.reader.close()
+        self.folder.cleanup()
+
+    @rule(target=runs, owner=owner_numbers)
+    def launch(self, owner):
+        run = states.enqueue(self.db, JOB, self.owners[owner].id, CAPS)
+        self.status[run], self.owner[run], self.waiting[run] = "queued", owner, []
+        return run
+
+    @rule(run=runs)
+    def start(self, run):
+        assert states.move(self.db, run, "running") == (self.status[run] == "queued")
+        if self.status[run] == "queued":
+            self.status[run] = "running"
+
+    @rule(run=runs, status=st.sampled_from(["completed", "failed", "cancelled", "limit"]))
+    def end(self, run, status):
+        results.finish(self.db, run, Ending(status))
+        if self.status[run] == "running" or (self.status[run] == "queued" and status != "completed"):
+            self.status[run] = status
+            assert bool(self.waiting[run]) <= any("too late" in w for w in reading.get(self.db, run).warnings)
+
+    @rule(run=runs)
+    def steer(self, run):
+        if self.status[run] in ACTIVE and run not in self.sealed:
+            states.steer(self.reader, run, "steer")
+            self.waiting[run].append("steer")
+        else:
+            with pytest.raises(Refused, match="too late"):
+                states.steer(self.reader, run, "steer")
+
+    @rule(run=runs)
+    def deliver(self, run):
+        journal = Journal(self.db, run)
+        journal.deliver(journal.steers(delivered=False))
+        self.waiting[run] = []
+
+    @rule(run=runs)
+    def seal(self, run):
+        assert Journal(self.db, run).seal() == (not self.waiting[run])
+        if not self.waiting[run]:
+            self.sealed.add(run)
+
+    @rule(owner=owner_numbers)
+    def crash(self, owner):
+        os.close(self.owners[owner].descriptor)
+        self.owners[owner] = OwnerLock.create(self.db.state)
+        for run, status in self.status.items():
+            if self.owner[run] == owner and status in ACTIVE:
+                self.status[run] = "interrupted"
+
+    @rule(run=runs, owner=owner_numbers)
+    def resume(self, run, owner):
+        if self.status[run] in ACTIVE:
+            with pytest.raises(Refused, match="live owner"):
+                states.requeue(self.db, run, JOB, "again", self.owners[owner].id, CAPS)
+            return
+        states.requeue(self.db, run, JOB, "again", self.owners[owner].id, CAPS)
+        self.status[run], self.owner[run] = "queued", owner
+        self.waiting[run].append("again")
+        self.sealed.discard(run)
+
+    @invariant()
+    def another_process_reads_the_same(self):
+        assert {run.id: run.status for run in reading.latest(self.reader, None)} == self.status
+        for run, texts in self.waiting.items():
+            assert list(Journal(self.reader, run).steers(delivered=False).values()) == texts
+
+
+TestLifecycle = Lifecycle.TestCase
+TestLifecycle.settings = settings(max_examples=40, stateful_step_count=30)
