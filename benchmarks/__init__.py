@@ -1,0 +1,1 @@
+"""Benchmarks and the soak. See docs/benchmarks.md."""

@@ -1,0 +1,1 @@
+"""What tierdown itself costs, beside its peers."""

@@ -1,0 +1,1 @@
+"""One program for each Python contender. A peer's runs in its own environment, which has no tierdown."""
