@@ -1,7 +1,9 @@
 import asyncio
+import socket
 import subprocess
 import sys
 
+import aiohttp
 import pytest
 
 from tests.engines.native.rig import ANTHROPIC, COMPLETIONS, GOOGLE, RESPONSES, TOOLS, Recorder
@@ -108,12 +110,26 @@ async def test_children_at_once_keep_their_own_keys_and_answers(server):
     assert answers == [f"task{n} Bearer key{n}" for n in range(count)]
 
 
-async def test_the_users_proxy_is_used(rig, monkeypatch):
-    monkeypatch.setenv("HTTP_PROXY", rig.server.url)
+@pytest.mark.parametrize("omitted", ["", "http://"])
+async def test_the_users_proxy_is_used(rig, monkeypatch, omitted):
+    monkeypatch.setenv("HTTP_PROXY", rig.server.url.removeprefix(omitted))
     monkeypatch.delenv("NO_PROXY")
-    rig.access["base_url"] = "http://models.invalid/v1"
-    await rig.run(COMPLETIONS)
-    assert rig.last.headers["host"] == "models.invalid"
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        rig.access["base_url"] = f"http://{address}/v1"
+        await rig.run(COMPLETIONS)
+    assert rig.last.headers["host"] == address
+
+
+async def test_a_base_url_with_a_login_and_a_query(rig, api, monkeypatch):
+    asked, post = [], aiohttp.ClientSession.post
+    monkeypatch.setattr(aiohttp.ClientSession, "post", lambda *args, **kw: asked.append(args[1]) or post(*args, **kw))
+    rig.access.update(key=None, base_url=rig.server.base_url(api).replace("//", "//me:p%40ss@") + "?version=1")
+    await rig.run(api)
+    own = "alt=sse&" if api == GOOGLE else ""
+    assert asked == [f"{rig.server.url}{rig.last.path}?{own}version=1"]
+    assert rig.last.headers["authorization"] == "Basic bWU6cEBzcw=="
 
 
 async def test_the_engine_runs_again_after_closing(rig):

@@ -68,7 +68,7 @@ class Caller(WrapperModel):
         headers = self._dialect.headers
         if self._launch.model.provider == "github-copilot":
             headers = _copilot_headers(messages) | headers
-        token = ENVELOPE.set(Envelope(headers, self._launch.idle_timeout, self._dialect.amend))
+        token = ENVELOPE.set(Envelope(headers, self._dialect.query, self._launch.idle_timeout, self._dialect.amend))
         try:
             response = await self._stream(messages, cast(ModelSettings, settings), model_request_parameters)
         except UserError:

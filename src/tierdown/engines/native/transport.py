@@ -24,6 +24,7 @@ _SDK_HEADERS = ("accept", "content-type", "anthropic-version")
 
 class Envelope(NamedTuple):
     headers: Mapping[str, str]  # names in lower case
+    query: bytes
     idle_timeout: float
     amend: Callable[[Json], None] | None = None  # changes the body in ways for which the library has no setting
 
@@ -45,6 +46,8 @@ class Transport(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         envelope, url, body = ENVELOPE.get(), request.url, request.content
+        if envelope.query:
+            url = url.copy_with(query=b"&".join(filter(None, (url.query, envelope.query))))
         if envelope.amend:
             fields = json.loads(body)
             envelope.amend(fields)
@@ -78,7 +81,8 @@ class Transport(httpx2.AsyncBaseTransport):
         origin = url.scheme, url.netloc
         if origin not in self._proxies:
             direct = urllib.request.proxy_bypass(url.netloc.decode())
-            self._proxies[origin] = None if direct else urllib.request.getproxies().get(url.scheme)
+            proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+            self._proxies[origin] = f"http://{proxy}" if proxy and "://" not in proxy else proxy
         return self._proxies[origin]
 
 

@@ -4,10 +4,12 @@ The catalogue alone says what a model takes. pydantic-ai's profiles guess that f
 or rewrite requests that a gateway accepts, so `Host` offers none of them.
 """
 
+import base64
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import httpx2
 from pydantic_ai import models
 from pydantic_ai.providers import Provider
 
@@ -62,6 +64,7 @@ class Dialect(NamedTuple):
     headers: dict[str, str]
     amend: Callable[[Json], None] | None = None
     least_output: int = 0  # the provider rejects a lower token limit
+    query: bytes = b""  # the base URL's
 
 
 class Api(ABC):
@@ -70,7 +73,9 @@ class Api(ABC):
     key_header: ClassVar[str | None] = None  # None sends the key as a bearer token
 
     def __init__(self, base_url: str, transport: Transport) -> None:
-        self.host = self.connect(base_url, transport)
+        # The SDKs add their path to the end of the text, so a query is kept from them, and a login with it.
+        self._url = httpx2.URL(base_url)
+        self.host = self.connect(str(self._url.copy_with(query=None, fragment=None, userinfo=b"")), transport)
         self._models: dict[str, tuple[Json, models.Model]] = {}
 
     @abstractmethod
@@ -93,12 +98,15 @@ class Api(ABC):
         reasoning = wire.reasoning_fields(model, launch.thinking) if launch.thinking else None
         dialect = self.dialect(launch, compat, reasoning or {})
         headers = {"user-agent": "tierdown", **dialect.headers, **_session_headers(launch, compat)}
+        if self._url.userinfo:
+            login = f"{self._url.username}:{self._url.password}"
+            headers["authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
         if access.key and self.key_header and not access.bearer:
             headers[self.key_header] = access.key
         elif access.key:
             headers["authorization"] = f"Bearer {access.key}"
         headers.update((name.lower(), value) for name, value in access.headers.items())
-        return self._models[model.ref][1], dialect._replace(headers=headers)
+        return self._models[model.ref][1], dialect._replace(headers=headers, query=self._url.query)
 
 
 def sampling(launch: Launch) -> Json:
