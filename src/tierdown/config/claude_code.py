@@ -9,7 +9,7 @@ from typing import Any
 
 from tierdown.config.agents import HostAgent, host_agent, host_agent_in
 from tierdown.config.agents.folders import Folder, user_homes
-from tierdown.config.files import read_text
+from tierdown.config.files import MEGABYTE, read_text
 from tierdown.config.places import Places
 from tierdown.config.transcripts import latest_entries
 from tierdown.decide.hosts import CLAUDE_ALIASES, ClaudeAccount, pin_variable
@@ -56,9 +56,29 @@ def read_settings(places: Places) -> dict[Path, dict[str, Any]]:
     return {path: settings for path in settings_files(places) if (settings := _json_object(path))}
 
 
+def settings_env(settings: dict[str, Any]) -> dict[str, str]:
+    env = settings.get("env")
+    return {name: str(value) for name, value in env.items()} if isinstance(env, dict) else {}
+
+
+def session_env(places: Places) -> dict[str, str]:
+    """What a session started here would have, and hand to its hooks."""
+    added = (settings_env(settings) for settings in read_settings(places).values())
+    return {name: value for env in (os.environ, *added) for name, value in env.items()}
+
+
+def has_mcp_server(places: Places) -> bool:
+    state = _json_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or places.user, ".claude.json"))
+    projects = state.get("projects")
+    local = (projects.get(str(folder)) for folder in places.projects) if isinstance(projects, dict) else ()
+    holders = (state, *local, *(_json_object(folder / ".mcp.json") for folder in places.projects))
+    servers = (holder.get("mcpServers") for holder in holders if isinstance(holder, dict))
+    return any(isinstance(each, dict) and "tierdown" in each for each in servers)
+
+
 def _json_object(path: Path) -> dict[str, Any]:
     with suppress(ConfigError, ValueError, RecursionError):
-        if isinstance(found := json.loads(read_text(path)), dict):
+        if isinstance(found := json.loads(read_text(path, 16 * MEGABYTE)), dict):
             return found
     return {}
 

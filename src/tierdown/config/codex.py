@@ -27,10 +27,10 @@ def home(places: Places) -> Path:
 
 
 class Config:
-    """Codex's config.toml files. ConfigError if one is broken."""
+    """Codex's config.toml files. ConfigError if one is broken. Without `remember`, nothing is written."""
 
-    def __init__(self, places: Places) -> None:
-        self._places = places
+    def __init__(self, places: Places, *, remember: bool = True) -> None:
+        self._places, self._remember = places, remember
         paths = [*(folder / ".codex/config.toml" for folder in places.projects), home(places) / "config.toml"]
         self.files = {path: read_toml(path) for path in paths if path.exists()}  # highest precedence first
 
@@ -83,7 +83,8 @@ class Config:
                 rows = memo.put(str(source), stamp, _parse(read()))
             except (ConfigError, OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 return None
-            memo.save()
+            if self._remember:
+                memo.save()
         return [CodexModel(slug, tuple(levels), default, listed) for slug, levels, default, listed in rows] or None
 
 

@@ -94,6 +94,12 @@ class ClaudeAccount(NamedTuple):
     pins: Mapping[str, str]  # alias -> id
     available: tuple[str, ...] | None = None  # its `availableModels` setting
 
+    def allows(self, alias: str) -> bool:
+        """Given an alias that is not available, Claude Code keeps the parent's model without a word."""
+        pin = bare_id(self.pins.get(alias, "")).lower()
+        entries = (bare_id(entry).lower() for entry in self.available or ())
+        return self.available is None or any(alias in entry or entry == pin for entry in entries)
+
 
 def read_level(word: str | None) -> Level | None:
     """The level that a host's word counts as; None if it is not known here."""
@@ -122,12 +128,10 @@ def claude_offer(parent: str, account: ClaudeAccount, snapshot: Catalogue, ladde
     parent = bare_id(parent)
     parent = ids.get(parent.lower(), parent)
     barred = {}
-    for alias, model_id in ids.items():
+    for alias in ids:
         if account.platform and alias not in pins:
             barred[alias] = f"is not pinned by ANTHROPIC_DEFAULT_*_MODEL, so {account.platform} may not have it"
-        elif account.available is not None and not any(
-            alias in entry.lower() or entry.lower() in model_id.lower() for entry in account.available
-        ):
+        elif not account.allows(alias):
             barred[alias] = "is not among Claude Code's availableModels"
     models = {alias: _model(account.provider, model_id, snapshot) for alias, model_id in ids.items()}
     return Offer(

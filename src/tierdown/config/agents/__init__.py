@@ -23,6 +23,7 @@ __all__ = [
     "host_agent",
     "host_agent_in",
     "list_agents",
+    "read_host_agent",
     "shipped_agents",
 ]
 
@@ -88,13 +89,15 @@ def host_agent(places: Places, host: Literal["claude", "codex"], name: str) -> H
 
 
 def host_agent_in(places: Places, folders: list[Folder], name: str) -> HostAgent | None:
-    for file in build_index(folders, places.cache).files:
-        if file.name == name.strip().lower():
-            fields = {fold(key): value for key, value in _read(places, file.path).fields.items()}
-            effort = "effort" if file.folder.dialect == "claude" else "modelreasoningeffort"
-            written = (fields.get(key) for key in ("model", effort))
-            return HostAgent(file.path, *(None if value in (None, "") else str(value) for value in written))
-    return None
+    files = (file for file in build_index(folders, places.cache).files if file.name == name.strip().lower())
+    return next((read_host_agent(places, file) for file in files), None)
+
+
+def read_host_agent(places: Places, file: AgentFile) -> HostAgent:
+    fields = {fold(key): value for key, value in _read(places, file.path).fields.items()}
+    effort = "effort" if file.folder.dialect == "claude" else "modelreasoningeffort"
+    written = (fields.get(key) for key in ("model", effort))
+    return HostAgent(file.path, *(None if value in (None, "") else str(value) for value in written))
 
 
 def _index(places: Places) -> Index:

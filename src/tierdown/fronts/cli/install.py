@@ -1,0 +1,50 @@
+"""`tierdown install`: the hook for Claude Code or Codex, or the extension for Pi."""
+
+import argparse
+
+from tierdown.api.install import HOSTS, Outcome, install
+from tierdown.fronts.terminal import emit, say
+
+EXAMPLE = """\
+tierdown install claude --dry-run
+tierdown install codex --mcp
+tierdown install pi --project"""
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("host", choices=HOSTS, type=str.lower, help="Claude Code, Codex or Pi")
+    parser.add_argument("--project", action="store_true", help="in the current folder, not for all your projects")
+    parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    parser.add_argument("--mcp", action="store_true", help="register `tierdown mcp` too, or show the command that does")
+
+
+def run(args: argparse.Namespace) -> int:
+    show(install(args.host, project=args.project, mcp=args.mcp, dry_run=args.dry_run), args, "It is already installed.")
+    return 0
+
+
+def show(outcome: Outcome, args: argparse.Namespace, if_unchanged: str) -> None:
+    if args.json:
+        changes = [{"action": change.action, "path": str(change.path)} for change in outcome.changes]
+        emit(
+            {
+                "host": args.host,
+                "dry_run": args.dry_run,
+                "changes": changes,
+                "command": outcome.command,
+                "steps": outcome.steps,
+            }
+        )
+        return
+    for change in outcome.changes:
+        say(f"Would {change.action} {change.path}" if args.dry_run else f"{change.action.title()}d {change.path}")
+    if outcome.command and outcome.changes:
+        say(f"The hook's command is: {outcome.command}")
+    if not outcome.changes:
+        say(f"{if_unchanged} Nothing to change.")
+    for step in outcome.steps:
+        say(f"\n{step}")
