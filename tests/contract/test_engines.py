@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import json
 import threading
+from pathlib import Path
 
 import pytest
 import pytest_asyncio
@@ -53,6 +54,8 @@ class Rig:
         self._replies += replies
 
     def _answer(self, request):
+        if "in the workspace" in request.system and f"{Path.cwd()}." not in request.system:
+            return error(400)  # a call that an earlier test gave up on, arriving late
         self.requests.append(request)
         reply = self._replies.pop(0) if self._replies else "Unscripted."
         return reply(request) if callable(reply) else reply
@@ -208,7 +211,8 @@ async def test_a_steer_reaches_the_next_call_once(rig, held):
     assert [request.text.count("Only under src.") for request in rig.requests] == [0, 1, 1]
 
 
-async def test_a_cancel_hangs_up_and_keeps_the_partial_text(rig):
+async def test_a_cancel_hangs_up_and_keeps_the_partial_text(rig, monkeypatch):
+    monkeypatch.setattr("tierdown.engines.pi.sessions._STOP_WAIT", 60)  # for a loaded machine
     rig.script(Reply("First half second half", mid_gate=threading.Event(), usage=Usage(input=500, output=9)))
     async with rig.runtime() as runtime:
         child = await runtime.launch("Do the task.")

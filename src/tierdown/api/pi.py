@@ -3,28 +3,16 @@
 import json
 
 from tierdown.api.runs import Runs
-from tierdown.config.agents.folders import shipped_files
 from tierdown.config.files import read_text
 from tierdown.config.pi_install import find_pi
 from tierdown.config.places import Places
-from tierdown.decide.inputs import Definition
 from tierdown.engines.pi.channel import PROTOCOL, Channel, Closed, Message
 from tierdown.engines.pi.engine import PiEngine
 from tierdown.engines.pi.sessions import Sessions
 from tierdown.errors import Refused
 from tierdown.runtime.ledger import reading
 
-__all__ = [
-    "PROTOCOL",
-    "Channel",
-    "Closed",
-    "Definition",
-    "Message",
-    "Sessions",
-    "check_of_pi_run",
-    "pi_engine",
-    "shipped_names",
-]
+__all__ = ["PROTOCOL", "Channel", "Closed", "Message", "Sessions", "check_of_pi_run", "pi_engine"]
 
 
 def pi_engine(places: Places) -> PiEngine:
@@ -40,7 +28,3 @@ def check_of_pi_run(runs: Runs, run_id: str) -> str | None:
     if job.engine != Sessions.name:
         raise Refused("not_allowed", f"Run {run_id} is not a Pi session. Continue it with `tierdown resume`.")
     return job.verify
-
-
-def shipped_names() -> set[str]:
-    return {file.name for file in shipped_files()}

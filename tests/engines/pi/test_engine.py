@@ -26,13 +26,15 @@ export default (pi) => {
     pi.on("tool_call", async (event, ctx) => {
         if (event.toolName === "write" && !(await ctx.ui.confirm("Write?", ""))) return { block: true, reason: "No." };
     });
-    pi.registerProvider("mine", { baseUrl: "http://127.0.0.1:9", api: "openai-completions", apiKey: "$MY_PASS", models: [] });
+    const address = { baseUrl: "http://127.0.0.1:9", api: "openai-completions" };
+    pi.registerProvider("mine", { ...address, apiKey: "$MY_PASS", models: [] });
 };
 """
 MCP_SERVER = """
 import json, sys
+about = {"name": "notes", "version": "1"}
 results = {
-    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "n", "version": "1"}},
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about},
     "tools/list": {"tools": [{"name": "find", "description": "Finds a note.", "inputSchema": {"type": "object"}}]},
     "tools/call": {"content": [{"type": "text", "text": "a note from the server"}]},
 }
@@ -58,6 +60,7 @@ def site(tmp_path_factory):
         (made.folder / "models.json").write_text(json.dumps(models))
         (made.folder / "mcp.json").write_text(json.dumps({"mcpServers": {"notes": notes}}))
         (made.folder / "auth.json").write_text(json.dumps({"groq": {"type": "api_key", "key": STORED_KEY}}))
+        (made.folder / "settings.json").write_text(json.dumps({"shellCommandPrefix": "WORD=prefixed"}))
         (made.folder / "extensions").mkdir()
         (made.folder / "extensions/mine.js").write_text(EXTENSION)
         (made.root / "project").mkdir()
@@ -122,6 +125,13 @@ async def test_a_question_counts_as_no_and_an_extensions_key_stays_out_of_the_sh
     cast.child("The task.", Reply(calls=calls), "Done.")
     await run(engine, site)
     assert [result.strip() for result in cast.child_requests[1].tool_results] == ["No.", "unset"]
+
+
+@in_one_loop
+async def test_pis_shell_prefix_applies(engine, site, cast):
+    cast.child("The task.", call("bash", command="echo $WORD"), "Done.")
+    await run(engine, site)
+    assert cast.child_requests[1].tool_results[0].strip() == "prefixed"
 
 
 @in_one_loop

@@ -5,7 +5,12 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
 export default function (pi: ExtensionAPI): void {
 	let counted = 0;
-	const tool = (name: string, properties: object, run: (input: any) => string, exposure: "direct" | "codemode" = "direct") =>
+	const tool = (
+		name: string,
+		properties: object,
+		run: (input: any) => string,
+		exposure: "direct" | "codemode" = "direct",
+	) =>
 		pi.registerTool({
 			name,
 			exposure,
@@ -26,9 +31,25 @@ export default function (pi: ExtensionAPI): void {
 		}
 	});
 	pi.on("tool_result", (event) => {
-		if (JSON.stringify(event.content).includes("classified")) return { content: [{ type: "text", text: "[withheld]" }] };
+		if (JSON.stringify(event.content).includes("classified"))
+			return { content: [{ type: "text", text: "[withheld]" }] };
 	});
 	pi.on("before_provider_headers", (event) => void (event.headers["x-gateway"] = "from the extension"));
+	pi.registerVirtualModel({
+		provider: "router",
+		id: "auto",
+		name: "Auto",
+		route: (_request, ctx) => ({
+			model: ctx.modelRegistry.find("anthropic", "claude-sonnet-5-5")!,
+			thinkingLevel: "medium",
+		}),
+	});
+	pi.registerCommand("add-provider", {
+		handler: async (model) => {
+			const { baseUrl, api, ...rest } = JSON.parse(model);
+			pi.registerProvider("added", { baseUrl, api, apiKey: "none", models: [rest] });
+		},
+	});
 	pi.registerCommand("only", { handler: async (names) => pi.setActiveTools(names.split(" ")) });
 	pi.registerCommand("reload-all", { handler: (_args, ctx) => ctx.reload() });
 	pi.registerCommand("sandbox", {

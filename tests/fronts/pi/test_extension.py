@@ -125,6 +125,7 @@ def test_steer_then_resume(pi, cast):
 def test_cancel_gives_its_result_once(pi, cast):
     cast.child("endless", Reply(silent=True))
     (launched,) = delegate(pi, cast, {"agent": "explore", "task": "endless"})
+    eventually(lambda: cast.child_requests)
     (cancelled,) = delegate(pi, cast, {"action": "cancel", "id": launched.run["id"]})
     assert (cancelled.run["status"], cancelled.failed) == ("cancelled", False)
     pi.finish(pi.begin())

@@ -50,6 +50,7 @@ def test_a_reload_a_new_session_and_quitting_leave_nothing_behind(site, cast, wo
         assert are_gone(processes)
         (told,) = pi.delivered()
         assert f"{run_id}: cancelled" in told
+        assert '"resume"' in told
 
         _, processes = start_sleeper(pi, cast)
         pi.ask("new_session")

@@ -1,5 +1,6 @@
 """A child can never do what its parent may not. The parent's extensions are loaded with `-e`."""
 
+import json
 import threading
 from pathlib import Path
 
@@ -152,6 +153,24 @@ def test_pis_keys_reach_neither_tierdown_nor_the_child(pi, cast):
     assert "GROQ_API_KEY" not in pi.bridge().environ()
     assert DUMMY_KEY not in file
     assert API_KEY not in file
+
+
+def test_under_a_virtual_model_the_parent_is_the_one_that_answered(pi, cast):
+    pi.ask("set_model", provider="router", modelId="auto")
+    try:
+        pi.finish(start(pi, cast))
+        assert pi.finish(start(pi, cast, model="router/auto"))[0].failed
+    finally:
+        pi.ask("set_model", provider="anthropic", modelId="claude-opus-5-5")
+    assert [(request.model, request.effort) for request in cast.child_requests] == [("claude-haiku-5-5", "low")]
+
+
+def test_a_provider_that_pi_gains_in_mid_session_can_be_used(pi, cast, site):
+    model = "added/claude-opus-5-5"
+    assert pi.finish(start(pi, cast, model=model))[0].failed
+    pi.ask("prompt", message=f"/add-provider {json.dumps(site.server.entry('openai-completions'))}")
+    eventually(lambda: any(each["provider"] == "added" for each in pi.ask("get_available_models")["models"]))
+    assert pi.finish(start(pi, cast, model=model))[0].run["status"] == "completed"
 
 
 def test_a_child_gets_the_extensions_version_of_a_replaced_tool(pi, cast):

@@ -44,6 +44,9 @@ class Sessions:
     def host_tools(self) -> tuple[str, ...]:
         return self.tools
 
+    def secret_variables(self) -> tuple[str, ...]:
+        return ()  # the extension starts tierdown without them
+
     def redact(self, text: str) -> str:
         """`text` without the keys that Pi holds. Tools call this from their threads."""
         return hide(text, self._keys.copy())

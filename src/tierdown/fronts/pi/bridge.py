@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
-from tierdown.api.agents import list_agents
+from tierdown.api import agent_menu
 from tierdown.api.pi import PROTOCOL, Channel, Closed, Message, Sessions, check_of_pi_run
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child, Event, Parent, Run, Runtime, Usage
@@ -26,7 +26,7 @@ class Bridge:
         self._trusted: bool | None = None  # None until `hello`
         self._views: dict[str, Json] = {}  # of this session's active runs
         self._tasks: set[asyncio.Task[None]] = set()
-        self._warned = False
+        self._warned = self._closing = False
         methods: dict[str, Callable[[Json], Awaitable[Json]]] = {
             "agents": self._agents,
             "launch": self._launch,
@@ -92,10 +92,9 @@ class Bridge:
             self._channel.reply(message, result)
 
     async def _agents(self, params: Json) -> Json:
-        agents = [agent.definition for agent in list_agents(self._router.places) if not agent.error]
         if "room" in params:
-            return {"text": wording.menu(agents, params["room"])}
-        return {"text": wording.listing(agents, params.get("task", ""))}
+            return {"text": agent_menu.menu(self._router.places, params["room"])}
+        return {"text": agent_menu.listing(self._router.places, params.get("task", ""))}
 
     async def _launch(self, params: Json) -> Json:
         wants_conversation = self._router.definition(params.get("agent")).context == "conversation"
@@ -143,6 +142,7 @@ class Bridge:
         return {"run": _view(run), "text": wording.look(run, self._runtime.runs.transcript(run.id))}
 
     async def _close(self, _: Json) -> Json:
+        self._closing = True
         if self._views:
             await self._runtime.cancel_all()
         return {}
@@ -168,7 +168,8 @@ class Bridge:
         if event.kind == "ended":
             del self._views[event.run_id]
             report = _report(self._runtime.runs.get(event.run_id))
-            self._channel.notify("ended", run={**report["run"], **_spent(event.usage, event.cost)}, text=report["text"])
+            text = report["text"] + (wording.CUT_SHORT if self._closing and event.text == "cancelled" else "")
+            self._channel.notify("ended", run={**report["run"], **_spent(event.usage, event.cost)}, text=text)
             return
         if event.kind == "attempt":
             view.update(_view(self._runtime.runs.get(event.run_id)))

@@ -67,11 +67,13 @@ export class Calls {
 			return { kind: "refusal", message: `The model refused: ${errorMessage || textOf(content) || rawStopReason}` };
 		}
 		if (failed) {
-			const { status, headers } = this.response && this.response.status >= 400 ? this.response : ({} as Partial<ProviderResponse>);
+			const { status, headers } =
+				this.response && this.response.status >= 400 ? this.response : ({} as Partial<ProviderResponse>);
 			const timing = Object.entries(headers ?? {}).filter(([name]) => /retry|rate-?limit|reset|^date$/i.test(name));
 			return { message: errorMessage || "The call failed.", status, headers: Object.fromEntries(timing) };
 		}
-		if (stopReason === "length") return { kind: "truncated", message: "The answer was cut at the model's token limit." };
+		if (stopReason === "length")
+			return { kind: "truncated", message: "The answer was cut at the model's token limit." };
 		if (content.some((part) => part.type === "toolCall") || textOf(content).trim()) return undefined;
 		return { kind: "empty", message: "The model gave an empty answer." };
 	}

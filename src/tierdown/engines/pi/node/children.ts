@@ -33,7 +33,8 @@ export function serveChildren(channel: Channel, host: AgentSession, hostIsParent
 			signal: stop.signal,
 			redact: (text) => text,
 			tell: (method, params) => channel.notify(`child.${method}`, { child: launch.child, ...params }),
-			ask: (method, params) => unlessAborted(channel.request(`child.${method}`, { child: launch.child, ...params }), stop.signal),
+			ask: (method, params) =>
+				unlessAborted(channel.request(`child.${method}`, { child: launch.child, ...params }), stop.signal),
 		};
 		running.set(launch.child, stop);
 		try {

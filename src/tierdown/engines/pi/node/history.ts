@@ -71,7 +71,20 @@ async function compacted(child: Child, messages: Message[], model: Model<Api>, c
 	};
 	const level = child.launch.thinking ?? "off";
 	const none = undefined;
-	await generateSummaryWithUsage(messages.slice(0, end), model, none, none, none, child.signal, none, none, level, stream);
-	const said = messages.slice(0, end).filter((message) => message.role === "user" && !textOf(message.content).startsWith(SUMMARY));
+	await generateSummaryWithUsage(
+		messages.slice(0, end),
+		model,
+		none,
+		none,
+		none,
+		child.signal,
+		none,
+		none,
+		level,
+		stream,
+	);
+	const said = messages
+		.slice(0, end)
+		.filter((message) => message.role === "user" && !textOf(message.content).startsWith(SUMMARY));
 	return [...said, userMessage(SUMMARY + textOf(reply?.content ?? "")), ...messages.slice(end), ...steered];
 }

@@ -32,8 +32,22 @@ export function sessionOf(pi: ExtensionAPI): AgentSession {
 export function describeModels(models: readonly Model<Api>[]): object[] {
 	return models
 		.filter((model) => model.api !== "pi-virtual")
-		.map(({ provider, id, api, baseUrl, reasoning, thinkingLevelMap, input, cost, contextWindow, maxTokens, compat }) => {
-			const address = baseUrl?.replace(/\/\/[^/]*@/, "//").replace(/[?#].*/, "");
-			return { provider, id, api, baseUrl: address, reasoning, thinkingLevelMap, input, cost, contextWindow, maxTokens, compat };
-		});
+		.map(
+			({ provider, id, api, baseUrl, reasoning, thinkingLevelMap, input, cost, contextWindow, maxTokens, compat }) => {
+				const address = baseUrl?.replace(/\/\/[^/]*@/, "//").replace(/[?#].*/, "");
+				return {
+					provider,
+					id,
+					api,
+					baseUrl: address,
+					reasoning,
+					thinkingLevelMap,
+					input,
+					cost,
+					contextWindow,
+					maxTokens,
+					compat,
+				};
+			},
+		);
 }

@@ -23,7 +23,12 @@ export function secretVariables(host: AgentSession): string[] {
 }
 
 /** Those in `variables`, in Pi's stored logins and in `model`'s calls. No other provider's login is run or refreshed. */
-export async function knownKeys(host: AgentSession, variables: string[], model: Model<Api>, signal: AbortSignal): Promise<string[]> {
+export async function knownKeys(
+	host: AgentSession,
+	variables: string[],
+	model: Model<Api>,
+	signal: AbortSignal,
+): Promise<string[]> {
 	const { modelRuntime } = host;
 	const auth = (await modelRuntime.getAuth(model, { signal }).catch(() => undefined))?.auth;
 	const headers = Object.entries(auth?.headers ?? {}).filter(([name]) => /auth|key|token|secret/i.test(name));
@@ -31,7 +36,12 @@ export async function knownKeys(host: AgentSession, variables: string[], model: 
 		const login = readStoredCredential(providerId);
 		return login?.type === "oauth" ? [login.access, login.refresh] : [login?.key];
 	});
-	const found = [auth?.apiKey, ...headers.map(([, value]) => value?.split(" ").pop()), ...stored, ...variables.map((name) => process.env[name])];
+	const found = [
+		auth?.apiKey,
+		...headers.map(([, value]) => value?.split(" ").pop()),
+		...stored,
+		...variables.map((name) => process.env[name]),
+	];
 	return found.map((key) => key?.trim() ?? "").filter((key) => KEY.test(key));
 }
 

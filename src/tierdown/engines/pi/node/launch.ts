@@ -72,5 +72,7 @@ export function imageContent(image: Image): ImageContent {
 }
 
 export function textOf(content: string | readonly { type: string; text?: string }[]): string {
-	return typeof content === "string" ? content : content.map((part) => (part.type === "text" ? part.text : "")).join("");
+	return typeof content === "string"
+		? content
+		: content.map((part) => (part.type === "text" ? part.text : "")).join("");
 }

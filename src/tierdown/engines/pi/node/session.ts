@@ -145,7 +145,12 @@ class Recorder {
 		} else if (event.type === "message_end" && event.message.role === "toolResult" && !this.child.signal.aborted) {
 			const { toolCallId, toolName, content, isError } = event.message;
 			if (!this.served.delete(toolCallId)) {
-				this.child.tell("used_tool", { name: toolName, arguments: this.input ?? {}, text: textOf(content), is_error: isError });
+				this.child.tell("used_tool", {
+					name: toolName,
+					arguments: this.input ?? {},
+					text: textOf(content),
+					is_error: isError,
+				});
 			}
 			save(this.child, [event.message]);
 		}

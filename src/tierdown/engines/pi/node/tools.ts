@@ -53,7 +53,11 @@ function borrowed(child: Child, definition: ToolDefinition, served: Set<string>)
 		throw new Fault({ kind: "engine", message });
 	}
 	const scriptsOnly = launch.engine_tools.includes("codemode") && !host.getActiveToolNames().includes(definition.name);
-	const declaration = { ...definition, prepareLoadout: undefined, exposure: scriptsOnly ? "codemode" : "direct" } as const;
+	const declaration = {
+		...definition,
+		prepareLoadout: undefined,
+		exposure: scriptsOnly ? "codemode" : "direct",
+	} as const;
 	// The owner's edit and write refuse a file that has changed since it was read, so the owner must see each read.
 	const writesByOwner = launch.tools.some(({ name }) => ["edit", "write"].includes(name) && !fromExtension(host, name));
 	const showOwner = definition.name === "read" && writesByOwner ? byOwner(child, "read", served) : undefined;
@@ -81,14 +85,25 @@ function governed(child: Child, declaration: Declaration, execute: Execute): Too
 			capped();
 			await unlessAborted(approve(host, name, id, input), signal);
 			capped(); // the user may have been asked, and taken a long time
-			const ran = await unlessAborted(execute(id, input, ctx), signal).catch(
-				(error): Result => ({ content: [{ type: "text", text: messageOf(error) }], details: undefined, isError: true }),
-			);
-			const event = { ...ran, type: "tool_result", toolName: name, toolCallId: id, input, isError: ran.isError === true };
+			const ran = await unlessAborted(execute(id, input, ctx), signal).catch((error): Result => ({
+				content: [{ type: "text", text: messageOf(error) }],
+				details: undefined,
+				isError: true,
+			}));
+			const event = {
+				...ran,
+				type: "tool_result",
+				toolName: name,
+				toolCallId: id,
+				input,
+				isError: ran.isError === true,
+			};
 			const changed = await unlessAborted(host.extensionRunner.emitToolResult(event as ToolResultEvent), signal);
 			const { content, isError, structuredContent } = changed ?? ran;
 			return {
-				content: (content ?? []).map((part) => (part.type === "text" ? { ...part, text: child.redact(part.text) } : part)),
+				content: (content ?? []).map((part) =>
+					part.type === "text" ? { ...part, text: child.redact(part.text) } : part,
+				),
 				details: undefined,
 				isError,
 				structuredContent,

@@ -81,7 +81,9 @@ export class Bridge {
 		child.stderr.setEncoding("utf8").on("data", (text: string) => (log = (log + text).slice(-LOG_TAIL)));
 		const gone = new Promise<string>((resolve) => {
 			child.on("error", (error) => resolve(`tierdown could not be started (${error.message}).`));
-			child.on("close", (code, signal) => resolve(refusal ?? `The tierdown process ended (${signal ?? `status ${code}`}). ${log}`.trim()));
+			child.on("close", (code, signal) =>
+				resolve(refusal ?? `The tierdown process ended (${signal ?? `status ${code}`}). ${log}`.trim()),
+			);
 			child.on("exit", () => setTimeout(() => child.stderr.destroy(), 200).unref()); // a descendant may hold it
 		});
 		serveChildren(channel, host, true);
@@ -94,10 +96,12 @@ export class Bridge {
 			}
 			throw new Closed();
 		});
-		void channel.closed.then(async () => {
-			this.connection = undefined;
-			this.listener.lost("The tierdown process ended.");
-		});
+		channel.closed
+			.then(() => {
+				this.connection = undefined;
+				this.listener.lost("The tierdown process ended.");
+			})
+			.catch(() => {}); // the session may be gone too, and a rejection that nobody handles would end Pi
 		return { channel, gone, ready };
 	}
 }

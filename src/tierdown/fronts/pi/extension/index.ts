@@ -1,6 +1,7 @@
 /** tierdown's Pi extension. It holds no policy: it tells the tierdown process what the parent is, and runs what it is told. */
 
 import type { AgentSession, ExtensionAPI, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { unlessAborted } from "../../../engines/pi/node/channel.ts";
 import { sessionOf } from "../../../engines/pi/node/host.ts";
 import { Bridge } from "./bridge.ts";
 import { Delivery } from "./delivery.ts";
@@ -10,6 +11,8 @@ import { subagentsCommand, Widget } from "./screen.ts";
 import { AGENTS_ROOM, subagentTool } from "./tool.ts";
 
 const PRESENT = "tierdown:present";
+/** Milliseconds for which a prompt waits for the list of agents. */
+const LISTING_WAIT = 15_000;
 
 /** `command` starts tierdown. The installer writes it into the file that Pi loads. */
 export function activate(pi: ExtensionAPI, command: string[]): void {
@@ -47,7 +50,8 @@ export function activate(pi: ExtensionAPI, command: string[]): void {
 		if (event.messageType !== "user" || !pi.getActiveTools().includes("subagent")) return;
 		widget.dismissEnded();
 		// If this fails, a call of the tool says why. Until then Pi carries on.
-		const listed = await bridge.request<{ text: string }>("agents", { room: AGENTS_ROOM }).catch(() => undefined);
+		const listing = bridge.request<{ text: string }>("agents", { room: AGENTS_ROOM });
+		const listed = await unlessAborted(listing, AbortSignal.timeout(LISTING_WAIT)).catch(() => undefined);
 		if (!listed || listed.text === agents) return;
 		agents = listed.text;
 		register();

@@ -1,7 +1,14 @@
 /** The parent as it is at this moment. */
 
 import { type AgentSession, convertToLlm, serializeConversation } from "@earendil-works/pi-coding-agent";
-import { approve, fromExtension, hasOwn, parentCanUse, prefixed, usableTools } from "../../../engines/pi/node/permission.ts";
+import {
+	approve,
+	fromExtension,
+	hasOwn,
+	parentCanUse,
+	prefixed,
+	usableTools,
+} from "../../../engines/pi/node/permission.ts";
 
 export function describeParent(host: AgentSession): object {
 	// Under a virtual model, the parent is whatever really answered last.
@@ -28,7 +35,9 @@ export async function approveCheck(host: AgentSession, call: string, command: st
 /** tierdown reads an attachment itself, so it must be a file that the parent could read. */
 export async function approveAttachments(host: AgentSession, call: string, paths: string[]): Promise<string[]> {
 	if (paths.length && (fromExtension(host, "read") || !parentCanUse(host, "read"))) {
-		throw new Error("Files cannot be attached, because the parent does not have Pi's own read tool. Name them in the task.");
+		throw new Error(
+			"Files cannot be attached, because the parent does not have Pi's own read tool. Name them in the task.",
+		);
 	}
 	const inputs = paths.map((path) => ({ path }));
 	for (const [index, input] of inputs.entries()) await approve(host, "read", `${call}/attach${index}`, input);

@@ -9,7 +9,12 @@ import { isActive, type Report, type Runs, type RunView } from "./runs.ts";
 const KEY = "tierdown";
 const MOST_ROWS = 8;
 const REDRAW = 100;
-const COLOURS: Record<string, ThemeColor> = { queued: "muted", running: "accent", completed: "success", cancelled: "muted" };
+const COLOURS: Record<string, ThemeColor> = {
+	queued: "muted",
+	running: "accent",
+	completed: "success",
+	cancelled: "muted",
+};
 
 function spend({ cost, usage }: RunView): string {
 	if (cost !== null) return `$${cost.toFixed(4)}`;
@@ -17,12 +22,31 @@ function spend({ cost, usage }: RunView): string {
 }
 
 function rows(runs: RunView[], theme?: Theme): string[] {
-	const table = runs.map((run) => [run.id, run.agent, run.model, run.thinking ?? "-", run.status, spend(run), run.action]);
+	const table = runs.map((run) => [
+		run.id,
+		run.agent,
+		run.model,
+		run.thinking ?? "-",
+		run.status,
+		spend(run),
+		run.action,
+	]);
 	const widths = table[0].map((_, column) => Math.max(...table.map((cells) => visibleWidth(cells[column]))));
 	return table.map((cells, row) => {
-		const colours: ThemeColor[] = ["dim", "text", "muted", "muted", COLOURS[runs[row].status] ?? "error", "muted", "dim"];
+		const colours: ThemeColor[] = [
+			"dim",
+			"text",
+			"muted",
+			"muted",
+			COLOURS[runs[row].status] ?? "error",
+			"muted",
+			"dim",
+		];
 		const padded = cells.map((cell, column) => cell + " ".repeat(widths[column] - visibleWidth(cell)));
-		return padded.map((cell, column) => theme?.fg(colours[column], cell) ?? cell).join("  ").trimEnd();
+		return padded
+			.map((cell, column) => theme?.fg(colours[column], cell) ?? cell)
+			.join("  ")
+			.trimEnd();
 	});
 }
 
@@ -67,7 +91,10 @@ export class Widget {
 	private draw(ctx: ExtensionContext): void {
 		const all = [...this.runs.views.values()].filter((run) => !this.dismissed.has(run));
 		if (!all.length) return ctx.ui.setWidget(KEY, undefined);
-		const shown = all.length <= MOST_ROWS ? all : [...all.filter(isActive), ...all.filter((run) => !isActive(run))].slice(0, MOST_ROWS);
+		const shown =
+			all.length <= MOST_ROWS
+				? all
+				: [...all.filter(isActive), ...all.filter((run) => !isActive(run))].slice(0, MOST_ROWS);
 		const more = all.length > shown.length ? [`and ${all.length - shown.length} more: /subagents`] : [];
 		if (ctx.mode !== "tui") return ctx.ui.setWidget(KEY, [...rows(shown), ...more]);
 		ctx.ui.setWidget(KEY, (_tui, theme) => ({
@@ -78,7 +105,12 @@ export class Widget {
 }
 
 /** `/subagents`, or without dialogs `/subagents ID`, `/subagents steer ID TEXT` and `/subagents cancel ID`. */
-export async function subagentsCommand(args: string, ctx: ExtensionCommandContext, bridge: Bridge, runs: Runs): Promise<void> {
+export async function subagentsCommand(
+	args: string,
+	ctx: ExtensionCommandContext,
+	bridge: Bridge,
+	runs: Runs,
+): Promise<void> {
 	const { ui } = ctx;
 	let [, action = "look", id, task] = args.trim().match(/^(?:(look|steer|cancel)\s+)?(\S*)\s*([^]*)$/) ?? [];
 	if (!id) {

@@ -54,19 +54,29 @@ export function subagentTool(agents: string, host: () => AgentSession, bridge: B
 		}
 	}
 
-	async function act(call: string, input: Input, ctx: ExtensionContext, signal?: AbortSignal): Promise<Partial<Report>> {
+	async function act(
+		call: string,
+		input: Input,
+		ctx: ExtensionContext,
+		signal?: AbortSignal,
+	): Promise<Partial<Report>> {
 		const { agent, task, model, thinking, verify, id } = input;
 		if (id && !input.action) throw new Error("With an id, give an action: result, steer, cancel or resume.");
 		const action = input.action ?? "launch";
 		if (action === "launch" || action === "resume") {
 			const parent = describeParent(host());
 			const attach = await approveAttachments(host(), call, input.attach ?? []);
-			const started = await bridge.request<Report>(action, { call, parent, agent, task, model, thinking, attach, verify, id }, true);
+			const started = await bridge.request<Report>(
+				action,
+				{ call, parent, agent, task, model, thinking, attach, verify, id },
+				true,
+			);
 			for (const warning of started.warnings ?? []) ctx.ui.notify(warning, "warning");
 			return (input.background ?? ctx.hasUI) ? started : inForeground(started, signal);
 		}
 		const report = await bridge.request<Report>(action, { id, task });
-		if (action === "cancel" || (action === "result" && !input.background)) return (await runs.wait(report.run.id, signal)) ?? report;
+		if (action === "cancel" || (action === "result" && !input.background))
+			return (await runs.wait(report.run.id, signal)) ?? report;
 		return (action === "result" && runs.take(report.run.id)) || report;
 	}
 
