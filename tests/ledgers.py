@@ -1,0 +1,43 @@
+"""Invented runs, written straight to a real ledger, for what is made from many of them."""
+
+import time
+
+from tierdown.api.routing import Parent, Router
+from tierdown.runtime.engine import Usage
+from tierdown.runtime.job import Job, Limits
+from tierdown.runtime.ledger import results, states
+from tierdown.runtime.ledger.database import Database
+from tierdown.runtime.ledger.journal import Journal
+from tierdown.runtime.records import Ending
+
+PROVIDER = "scripted-completions"
+OPUS, SONNET, HAIKU = (f"{PROVIDER}/claude-{rung}-5-5" for rung in ("opus", "sonnet", "haiku"))
+PARENT = Parent(OPUS, "high")
+
+
+class Ledger:
+    """Needs the scripted server's models.json, where a million input tokens cost $4, $2 and $1."""
+
+    def __init__(self, home):
+        self.db = Database(home)
+        self.router = Router(home=home)
+
+    def add(self, *failures, status="completed", task="a task", at=None, tokens=10**6, parent=PARENT, **request):
+        """A run with an attempt for each of `failures`, the last of which may be None."""
+        planned = decision = self.router.route(parent=parent, **request)
+        refs = [decision.model, *(step.model for step in decision.fallbacks), *([parent.model] if parent else [])]
+        models = {ref: self.router.catalogue.get(ref) for ref in refs}
+        workspace = str(self.router.places.workspace)
+        job = Job(task, decision, models, "native", workspace, workspace, "", task, Limits(9, 9))
+        run_id = states.enqueue(self.db, job, "owner", ("pool", 1, None))
+        states.move(self.db, run_id, "running", created_at=at or time.time())
+        journal = Journal(self.db, run_id)
+        for number, failure in enumerate(failures or [None], 1):
+            if failure != "unavailable":
+                journal.spend(job, decision, Usage(tokens), 1)
+            journal.judge(failure, None)
+            if number < len(failures):
+                decision = (planned.fall_back_from if failure == "unavailable" else planned.climb_from)(decision)
+                journal.open_attempt(job, decision)
+        results.finish(self.db, run_id, Ending(status))
+        return run_id
