@@ -1,0 +1,1 @@
+"""Loans, holds and fines for a small public library."""
