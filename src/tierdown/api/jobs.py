@@ -18,7 +18,7 @@ from tierdown.decide.inputs import Definition, Parent, Request
 from tierdown.errors import Refused, did_you_mean
 from tierdown.runtime import checks, prompts
 from tierdown.runtime.cost import is_priced
-from tierdown.runtime.engine import Engine
+from tierdown.runtime.engine import Engine, HostEngine
 from tierdown.runtime.job import CallerCode, Job, Limits
 from tierdown.runtime.window import estimate_tokens
 from tierdown.runtime.workspace import workspace_key
@@ -207,7 +207,7 @@ def _conversation(options: Options, definition: Definition) -> str | None:
 
 
 def _host_tools(engine: Engine, parent: Parent | None) -> tuple[str, ...] | None:
-    if not hasattr(engine, "host_tools"):
+    if not isinstance(engine, HostEngine):
         return None
     return tuple(engine.host_tools() if parent is None or parent.tools is None else parent.tools)
 

@@ -11,15 +11,17 @@ from functools import cached_property
 from typing import Self, Unpack
 
 from tierdown.api import jobs
+from tierdown.api.engines import Engines
 from tierdown.api.jobs import CallerOptions, Options, Prepared
 from tierdown.api.routing import Router, StrPath
 from tierdown.api.runs import CANCEL_SECONDS, Runs, require_text
+from tierdown.api.secrets import Secrets
 from tierdown.config.credentials import Credentials
 from tierdown.decide.catalogue import Catalogue
 from tierdown.decide.decision import Decision
 from tierdown.decide.inputs import Parent
 from tierdown.errors import Refused
-from tierdown.runtime.engine import Engine, Usage
+from tierdown.runtime.engine import Engine, HostEngine, Usage
 from tierdown.runtime.job import CallerCode, Job
 from tierdown.runtime.ledger import reading, states
 from tierdown.runtime.lifecycle import POLL_SECONDS
@@ -29,7 +31,6 @@ from tierdown.runtime.records import Event, Run
 from tierdown.runtime.services import Services
 from tierdown.runtime.supervisor import Supervisor
 from tierdown.runtime.workspace import refuse_recursion, workspace_key
-from tierdown.tools.redact import Redactor
 
 __all__ = ["Child", "Decision", "Event", "Options", "Parent", "Prepared", "Run", "Runtime", "Usage", "run"]
 
@@ -107,10 +108,10 @@ class Runtime:
             settings=self._overrides,
         )
         self.runs = Runs(home)
-        self._credentials = Credentials(self._router.places)
-        self._redact = Redactor(self._credentials.secrets())
-        self._given_engine = None if engine is None or isinstance(engine, str) else engine
-        self._engines: dict[str, Engine] = {self._given_engine.name: self._given_engine} if self._given_engine else {}
+        credentials = Credentials(self._router.places)
+        self._secrets = Secrets(credentials)
+        self._redact = self._secrets.redact
+        self._engines = Engines(self._router.places, credentials, None if isinstance(engine, str) else engine)
         self._supervisor: Supervisor | None = None
         self._closed = False
 
@@ -136,9 +137,7 @@ class Runtime:
             if supervisor:
                 await supervisor.aclose()
         finally:
-            while self._engines:
-                if (engine := self._engines.popitem()[1]) is not self._given_engine:
-                    await engine.aclose()
+            await self._engines.aclose()
         self.runs.close()
 
     async def launch(self, task: str, *, background: bool = False, **options: Unpack[Options]) -> Child:
@@ -159,7 +158,7 @@ class Runtime:
         jobs.require_known(options, Options)
         router = self._router
         refuse_recursion(router.places.state, workspace_key(router.places.workspace))
-        name = self._given_engine.name if self._given_engine else router.settings.engine
+        name = self._engines.given.name if self._engines.given else router.settings.engine
         engine, offered = await self._ready(name)
         catalogue = options.get("catalogue") or offered
         if catalogue is None:
@@ -222,7 +221,7 @@ class Runtime:
     def _detach(self, job: Job, store: Callable[[str], str]) -> str:
         from tierdown.api.detached import hand_over
 
-        if job.functions or job.verify_is_function or self._given_engine:
+        if job.functions or job.verify_is_function or self._engines.given:
             raise Refused("cannot_detach", "A run with the caller's own functions or engine cannot be detached.")
         arguments = {
             "workspace": str(self._router.places.workspace),
@@ -245,31 +244,20 @@ class Runtime:
 
     async def _ready(self, name: str) -> tuple[Engine, Catalogue | None]:
         """The engine, and its own list of models if it has one."""
-        if name not in self._engines:
-            self._engines[name] = self._make_engine(name)
-        engine = self._engines[name]
-        offered = await engine.catalogue() if hasattr(engine, "catalogue") else None
-        if hasattr(engine, "secret_variables"):
-            hidden = set(engine.secret_variables())
-            self._services.env = {key: value for key, value in self._services.env.items() if key not in hidden}
+        engine = self._engines.get(name)
+        if not isinstance(engine, HostEngine):
+            return engine, None
+        offered = await engine.catalogue()
+        self._secrets.add_variables(engine.secret_variables())
         return engine, offered
-
-    def _make_engine(self, name: str) -> Engine:
-        if name == "pi":
-            from tierdown.api.pi import pi_engine
-
-            return pi_engine(self._router.places)
-        from tierdown.engines.native import NativeEngine
-
-        return NativeEngine(self._credentials.access)
 
     @cached_property
     def _services(self) -> Services:
-        settings, hidden = self._router.settings, self._credentials.secret_variables()
+        settings = self._router.settings
         return Services(
             self.runs._db,
-            self._engines.__getitem__,
-            {name: value for name, value in os.environ.items() if name not in hidden and self._redact(value) == value},
+            self._engines.get,
+            self._secrets.shell_env,
             self._redact,
             Budget(settings.budget_launches, settings.budget_tokens, settings.budget_cost),
             settings.concurrency,

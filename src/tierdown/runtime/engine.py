@@ -7,14 +7,25 @@ new `Engine.run` with the saved history. To cancel a child, the owner cancels th
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from tierdown.decide.catalogue import Model
+from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
 from tierdown.decide.levels import Level
 from tierdown.tools.spec import Image, ToolResult, ToolSpec
 
-__all__ = ["INTERRUPTED", "Engine", "Image", "Launch", "Owner", "Reply", "ToolResult", "ToolSpec", "Usage"]
+__all__ = [
+    "INTERRUPTED",
+    "Engine",
+    "HostEngine",
+    "Image",
+    "Launch",
+    "Owner",
+    "Reply",
+    "ToolResult",
+    "ToolSpec",
+    "Usage",
+]
 
 # An engine answers with this each tool call that the history leaves open. It never runs such a call again.
 INTERRUPTED = "interrupted, outcome unknown"
@@ -117,3 +128,17 @@ class Engine(Protocol):
 
     async def aclose(self) -> None:
         """Free clients and processes."""
+
+
+@runtime_checkable
+class HostEngine(Engine, Protocol):
+    """An engine inside a host that has models, tools and keys of its own."""
+
+    async def catalogue(self) -> Catalogue:
+        """The models to route among. It is awaited before anything else is asked of the engine."""
+
+    def host_tools(self) -> tuple[str, ...]:
+        """What a launch may name as `engine_tools`."""
+
+    def secret_variables(self) -> tuple[str, ...]:
+        """The variables that the host reads keys from."""

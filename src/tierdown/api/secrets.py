@@ -1,0 +1,30 @@
+"""Keeps keys from children: out of their shells' environment, and out of any text."""
+
+import os
+from collections.abc import Iterable
+
+from tierdown.config.credentials import Credentials
+from tierdown.tools.redact import Redactor
+
+
+class Secrets:
+    def __init__(self, credentials: Credentials) -> None:
+        self.shell_env = dict(os.environ)
+        self._values = set(credentials.secrets())
+        self._redactor = Redactor(self._values)
+        self._withhold(credentials.secret_variables())
+
+    def redact(self, text: str) -> str:
+        return self._redactor(text)
+
+    def add_variables(self, names: Iterable[str]) -> None:
+        """Variables that an engine knows to hold keys, besides those that tierdown does."""
+        if present := self.shell_env.keys() & set(names):
+            self._values.update(self.shell_env[name] for name in present)
+            self._redactor = Redactor(self._values)
+            self._withhold(present)
+
+    def _withhold(self, names: Iterable[str]) -> None:
+        copies = [name for name, value in self.shell_env.items() if self.redact(value) != value]
+        for name in (*names, *copies):
+            self.shell_env.pop(name, None)
