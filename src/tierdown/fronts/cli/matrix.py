@@ -32,11 +32,11 @@ def run(args: argparse.Namespace) -> int:
     table: list[list[str]] = []
     for row in rows:
         table = table or [["parent", *(decision.agent for decision in row)]]
-        table.append([row[0].parent.model if row[0].parent else "", *map(_cell, row)])
+        table.append([row[0].parent.model if row[0].parent else "", *map(cell, row)])
     say(f"{columns(table)}\n\n= keeps the parent's model" if table else "The catalogue is empty.")
     return 0
 
 
-def _cell(decision: Decision) -> str:
+def cell(decision: Decision) -> str:
     model = decision.model.rpartition("/")[2] if decision.model_reason == "stepped_down" else "="
     return f"{model} {decision.thinking or ''}".strip()
