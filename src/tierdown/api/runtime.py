@@ -248,7 +248,7 @@ class Runtime:
         if not isinstance(engine, HostEngine):
             return engine, None
         offered = await engine.catalogue()
-        self._secrets.add_variables(engine.secret_variables())
+        self._secrets.learn_from(engine)
         return engine, offered
 
     @cached_property

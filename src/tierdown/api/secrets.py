@@ -4,22 +4,26 @@ import os
 from collections.abc import Iterable
 
 from tierdown.config.credentials import Credentials
+from tierdown.runtime.engine import HostEngine
 from tierdown.tools.redact import Redactor
 
 
 class Secrets:
     def __init__(self, credentials: Credentials) -> None:
         self.shell_env = dict(os.environ)
+        self._host: HostEngine | None = None
         self._values = set(credentials.secrets())
         self._redactor = Redactor(self._values)
         self._withhold(credentials.secret_variables())
 
     def redact(self, text: str) -> str:
-        return self._redactor(text)
+        text = self._redactor(text)
+        return self._host.redact(text) if self._host else text
 
-    def add_variables(self, names: Iterable[str]) -> None:
-        """Variables that an engine knows to hold keys, besides those that tierdown does."""
-        if present := self.shell_env.keys() & set(names):
+    def learn_from(self, host: HostEngine) -> None:
+        """Keep back the host's keys too."""
+        self._host = host
+        if present := self.shell_env.keys() & set(host.secret_variables()):
             self._values.update(self.shell_env[name] for name in present)
             self._redactor = Redactor(self._values)
             self._withhold(present)

@@ -142,3 +142,6 @@ class HostEngine(Engine, Protocol):
 
     def secret_variables(self) -> tuple[str, ...]:
         """The variables that the host reads keys from."""
+
+    def redact(self, text: str) -> str:
+        """`text` without the keys that only the host holds."""

@@ -162,7 +162,6 @@ async def test_a_stored_login_is_hidden_from_the_child_and_from_errors(engine, s
     )
 
 
-@pytest.mark.xfail(strict=True, reason="Runtime does not yet pass what it stores through the engine's `redact`")
 @in_one_loop
 async def test_a_stored_login_is_kept_out_of_the_ledger(engine, site, cast, home):
     cast.child("The task.", call("bash", command=f"cat {site.folder}/auth.json"), "Done.")
