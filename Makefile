@@ -4,13 +4,21 @@ UV := .tools/uv/bin/uv
 NODE := .tools/node/bin/node
 PI := .tools/pi/.installed
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-real docs lint lock
 
 demo: .venv/.installed
 	$(BIN)/tierdown demo
 
 test: .venv/.installed $(PI)
 	$(BIN)/pytest -q -n 2
+
+test-real: .venv/.installed $(PI)
+	sh scripts/install-llama.sh
+	sh scripts/install-hosts.sh
+	$(BIN)/pytest -q -m real
+
+docs: .venv/.installed
+	$(BIN)/python scripts/write_docs.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
