@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tierdown.errors import ConfigError as ConfigError
     from tierdown.errors import Refused as Refused
     from tierdown.errors import TierdownError as TierdownError
+    from tierdown.fronts.toolset import SubagentToolset as SubagentToolset
     from tierdown.runtime.engine import Usage as Usage
     from tierdown.runtime.records import Attempt as Attempt
     from tierdown.runtime.records import Event as Event
@@ -33,6 +34,7 @@ _MODULES = {
     "Run": "runtime.records",
     "Runs": "api.runs",
     "Runtime": "api.runtime",
+    "SubagentToolset": "fronts.toolset",
     "TierdownError": "errors",
     "Usage": "runtime.engine",
     "route": "api.routing",

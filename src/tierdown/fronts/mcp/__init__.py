@@ -1,0 +1,1 @@
+"""tierdown as an MCP server."""
