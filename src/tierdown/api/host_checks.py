@@ -95,9 +95,11 @@ def check_pi(places: Places) -> Iterator[Finding]:
 
 
 def from_error(area: str, level: Level, error: Refused) -> Finding:
-    """An error's first sentence gives the cause, and the rest the fix."""
-    message, stop, fix = error.message.partition(". ")
-    return Finding(area, level, message + stop.strip(), fix or "Correct the file.")
+    """An error gives its fix last, unless that sentence is the one that names the file."""
+    cause, _, fix = error.message.rpartition(". ")
+    if cause and not fix.startswith("/"):
+        return Finding(area, level, f"{cause}.", fix)
+    return Finding(area, level, error.message, "Correct that file.")
 
 
 def _hook_files(
