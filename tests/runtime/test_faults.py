@@ -57,7 +57,8 @@ def test_a_cut_refused_or_empty_answer_is_never_completed(run, scripted, reply):
 def test_another_4xx_fails_at_once_with_the_message_but_not_the_key(run, scripted):
     done = run(error(401, f"Incorrect key {API_KEY}"))
     assert (done.status, len(scripted.requests)) == ("failed", 1)
-    assert "Incorrect key" in done.error and API_KEY not in str(done.to_json())
+    assert (done.error, done.error_code) == ("HTTP 401: Incorrect key [redacted key]", "rejected")
+    assert API_KEY not in str(done.to_json())
 
 
 def test_an_exhausted_quota_is_a_limit_with_its_reset_time(run, scripted):

@@ -22,7 +22,7 @@ def test_a_limit_ends_the_run_with_the_work_so_far(scripted, options, calls, nam
     scripted.script(lambda _: BUSY)
     done = tierdown.run("task", agent="explore", **options)
     assert (done.status, done.text, len(scripted.requests)) == ("limit", "so far", calls)
-    assert name in done.error
+    assert name in done.error and done.error_code == name
     assert done.cost == pytest.approx(0.02 * calls)
 
 

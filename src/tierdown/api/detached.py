@@ -30,7 +30,7 @@ def hand_over(services: Services, store: Callable[[str], str], runtime_arguments
         try:
             services.budget.count_launch()
         except LimitReached as reached:
-            results.finish(services.db, run_id, Ending("limit", error=str(reached)))
+            results.finish(services.db, run_id, reached.ending())
             return run_id
         order = json.dumps([str(services.db.state), owner.id, owner.descriptor, run_id, runtime_arguments])
         # -P keeps the workspace's files from being imported.
@@ -60,7 +60,7 @@ async def _own(state: str, owner_id: str, descriptor: int, run_id: str, argument
             )
             await child.wait()
     except TierdownError as error:  # nobody reads this process's output, so the run must say it
-        results.finish(Database(Path(state)), run_id, Ending("failed", error=error.message))
+        results.finish(Database(Path(state)), run_id, Ending("failed", "", error.message, error.code))
 
 
 if __name__ == "__main__":

@@ -49,6 +49,7 @@ class Options(CallerOptions, total=False):
     conversation: str | None  # the parent's, for an agent with `context: conversation`
     attach: Sequence[StrPath]
     schema: Any  # a JSON Schema, the path of one, or a type that pydantic can validate
+    hide_verify: bool  # do not tell the child its check's command, which may hold the answer
     base_url: str | None
     catalogue: Catalogue | None  # a host's own list
 
@@ -83,13 +84,16 @@ def prepare(
     definition = router.definition(options.get("agent"))
     guides, warnings = materials.project_guides(router.project_folders)
     verify = _check(options, definition, parent, warnings)
-    command = redact(verify) if isinstance(verify, str) else None
+    command = verify if isinstance(verify, str) else None
+    if command and redact(command) != command:
+        raise Refused("usage", "The check's command holds a provider's key, and commands are given none. Leave it out.")
     schema, parse = _schema(options.get("schema"), router)
     code = CallerCode(as_tools(options.get("tools") or ()), verify if callable(verify) else None, parse)
 
     texts, images = materials.attachments(_attached(options, parent), workspace)
     instructions = redact(prompts.instructions(definition.prompt, str(workspace), guides))
-    prompt = redact(prompts.opening(task, _conversation(options, definition), texts, command, schema))
+    quoted = None if options.get("hide_verify") else command
+    prompt = redact(prompts.opening(task, _conversation(options, definition), texts, quoted, schema))
     specs = [SPECS[name] for name in grants.wanted_tools(definition, parent) if name in SPECS]
     specs += (function.spec for function in code.functions.values())
     tokens = estimate_tokens(instructions + prompt + json.dumps(specs)) + len(images) * _TOKENS_AN_IMAGE

@@ -53,9 +53,9 @@ class Attempts:
         except TimeoutError:
             if not deadline.expired():
                 raise
-            raise LimitReached(f"Reached the limit of {seconds:g} seconds (max_time).") from None
+            raise LimitReached("max_time", f"Reached the limit of {seconds:g} seconds") from None
         except checks.CheckCannotRun as error:
-            return Ending("failed", self._context.text_so_far, str(error))
+            return Ending("failed", self._context.text_so_far, str(error), "check_cannot_run")
         except Fault as fault:
             return _ending_of(fault, self._context.text_so_far)
         finally:
@@ -73,7 +73,7 @@ class Attempts:
             following = self._following(decision, verdict.failure)
             if following is None:
                 error = f"{decision.model} {FAILURE_TEXT[verdict.failure]}:\n{verdict.evidence}"
-                return Ending("failed", self._context.text_so_far, error)
+                return Ending("failed", self._context.text_so_far, error, verdict.failure)
             if verdict.failure != "unavailable":
                 handover = prompts.handover(verdict.failure, results.cut(verdict.answer), verdict.evidence)
             self._context.meter.check()
@@ -137,8 +137,11 @@ class Attempts:
 
 
 def _ending_of(fault: Fault, text: str) -> Ending:
+    if fault.kind == "overflow":
+        advice = "The prompt does not fit the model's context window. Send less, or use a larger window."
+        return Ending("failed", text, f"{advice} {fault.message}", fault.kind)
     if fault.kind != "quota":
-        return Ending("failed", text, fault.message)
+        return Ending("failed", text, fault.message, fault.kind)
     reset = f"It resets at {timestamp(fault.reset_at)}" if fault.reset_at else "The provider gave no reset time"
     error = f"The provider's quota is exhausted. {reset}; the run can be resumed. {fault.message}"
-    return Ending("limit", text, error, reset_at=fault.reset_at)
+    return Ending("limit", text, error, fault.kind, reset_at=fault.reset_at)

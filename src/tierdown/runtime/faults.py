@@ -1,5 +1,6 @@
 """What can go wrong with a model call, sorted once for every engine."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
@@ -62,9 +63,10 @@ class Fault(Exception):
 def classify(message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> Fault:
     """Sort a provider's error. With no `status` it is looked for in the text, as for an error inside a stream."""
     text = message.lower()[: _MESSAGE_LIMIT * 4]
-    shown = message if status is None or str(status) in message[:40] else f"HTTP {status}: {message}"
     if (status is None or status < 400) and (found := re.search(_STATUS_IN_TEXT, text)):
         status = int(found[1] or found[2])
+    words = _own_words(message)
+    shown = words if status is None or str(status) in words[:40] else f"HTTP {status}: {words}"
     lowered = {name.lower(): value for name, value in (headers or {}).items()}
     wait = _wait(lowered, text)
     kind = _kind(text, status if status and status >= 400 else None)
@@ -72,6 +74,16 @@ def classify(message: str, status: int | None = None, headers: Mapping[str, str]
         kind = "quota"
     reset_at = (_reset_at(lowered, text) or (wait and time.time() + wait) or None) if kind == "quota" else None
     return Fault(kind, shown[:_MESSAGE_LIMIT], retry_after=wait, reset_at=reset_at)
+
+
+def _own_words(message: str) -> str:
+    """The sentence in an error body of the usual shape. A gateway's `metadata` holds the real cause, so that stays."""
+    try:
+        body = json.loads(message[message.index("{") :])
+        error = body.get("error", body)
+        return message if "metadata" in error else error["message"].strip() or message
+    except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
+        return message
 
 
 def _kind(text: str, status: int | None) -> Kind:

@@ -5,10 +5,15 @@ from dataclasses import dataclass, field
 from tierdown.runtime.cost import dollars
 from tierdown.runtime.engine import Usage
 from tierdown.runtime.job import Limits
+from tierdown.runtime.records import Ending
 
 
 class LimitReached(Exception):
-    pass
+    def __init__(self, setting: str, what: str) -> None:
+        self._setting, self._what = setting, what
+
+    def ending(self, text: str = "") -> Ending:
+        return Ending("limit", text, f"{self._what} ({self._setting}).", self._setting)
 
 
 @dataclass
@@ -24,14 +29,14 @@ class Budget:
 
     def count_launch(self) -> None:
         if self.launches is not None and self.launched >= self.launches:
-            raise LimitReached(f"The budget of {self.launches} launches is used up (budget_launches).")
+            raise LimitReached("budget_launches", f"The budget of {self.launches} launches is used up")
         self.launched += 1
 
     def check(self) -> None:
         if self.tokens is not None and self.used >= self.tokens:
-            raise LimitReached(f"The budget of {self.tokens:,} tokens is used up (budget_tokens).")
+            raise LimitReached("budget_tokens", f"The budget of {self.tokens:,} tokens is used up")
         if self.cost is not None and self.spent >= self.cost:
-            raise LimitReached(f"The budget of {dollars(self.cost)} is used up (budget_cost).")
+            raise LimitReached("budget_cost", f"The budget of {dollars(self.cost)} is used up")
 
 
 @dataclass
@@ -55,7 +60,7 @@ class Meter:
     def check(self) -> None:
         """Called before each model call, so cost overshoots by one call at most."""
         if self.turns >= self.limits.turns:
-            raise LimitReached(f"Reached the limit of {self.limits.turns} turns (max_turns).")
+            raise LimitReached("max_turns", f"Reached the limit of {self.limits.turns} turns")
         if self.limits.cost is not None and (self.cost or 0.0) >= self.limits.cost:
-            raise LimitReached(f"Reached the limit of {dollars(self.limits.cost)} (max_cost).")
+            raise LimitReached("max_cost", f"Reached the limit of {dollars(self.limits.cost)}")
         self.budget.check()

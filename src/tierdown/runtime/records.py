@@ -56,6 +56,7 @@ class Run:
     error: str | None
     attempts: tuple[Attempt, ...]
     created_at: float
+    error_code: str | None = None  # a fault's kind, an attempt's failure, or the setting whose limit was reached
     started_at: float | None = None
     ended_at: float | None = None
     reset_at: float | None = None  # when an exhausted quota returns
@@ -180,5 +181,6 @@ class Ending(NamedTuple):
     status: Status
     text: str = ""
     error: str | None = None
+    error_code: str | None = None
     output: Any = None
     reset_at: float | None = None

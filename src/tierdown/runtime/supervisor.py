@@ -42,7 +42,7 @@ class Supervisor:
         try:
             self._services.budget.count_launch()
         except LimitReached as reached:
-            self._store(context, Ending("limit", error=str(reached)))
+            self._store(context, reached.ending())
             return
         task = loop.create_task(self._work(context, self._queue.join(run_id)))
         # A callback, since a task that is cancelled before its first step never runs its body.
@@ -114,12 +114,12 @@ class Supervisor:
 
 def _ending_of(task: asyncio.Task[Ending], text: str) -> Ending:
     if task.cancelled():
-        return Ending("cancelled", text, "Cancelled.")
+        return Ending("cancelled", text, "Cancelled.", "cancelled")
     error = task.exception()
     if error is None:
         return task.result()
     if isinstance(error, LimitReached):
-        return Ending("limit", text, str(error))
-    return Ending(
-        "failed", text, str(error) if isinstance(error, TierdownError) else f"{type(error).__name__}: {error}"
-    )
+        return error.ending(text)
+    if isinstance(error, TierdownError):
+        return Ending("failed", text, error.message, error.code)
+    return Ending("failed", text, f"{type(error).__name__}: {error}", "system")

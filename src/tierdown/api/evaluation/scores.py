@@ -14,6 +14,9 @@ POLICIES: tuple[Policy, ...] = get_args(Policy)
 Outcome = Literal["passed", "failed", "fault", "cut_off"]
 Interval = tuple[float, float | None]  # None where there is no upper bound
 
+# A model's failings, unlike its provider's faults or the whole eval's budget.
+_CHILDS_OWN = ("max_turns", "max_time", "max_cost", "truncated", "refusal", "empty")
+
 CONFIDENCE = 0.95
 RESAMPLES = 2000
 FEWEST_FOR_BOOTSTRAP = 5  # resampling fewer tasks gives an interval that is far too narrow
@@ -31,12 +34,10 @@ class Trial(NamedTuple):
         run = self.run
         if run.status == "completed":
             return "passed"
-        # A limit's message names its setting. The child's own limits are its failure; the whole eval's are not.
-        limit = (run.error or "").rpartition(" (")[2] if run.status == "limit" else ""
-        if run.status == "cancelled" or limit.startswith("budget_"):
+        if run.status == "cancelled" or str(run.error_code).startswith("budget_"):
             return "cut_off"
         was_judged = run.attempts[-1].failure not in (None, "unavailable")
-        return "failed" if was_judged or limit in ("max_turns).", "max_time).", "max_cost).") else "fault"
+        return "failed" if was_judged or run.error_code in _CHILDS_OWN else "fault"
 
     @property
     def climbs(self) -> int:

@@ -40,6 +40,19 @@ class Request(NamedTuple):
     max_cost: float | None = None
 
 
+class _TrialRuntime(Runtime):
+    def join(self, ledger: Path, budget: Budget, unavailable: set[str]) -> None:
+        """Before any launch: share these with the eval's other trials."""
+        self.runs = Runs(ledger)
+        self._services.budget, self._services.unavailable = budget, unavailable
+
+    def move_shell(self, original: Path, copy: Path) -> None:
+        env = self._secrets.shell_env
+        for name in _GIT_VARIABLES:
+            env.pop(name, None)
+        env.update({name: relocate(value, original, copy) for name, value in env.items()})
+
+
 class Evaluation:
     """Its runs go to a ledger of their own, which is removed with the copies: they are in no `report`."""
 
@@ -157,18 +170,15 @@ class Evaluation:
     @asynccontextmanager
     async def _runtime(self, root: Path, policy: Policy) -> AsyncIterator[Runtime]:
         """The user's settings and keys, with the eval's own ledger and its one budget."""
-        async with Runtime(
+        async with _TrialRuntime(
             self._parent,
             root / self._workspace.relative_to(self._root),
             catalogue=self._request.catalogue,
             engine=self._request.engine,
             settings={"escalate": policy == "climbing"},
         ) as runtime:
-            runtime.runs = Runs(self._scratch / "ledger")
-            services = runtime._services
-            services.budget, services.unavailable = self._budget, self._unavailable
-            kept = (name for name in services.env if name not in _GIT_VARIABLES)
-            services.env = {name: relocate(services.env[name], self._root, root) for name in kept}
+            runtime.join(self._scratch / "ledger", self._budget, self._unavailable)
+            runtime.move_shell(self._root, root)
             self._running.add(runtime)
             try:
                 yield runtime
@@ -180,10 +190,7 @@ class Evaluation:
         task, check = (relocate(fields.pop(name), self._root, root) for name in ("task", "verify"))
         if policy == "parent":
             fields |= {"model": self._parent.model, "thinking": self._parent.thinking}
-        # A command would be quoted to the child, with any answer that it holds. A function is not, so one stands in.
-        job, code = await runtime.prepare(task, verify=bool, **fields)
-        job = job._replace(verify=runtime._redact(check), verify_is_function=False)
-        return Prepared(job, code._replace(verify=None))
+        return await runtime.prepare(task, verify=check, hide_verify=True, **fields)
 
 
 def _read(file: str) -> dict[int, dict[str, Any]]:

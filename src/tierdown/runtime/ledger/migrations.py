@@ -23,6 +23,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             workspace TEXT NOT NULL,
             text TEXT NOT NULL DEFAULT '',
             error TEXT,
+            error_code TEXT,
             output TEXT,
             result_file TEXT,
             warnings TEXT NOT NULL DEFAULT '[]',

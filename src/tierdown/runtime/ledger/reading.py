@@ -90,7 +90,7 @@ def _run(db: Database, row: sqlite3.Row, waiting_for: str | None) -> Run:
         )
         for attempt in stored
     )
-    as_stored = ("id", "status", "task", "workspace", "text", "error", "last_action", "line")
+    as_stored = ("id", "status", "task", "workspace", "text", "error", "error_code", "last_action", "line")
     times = ("created_at", "started_at", "ended_at", "reset_at")
     return Run(
         **{name: row[name] for name in as_stored + times},

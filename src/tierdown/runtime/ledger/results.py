@@ -34,6 +34,7 @@ def finish(db: Database, run_id: str, ending: Ending) -> None:
             ended_at=time.time(),
             text=text,
             error=ending.error,
+            error_code=ending.error_code,
             output=json.dumps(ending.output),
             reset_at=ending.reset_at,
             result_file=file,

@@ -42,7 +42,7 @@ def enqueue(db: Database, job: Job, owner: str, caps: Caps) -> str:
 
 def requeue(db: Database, run_id: str, job: Job, text: str, owner: str, caps: Caps) -> None:
     """Resume: the run joins the back of the queue under a new owner, with `text` as its next steer."""
-    cleared = dict.fromkeys(("ended_at", "reset_at", "error", "output", "result_file", "last_action"))
+    cleared = dict.fromkeys(("ended_at", "reset_at", "error", "error_code", "output", "result_file", "last_action"))
     placed = dict(zip(("pool", "concurrency", "pool_concurrency"), caps, strict=True))
     with db.transaction():
         ticket = db.value(f"SELECT {_NEXT_TICKET}")
@@ -106,7 +106,7 @@ def reap(db: Database) -> set[str]:
         with db.transaction():
             for (run_id,) in db.execute(f"SELECT id FROM runs WHERE {_ACTIVE} AND owner = ?", (owner,)).fetchall():
                 error = f"Its owner ended before it did. To continue: tierdown resume {run_id} TEXT"
-                move(db, run_id, "interrupted", ended_at=time.time(), error=error)
+                move(db, run_id, "interrupted", ended_at=time.time(), error=error, error_code="interrupted")
                 Journal(db, run_id).report_late_steers()
         owners.forget(db.state, owner)
     return living
