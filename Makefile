@@ -4,7 +4,7 @@ UV := .tools/uv/bin/uv
 NODE := .tools/node/bin/node
 PI := .tools/pi/.installed
 
-.PHONY: demo test test-real docs lint lock
+.PHONY: demo test test-real docs lint lock bench soak
 
 demo: .venv/.installed
 	$(BIN)/tierdown demo
@@ -25,6 +25,12 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.installed $(PI)
+	$(BIN)/python -m benchmarks.overhead $(ARGS)
+
+soak: .venv/.installed
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 # Versions only: the pins hold no download address.
 lock: $(UV)

@@ -30,7 +30,9 @@ def _launching(contender: str, tasks: list[str]) -> tuple[str, list[tuple[str, d
     if len(tasks) == 1:
         return "", [("subagent", {"agent": work.AGENT, "task": tasks[0], "async": False})]
     # pi-subagents takes one foreground call at a time. Its way to run several is a script in the reply.
-    runs = [{"key": f"child{index}", "agent": work.AGENT, "task": task} for index, task in enumerate(tasks)]
+    runs = [
+        {"key": f"child{index}", "agent": work.AGENT, "task": task, "async": False} for index, task in enumerate(tasks)
+    ]
     script = f"```js workflow\nreturn (await runs.all({json.dumps(runs)})).map((result) => result.output);\n```"
     return script, [("subagent", {"workflow": True, "async": False})]
 

@@ -1,18 +1,20 @@
 """`route` and the hooks run on every delegation: their CPU as whole processes, against a near-empty Python's."""
 
 import json
+import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from benchmarks.overhead.figures import Figure
 from benchmarks.overhead.rig import COMMAND, Broken, Rig
+from tierdown.config import hook_files
 
 ROWS = ("route", "hooks")
 _FLOOR = '`python -c "import asyncio, json"`'
 
 
-def _cases(rig: Rig) -> dict[str, tuple[tuple[object, ...], object, str]]:
+def _cases(rig: Rig) -> dict[str, tuple[Sequence[object], object, str]]:
     """name -> the command, its input, and what its output must hold."""
     cases = {_FLOOR: ((sys.executable, "-c", "import asyncio, json"), None, "")}
     if rig.wants("route"):
@@ -37,8 +39,8 @@ def _cases(rig: Rig) -> dict[str, tuple[tuple[object, ...], object, str]]:
             "tool_name": "spawn_agent",
             "tool_input": {"message": "Fix the test."},
         }
-        cases["`hook claude`"] = (COMMAND, "hook", "claude"), event | claude, '"sonnet"'
-        cases["`hook codex`"] = (COMMAND, "hook", "codex"), event | codex, '"gpt-5.6-terra"'
+        cases["`hook claude`"] = shlex.split(hook_files.command("claude")), event | claude, '"sonnet"'
+        cases["`hook codex`"] = shlex.split(hook_files.command("codex")), event | codex, '"gpt-5.6-terra"'
     return cases
 
 
