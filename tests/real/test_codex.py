@@ -135,6 +135,17 @@ def test_a_subagents_child_steps_down_from_the_subagent(codex):
     assert descendants == [("gpt-5.6-terra", "medium"), ("gpt-5.6-luna", "low")]
 
 
+def test_a_projects_hook_runs_once_the_project_and_the_hook_are_trusted(server, repo):
+    codex = Codex(server)
+    cli_json("install", "codex", "--project")
+    with codex.config.open("a") as config:
+        config.write(f'[projects."{repo}"]\ntrust_level = "trusted"\n')
+    assert doctor_asks_for_trust()
+    codex.trust()
+    assert not doctor_asks_for_trust()
+    assert codex.delegate(spawn()) == [(TERRA, "medium")]
+
+
 def test_cross_versions_steps_a_flagship_down(codex):
     cli_json("config", "set", "cross_versions", "true")
     assert codex.delegate(spawn(), model="gpt-6.3-astra") == [("gpt-6.2-sol", "medium")]

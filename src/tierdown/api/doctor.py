@@ -140,7 +140,7 @@ def _hook_log(places: Places) -> Iterator[Finding]:
     entries = list(_recent(places))
     counts = Counter(entry.outcome for entry in entries)
     message = (
-        f"In the last {_DAYS} days the hooks stepped {counts['rewritten']} of {len(entries)} subagents down. "
+        f"In the last {_DAYS} days the hooks stepped {counts['rewritten']} of {len(entries)} launches down. "
         "These are not runs: tierdown does not see their tokens."
     )
     yield Finding("hooks", "ok", message if entries else f"No hook has run in the last {_DAYS} days.")

@@ -16,7 +16,7 @@ from tierdown.config import claude_code, codex
 from tierdown.config.agents import read_host_agent
 from tierdown.config.agents.folders import agent_folders, build_index
 from tierdown.config.claude_code import EFFORT_VARIABLE, FORCE_VARIABLE, MODEL_VARIABLE
-from tierdown.config.hook_files import Entry, HookFile, hook_file
+from tierdown.config.hook_files import HookFile, hook_file
 from tierdown.config.pi_install import find_pi
 from tierdown.config.places import Places
 from tierdown.decide import hosts
@@ -119,23 +119,26 @@ def _hook_files(
             continue
         if file.entries:
             files.append(file)
-            yield _entry_state(file, file.entries[0], path != hook_file(places, host, project=False))
+            yield _entry_state(places, file)
     if program and not files:
         message = "The hook is not installed, so subagents run on the parent's model and effort."
         yield Finding(host, "warning", message, f"Run: tierdown install {host}")
     return files
 
 
-def _entry_state(file: HookFile, entry: Entry, project: bool) -> Finding:
-    host, again = file.host, f"tierdown install {file.host}{' --project' * project}"
+def _entry_state(places: Places, file: HookFile) -> Finding:
+    host, entry = file.host, file.entries[0]
+    project = file.path != hook_file(places, host, project=False)
+    again = f"tierdown install {host}{' --project' * project}"
+    anew = f"Remove the hook from that file, then run: {again}"
+    fix = f"Run: {again}" if file.path == hook_file(places, host, project=project) else anew
     if entry.program and not shutil.which(os.path.expandvars(os.path.expanduser(entry.program))):
-        return Finding(host, "broken", f"The hook in {file.path} runs {entry.program}, which is gone.", f"Run: {again}")
+        return Finding(host, "broken", f"The hook in {file.path} runs {entry.program}, which is gone.", fix)
     if not _matches(entry.matcher, _TOOLS[host]):
-        message = f"The hook in {file.path} has a matcher that leaves out {_TOOLS[host]}."
-        return Finding(host, "broken", message, f"Remove the hook from that file, then run: {again}")
+        return Finding(host, "broken", f"The hook in {file.path} has a matcher that leaves out {_TOOLS[host]}.", anew)
     if entry.program and os.path.dirname(entry.program) not in ("", os.path.dirname(sys.executable)):
         message = f"The hook in {file.path} runs another installation of tierdown, through {entry.program}."
-        return Finding(host, "warning", message, f"To use this one, run: {again}")
+        return Finding(host, "warning", message, fix)
     return Finding(host, "ok", f"The hook is installed in {file.path}.")
 
 

@@ -81,8 +81,10 @@ class Config:
         if (rows := memo.get(str(source), stamp)) is None:
             try:
                 rows = memo.put(str(source), stamp, _parse(read()))
-            except (ConfigError, OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            except (ConfigError, OSError):  # it may pass, so it is not remembered
                 return None
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                rows = memo.put(str(source), stamp, list[CodexModel]())
             if self._remember:
                 memo.save()
         return [CodexModel(slug, tuple(levels), default, listed) for slug, levels, default, listed in rows] or None
@@ -121,7 +123,7 @@ def _ask(program: Path) -> str:
             timeout=_ASK_SECONDS,
         ).stdout
     except subprocess.TimeoutExpired:
-        return ""
+        raise TimeoutError from None
 
 
 def transcript_effort(path: str) -> str | None:

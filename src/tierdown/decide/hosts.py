@@ -5,7 +5,6 @@ model always count as runnable here, and only what `decide` chose for itself is 
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from tierdown.decide.catalogue import Catalogue, Model
@@ -230,9 +229,9 @@ def rewrite(launch: Launch, offer: Offer, snapshot: Catalogue, policy: Policy, t
         *([Reason("host_not_allowed")] if obstacle(child, Request(), policy) else []),
         *([] if takes_level or launch.effort or not decision.thinking else [Reason("host_no_level")]),
     ]
-    decision = replace(decision, reasons=(*decision.reasons, *remarks), fallbacks=())
+    decision = decision._replace(reasons=(*decision.reasons, *remarks), fallbacks=())
     return Rewrite(
-        replace(decision, note=write_note(decision)),
+        decision._replace(note=write_note(decision)),
         # An alias could change the version, so a model that is kept is never named.
         word if stepped else None,
         decision.thinking if takes_level and not launch.effort and not inherits else None,

@@ -73,7 +73,14 @@ def test_codex_is_asked_once_until_it_changes(bin_folder):
 
 
 def test_the_snapshot_stands_in_for_a_codex_that_cannot_answer(bin_folder):
-    program(bin_folder, "codex", "echo no; exit 2")
+    program(bin_folder, "codex", f"echo once >>'{bin_folder}/asked'; echo no; exit 2")
+    assert ask().chosen == ask().chosen == (TERRA, "medium")
+    assert (bin_folder / "asked").read_text() == "once\n"
+
+
+def test_a_codex_that_hangs_is_not_waited_for(bin_folder, monkeypatch):
+    monkeypatch.setattr("tierdown.config.codex._ASK_SECONDS", 0.05)
+    program(bin_folder, "codex", "exec /bin/sleep 600")
     assert ask().chosen == (TERRA, "medium")
 
 
