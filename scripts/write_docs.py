@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tierdown.__main__ import COMMANDS, build_parser
 from tierdown.api.routing import Decision, Router
 from tierdown.config.settings import shipped_ladders
 from tierdown.fronts.cli.matrix import cell
+from tierdown.fronts.commands import COMMANDS, build_parser
 from tierdown.runtime.lifecycle import TRANSITIONS
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"

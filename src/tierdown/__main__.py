@@ -1,103 +1,14 @@
-"""The `tierdown` command. It loads only the module of the subcommand that was asked for.
+"""The `tierdown` command: how it starts, and how it ends after an error."""
 
-A subcommand's module has `EXAMPLE`, `configure(parser)` and `run(args) -> exit status`.
-"""
-
-import argparse
-import importlib
+import gc
 import io
 import json
 import os
 import sys
-from collections.abc import Collection, Sequence
-from typing import NoReturn
+from collections.abc import Sequence
 
-from tierdown.errors import Refused, TierdownError, did_you_mean
+from tierdown.errors import TierdownError
 from tierdown.fronts.terminal import plain
-
-# name -> (module under tierdown.fronts, summary)
-COMMANDS = {
-    "run": ("cli.run", "delegate a task to a child"),
-    "batch": ("cli.batch", "run every task in a JSON Lines file"),
-    "route": ("cli.route", "show what a child would get, with no model call"),
-    "matrix": ("cli.matrix", "route every catalogue model as parent for every shipped agent"),
-    "ls": ("cli.ls", "list runs"),
-    "show": ("cli.show", "show a run with its transcript and the files it changed"),
-    "wait": ("cli.wait", "wait for a run to end"),
-    "steer": ("cli.steer", "send a message to a running child"),
-    "cancel": ("cli.cancel", "stop a run"),
-    "resume": ("cli.resume", "continue a run that has ended"),
-    "prune": ("cli.prune", "remove old runs"),
-    "report": ("cli.report", "show spend, saving and climbs"),
-    "eval": ("cli.eval", "measure pass rate and cost on your own tasks"),
-    "agents": ("cli.agents", "list agents, or show where one's fields come from"),
-    "config": ("cli.config", "show settings and where each comes from, or set one"),
-    "ladders": ("cli.ladders", "draw each family's ladder over the catalogue"),
-    "catalogue": ("cli.catalogue", "show the catalogue in use, or update it from the installed Pi"),
-    "install": ("cli.install", "add tierdown to Pi, Claude Code or Codex"),
-    "uninstall": ("cli.uninstall", "remove tierdown from Pi, Claude Code or Codex"),
-    "doctor": ("cli.doctor", "check hosts, credentials, settings and routing"),
-    "hook": ("hooks.command", "step a host's own subagents down (the host calls this)"),
-    "mcp": ("mcp.command", "serve subagents to an MCP client over stdio"),
-    "bridge": ("pi.command", "serve the Pi extension over stdio (Pi calls this)"),
-    "demo": ("cli.demo", "run a child on a sample project against a scripted model"),
-    "completion": ("cli.completion", "print a shell completion script"),
-}
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise Refused("usage", f"{message}. See `{self.prog} --help`.")
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
-        from importlib.metadata import version
-
-        print(f"tierdown {version('tierdown')}")
-        parser.exit()
-
-
-def build_parser(names: Collection[str] = COMMANDS, *, load: bool = True) -> argparse.ArgumentParser:
-    """The parser for the subcommands in `names`. Without `load` they have their summaries alone."""
-    parser = _Parser(
-        prog="tierdown",
-        description="Run a delegated task one model tier and one reasoning rung below its parent.",
-        epilog="example: tierdown route --parent anthropic/claude-opus-5-5 --parent-thinking high",
-    )
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    parser.set_defaults(whole_parser=build_parser)
-    subparsers = parser.add_subparsers(metavar="COMMAND")
-    for name in names:
-        path, summary = COMMANDS[name]
-        command = subparsers.add_parser(
-            name,
-            help=summary,
-            description=f"{summary[0].upper()}{summary[1:]}.",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,  # so that a new flag never breaks a script
-        )
-        if load:
-            module = importlib.import_module(f"tierdown.fronts.{path}")
-            module.configure(command)
-            command.add_argument("--json", action="store_true", help="print JSON alone on standard output")
-            command.epilog = "example:\n" + "\n".join(f"  {line}" for line in module.EXAMPLE.splitlines())
-            command.set_defaults(run=module.run)
-    return parser
-
-
-def _dispatch(argv: Sequence[str]) -> int:
-    if argv and argv[0] in COMMANDS:
-        args = build_parser(argv[:1]).parse_args(argv)
-        status: int = args.run(args)
-        sys.stdout.flush()
-        return status
-    if argv and not argv[0].startswith("-"):
-        raise Refused("usage", f"There is no command {argv[0]!r}.{did_you_mean(argv[0], COMMANDS)}")
-    parser = build_parser(load=False)
-    parser.parse_args(argv[:1])
-    parser.print_help()
-    return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -109,8 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from tierdown.fronts.hooks.command import serve
 
         return serve([word for word in argv[1:] if word != "--json"])
+    from tierdown.fronts.commands import dispatch
+
     try:
-        return _dispatch(argv)
+        return dispatch(argv)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -124,5 +37,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
 
 
+def program() -> int:
+    """`main` for a process that is tierdown's alone, where the collector need not keep walking the loaded modules."""
+    gc.set_threshold(50_000, 20, 100)
+    gc.freeze()
+    try:
+        return main()
+    finally:
+        gc.freeze()  # spares the collections at exit
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

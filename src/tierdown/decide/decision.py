@@ -1,8 +1,7 @@
 """A decision: frozen, serialisable, and complete, so that nothing is decided again later."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tierdown.decide.catalogue import Json
 from tierdown.decide.inputs import Parent
@@ -10,8 +9,7 @@ from tierdown.decide.levels import RANK, Level
 from tierdown.decide.reasons import ModelReason, Reason, ThinkingReason
 
 
-@dataclass(frozen=True, repr=False)
-class Decision:
+class Decision(NamedTuple):
     """What a child gets, and why. `parent.thinking` is the parent's effort after clamping."""
 
     agent: str
@@ -33,7 +31,7 @@ class Decision:
     @property
     def plan(self) -> tuple["Decision", ...]:
         """Every attempt that may be made, this one first."""
-        return (replace(self, climbs=(), fallbacks=()), *self.climbs)
+        return (self._replace(climbs=(), fallbacks=()), *self.climbs)
 
     def climb_from(self, current: "Decision", unavailable: Collection[str] = ()) -> "Decision | None":
         """The planned attempt above `current`, which may be a fallback that has passed some of the plan."""

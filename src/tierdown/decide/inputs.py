@@ -1,7 +1,6 @@
 """What a decision is made from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tierdown.decide.catalogue import Model
@@ -11,8 +10,7 @@ from tierdown.decide.reasons import Reason
 Tier = Literal["down", "medium", "small", "same"]
 
 
-@dataclass(frozen=True)
-class Parent:
+class Parent(NamedTuple):
     """The agent that delegates: `provider/modelId`, its reasoning effort if known, and its tools if it has a host."""
 
     model: str

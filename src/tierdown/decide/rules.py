@@ -1,7 +1,5 @@
 """The one function that decides for every front: first the model, then the reasoning level, then the tools."""
 
-from dataclasses import replace
-
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.decision import Decision
 from tierdown.decide.escalation import Step, plan_climbs
@@ -52,13 +50,12 @@ def decide(
             _price_ratio(model, parent_model),
             (*reasons, *effort.reasons, *limits, *withheld),
         )
-        return replace(decision, note=write_note(decision))
+        return decision._replace(note=write_note(decision))
 
     first = Step(routed.model, effort_on(routed.model))
     climbs = plan_climbs(first, better, parent_model, parent_effort, effort_on, named_level is not None)
     clamped = [Reason("parent_clamped", str(given_effort))] if given_effort != parent_effort else []
-    return replace(
-        describe(first, routed.reason, *routed.reasons, *request.remarks, *clamped),
+    return describe(first, routed.reason, *routed.reasons, *request.remarks, *clamped)._replace(
         climbs=tuple(
             describe(step, "climbed" if better else routed.reason) for step in (climbs if policy.escalate else ())
         ),

@@ -92,6 +92,10 @@ async def test_an_unusable_answer_still_counts_its_tokens(rig, api, fields, kind
     assert rig.owner.wasted == Usage(10, 5, 20)
 
 
+async def test_an_answer_that_uses_the_whole_token_limit_is_cut_whatever_the_server_says(rig, api):
+    assert (await fault(rig, api, Reply("cut o", usage=testing.Usage(input=10, output=32_000)))).kind == "truncated"
+
+
 async def test_a_cancel_hangs_up_and_counts_what_was_reported(rig, api):
     heard = asyncio.Event()
     rig.owner.streamed = lambda text: heard.set()

@@ -11,7 +11,8 @@ import threading
 import pytest
 
 from tests.support import TIERDOWN, cli
-from tierdown.__main__ import COMMANDS, main
+from tierdown.__main__ import main
+from tierdown.fronts.commands import COMMANDS
 from tierdown.testing import Reply, call, error
 
 OPUS = ("--parent", "anthropic/claude-opus-5-5", "--parent-thinking", "high")

@@ -78,7 +78,7 @@ class Caller(WrapperModel):
         finally:
             ENVELOPE.reset(token)
         _mend(response)
-        _check_whole(response)
+        _check_whole(response, limit)
         response.usage.cost = Decimal(0)  # the runtime prices tokens; this spares the library's own look-up
         return response
 
@@ -141,7 +141,7 @@ def _mend(response: ModelResponse) -> None:
             part.args = history.well_formed(part.args)
 
 
-def _check_whole(response: ModelResponse) -> None:
+def _check_whole(response: ModelResponse, limit: int | None) -> None:
     details = response.provider_details or {}
     reason = details.get("finish_reason")
     if response.finish_reason == "content_filter":
@@ -149,7 +149,8 @@ def _check_whole(response: ModelResponse) -> None:
         raise Fault("refusal", f"The model refused to answer: {why}" if why else "The model refused to answer.")
     if reason == "model_context_window_exceeded":
         raise Fault("overflow", "The answer ran into the end of the context window.")
-    if response.finish_reason == "length":
+    # llama.cpp's Responses API calls such an answer completed, so only the count shows the cut.
+    if response.finish_reason == "length" or response.usage.output_tokens == limit:
         raise Fault("truncated", "The answer was cut off by the token limit.")
     if response.state == "suspended" and not details.get("background"):
         return  # the provider paused a long search, and the agent asks it to go on
