@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 
 from tierdown.access import Access
 from tierdown.config.models_json import read_models_json
@@ -56,8 +57,9 @@ class Credentials:
         self._snapshots = snapshots(places)
         self._newest = newest_by_provider(self._snapshots)
         self._public_headers: dict[str, dict[str, Mapping[str, str]]] = {}
+        self.access = lru_cache(maxsize=256)(self._access_or_obstacle)
 
-    def access(self, model: Model) -> Access | Obstacle:
+    def _access_or_obstacle(self, model: Model) -> Access | Obstacle:
         if model.data.get("local"):
             return Access(model.base_url, None, {})
         try:

@@ -1,5 +1,6 @@
 """Which reasoning level a child gets on a given model, and whether the provider can be told."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from tierdown.decide.catalogue import Model
@@ -32,6 +33,7 @@ def choose_effort(model: Model, named: Effort | None, parent_effort: Level | Non
     return Effort(levels[0], "stands" if levels[0] == parent_effort else "no_lower_rung")
 
 
+@lru_cache(maxsize=4096)  # a model hashes by identity, and never changes
 def sent_alike(model: Model, one: Level, other: Level) -> bool:
     """Whether a request at one level looks the same to the provider as a request at the other."""
     fields = reasoning_fields(model, one)
@@ -40,6 +42,7 @@ def sent_alike(model: Model, one: Level, other: Level) -> bool:
     return fields == reasoning_fields(model, other)
 
 
+@lru_cache(maxsize=4096)
 def wire_limits(model: Model, level: Level | None, parent_effort: Level | None) -> tuple[Reason, ...]:
     """What the note must admit, so that it never claims a step that the wire cannot carry."""
     if level is None:
