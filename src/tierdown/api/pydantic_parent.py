@@ -65,11 +65,14 @@ def running_model(ctx: RunContext[Any], step: RunContext[Any] | None) -> Running
         name = name or response.model_name or ""
         return Running(_PROVIDERS.get(provider, provider), name, response.provider_url, _recorded_effort(ctx.messages))
     model = _answering(list(_leaves(ctx.model)), response)
-    # A call that is approved in a later run has no step, and a toolset inside a capability sees only a copy of it.
-    if step and step.capability_active is None:
-        effort = effort_of(model, {**(getattr(model, "settings", None) or {}), **(step.model_settings or {})})
+    own = getattr(model, "settings", None) or {}
+    if step and step.model_settings:
+        effort = effort_of(model, {**own, **step.model_settings})
     else:
-        effort = _recorded_effort(ctx.messages)
+        # Either there are none, or they are out of sight: from inside a capability, or from a later run that has the
+        # call's approval. A fallback's own settings are never among a step's.
+        is_fallback = step and not getattr(ctx.model, "settings", None)
+        effort = _recorded_effort(ctx.messages) or (effort_of(model, own) if is_fallback else None)
     return Running(_PROVIDERS.get(model.system, model.system), model.model_name, model.base_url, effort)
 
 

@@ -31,7 +31,7 @@ PARAMETERS = {**_SHOWN, "parent": {"type": "string"}, "parent_thinking": {"type"
 # The messages are the command line's. These add the fix as it is here.
 _FIXES = {
     "no_credentials": "This server has only the variables that its client passes on; a key in models.json needs none.",
-    "unknown_model": "For a parent that is newer than the catalogue, the user can run `tierdown catalogue update`.",
+    "unknown_model": "A model that is newer than the catalogue needs an entry in models.json.",
     "too_late": 'Here, that is action "resume".',
 }
 _DECISION_FIELDS = ("agent", "parent", "model", "model_reason", "thinking", "thinking_reason")
