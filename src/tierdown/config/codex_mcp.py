@@ -12,7 +12,7 @@ from tierdown.config.values import parse_toml
 from tierdown.errors import ConfigError
 
 # Codex clears a server's environment but for these. They are names: no value is written.
-_PASSED_ON = ["OPENAI_API_KEY", "TIERDOWN_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"]
+_PASSED_ON = ["OPENAI_API_KEY", "CODEX_HOME", "TIERDOWN_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"]
 
 
 def with_server(path: Path, text: str) -> str:
