@@ -1,4 +1,4 @@
-"""Ledgers that released versions wrote. Each N.sql is a dump, and N.jsonl what `show` printed for it. Neither changes."""
+"""Ledgers that released versions wrote: N.sql is a dump, N.jsonl what `show` printed for it. Neither changes."""
 
 import json
 import os

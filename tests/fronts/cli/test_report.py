@@ -220,7 +220,7 @@ def test_following_the_advice_changes_the_route(ledger, printed, agent, file, te
     if after[0] == HAIKU:  # a quarter of the parent's price: it takes failures to make a loss
         for _ in range(3):
             ledger.add(
-                "check_failed", "check_failed", status="failed", agent=agent, parent=replace(PARENT, model=HAIKU)
+                "check_failed", "check_failed", status="failed", agent=agent, parent=PARENT._replace(model=HAIKU)
             )
     before, prompt = route(parent=PARENT, agent=agent), ledger.router.definition(agent).prompt
     (advice,) = printed("--json")["advice"]
