@@ -11,7 +11,7 @@ from tierdown.runtime import checks, prompts
 from tierdown.runtime.context import RunContext
 from tierdown.runtime.conversation import Conversation
 from tierdown.runtime.faults import Fault
-from tierdown.runtime.ledger import reading, results
+from tierdown.runtime.ledger import results
 from tierdown.runtime.limits import LimitReached
 from tierdown.runtime.records import FAILURE_TEXT, Ending, Failure, step_text, timestamp
 from tierdown.runtime.workspace import inside
@@ -63,8 +63,8 @@ class Attempts:
             self._context.changed(self._toolbox.files_changed)
 
     async def _climb(self) -> Ending:
-        latest = reading.get(self._services.db, self._journal.run_id).attempts[-1]
-        decision, has_replied, handover = latest.decision, latest.turns > 0, self._journal.handover()
+        decision, turns = self._journal.standing(self._job)
+        has_replied, handover = turns > 0, self._journal.handover()
         while True:
             verdict = await self._attempt(decision, has_replied)
             if verdict.failure is None:

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+import tierdown
 from tests.engines.native.rig import ANTHROPIC, COMPLETIONS, GOOGLE, PICTURE, RESPONSES
 from tierdown import testing
 from tierdown.runtime.engine import INTERRUPTED, ToolResult, Usage
@@ -225,3 +226,17 @@ async def test_a_paused_search_goes_on_and_reaches_the_transcript(rig):
     assert [reply.usage for reply in rig.owner.replies] == [Usage(200, 20)]
     await rig.run(ANTHROPIC, "More.", engine_tools=("web_search",))
     assert b"xxxxxxxxx" in rig.last.raw
+
+
+async def test_the_second_request_starts_as_the_first_did_so_that_the_cache_holds(scripted, api):
+    def unmarked(value):
+        if isinstance(value, dict):
+            return {name: unmarked(inner) for name, inner in value.items() if name != "cache_control"}
+        return list(map(unmarked, value)) if isinstance(value, list) else value
+
+    scripted.script(testing.call("ls"), "Done.")
+    async with tierdown.Runtime(scripted.model(api)) as runtime:
+        await runtime.run("Look.")
+    first, second = (unmarked(request.body) for request in scripted.requests)
+    turns = next(name for name in ("messages", "input", "contents") if name in first)
+    assert second | {turns: second[turns][: len(first[turns])]} == first

@@ -11,6 +11,7 @@ from pydantic_ai import Agent, RunContext, ToolDefinition, UsageLimits, WebSearc
 from pydantic_ai.capabilities import NativeTool
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, SystemPromptPart, ToolReturnPart
+from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
 
@@ -80,12 +81,22 @@ class _Conversation(AbstractToolset[None]):
         model, dialect = api.prepare(self._launch, access)
         caller = Caller(model, dialect, self._launch, self._streamed)
         try:
+            if not self._launch.history and not self._launch.engine_tools:
+                messages = await self._head_start(messages, caller)
             await self._loop(messages, caller, self._provider_tools(api.searches(model)))
         finally:
             if (usage := caller.take_usage()).total:
                 with self._asking() as owner:
                     owner.spent(usage)
         return self._last.text or ""
+
+    async def _head_start(self, messages: list[ModelMessage], caller: Caller) -> list[ModelMessage]:
+        """Send a new child's first request before the agent sets up its run, which takes as long as all else."""
+        opening: list[ModelMessage] = [
+            ModelRequest([p for m in messages if isinstance(m, ModelRequest) for p in m.parts])
+        ]
+        parameters = ModelRequestParameters(function_tools=[tool.tool_def for tool in self._tools.values()])
+        return [*opening, await caller.request(caller.prepare_messages(opening, parameters), None, parameters)]
 
     async def _loop(self, messages: list[ModelMessage], caller: Caller, capabilities: list[NativeTool[None]]) -> None:
         async with _AGENT.iter(

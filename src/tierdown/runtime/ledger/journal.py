@@ -30,6 +30,12 @@ class Journal:
             (self.seq, self.attempt, *_costs(job, decision, Usage()), json.dumps(decision.to_json()), handover),
         )
 
+    def standing(self, job: Job) -> tuple[Decision, int]:
+        """This attempt's decision, and how many turns it has had."""
+        sql = f"SELECT decision, turns FROM attempts WHERE {_THIS_ATTEMPT}"
+        stored, turns = self.db.execute(sql, (self.seq, self.attempt)).fetchone()
+        return job.decision if self.attempt == 1 else Decision.from_json(json.loads(stored)), turns
+
     def handover(self) -> str:
         """What this attempt is told about the one before it."""
         return str(self.db.value(f"SELECT handover FROM attempts WHERE {_THIS_ATTEMPT}", (self.seq, self.attempt)))
