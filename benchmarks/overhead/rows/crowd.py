@@ -1,5 +1,6 @@
 """A crowd of children at once: its memory, and its CPU a child against that of a tenth as many."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -12,7 +13,9 @@ ROWS = ("crowd", "more-children")
 def measure(rig: Rig) -> Iterator[Figure]:
     many, few = rig.options.crowd, rig.options.crowd // 10
     outcomes = defaultdict(list)
-    for size in rig.interleaved([many, few] if rig.wants("more-children") else [many]):
+    # A crowd is slow to run and is itself an average, so it runs once in three rounds, between two of the others.
+    sizes = [few, many, few] if rig.wants("more-children") else [many]
+    for size in sizes * math.ceil(rig.options.rounds / 3):
         outcomes[size].append(rig.drive(TIERDOWN, [rig.batch(), rig.batch(size)], may_lose=size == many)[-1])
     lost = sum(many - outcome.answered for outcome in outcomes[many])
     failure = f"{lost} children lost" if lost else ""
