@@ -1,4 +1,4 @@
-"""The native engine beside the Python peers. One process gives a cold launch, warm ones, and then many at once."""
+"""The native engine beside the Python peers. One process gives warm launches, and then many at once."""
 
 import time
 from collections import defaultdict
@@ -9,27 +9,18 @@ from benchmarks.overhead.figures import Figure, split
 from benchmarks.overhead.rig import TIERDOWN, WARM_LAUNCHES, Rig
 
 ROWS = ("cpu", "warm", "memory", "cold")
+COLD_STARTS = 3  # a round: one start varies by more than the contenders differ
 
 
 def measure(rig: Rig) -> Iterator[Figure]:
     peers, size = rig.peers(environments.PYTHON_PEERS), rig.options.children
-    cpu, warm, memory, cold = (defaultdict(list) for _ in ROWS)
+    cpu, warm, memory = (defaultdict(list) for _ in range(3))
     for peer in peers:
         environments.python_of(peer)  # installed before any clock starts
-    home = rig.home()
-    if rig.wants("cold"):
-        rig.run_command(home)  # as for a user, the ledger exists
-    for name in rig.interleaved([TIERDOWN, *peers]):
-        if name == TIERDOWN and rig.wants("cold"):
-            cold[name].append(rig.run_command(home).launch_ms)
-            if not rig.wants("cpu", "warm", "memory"):
-                continue
-        singles = [rig.batch() for _ in range(1 + WARM_LAUNCHES * rig.wants("cpu", "warm", "memory"))]
+    for name in rig.interleaved([TIERDOWN, *peers]) if rig.wants("cpu", "warm", "memory") else ():
+        singles = [rig.batch() for _ in range(1 + WARM_LAUNCHES)]
         many = [rig.batch(size)] if rig.wants("cpu", "memory") else []
-        started = time.time()
         outcomes = rig.drive(name, singles + many)
-        if name != TIERDOWN:
-            cold[name].append((outcomes[0].first_request_at - started) * 1000)
         warm[name] += [outcome.launch_ms for outcome in outcomes[1 : len(singles)]]
         cpu[name].append(outcomes[-1].cpu_ms_a_child)
         memory[name].append(outcomes[-1].peak_mib)
@@ -40,4 +31,15 @@ def measure(rig: Rig) -> Iterator[Figure]:
     if rig.wants("memory"):
         yield Figure(f"Peak memory, {size} at once", "MiB", *split(memory), 1.2, 0.5)
     if rig.wants("cold"):
-        yield Figure("Cold `run` to the first request", "ms", *split(cold), 1, 0.5)
+        yield Figure("Cold `run` to the first request", "ms", *split(_cold(rig, peers)), 1, 0.5)
+
+
+def _cold(rig: Rig, peers: list[str]) -> dict[str, list[float]]:
+    cold, home = defaultdict(list), rig.home()
+    rig.run_command(home)  # as for a user, the ledger exists
+    for _ in range(COLD_STARTS):
+        for name in rig.interleaved([TIERDOWN, *peers]):
+            started = time.time()
+            outcome = rig.run_command(home) if name == TIERDOWN else rig.drive(name, [rig.batch()])[0]
+            cold[name].append((outcome.first_request_at - started) * 1000)
+    return cold

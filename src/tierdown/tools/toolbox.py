@@ -13,7 +13,6 @@ from tierdown.tools.changes import Changes
 from tierdown.tools.commands import CommandResult, Commands
 from tierdown.tools.files import Files
 from tierdown.tools.git import git
-from tierdown.tools.grep import grep
 from tierdown.tools.listings import find, ls
 from tierdown.tools.output import MAX_BYTES, Deadline, Redact, ToolError, with_note
 from tierdown.tools.paths import Workspace
@@ -30,6 +29,12 @@ _ADVICE = {
     errno.ENOTDIR: "Part of that path is a file, not a folder. Check it with ls.",
     errno.ENAMETOOLONG: "Use a shorter path.",
 }
+
+
+def _grep(*given: Any, **arguments: Any) -> ToolResult | str:
+    from tierdown.tools.grep import grep  # its pattern library is slow to load, and a first request need not wait
+
+    return grep(*given, **arguments)
 
 
 class Toolbox:
@@ -66,7 +71,7 @@ class Toolbox:
             "write": (self._in_order, files.write),
             "ls": (self._searches, partial(ls, space, redact)),
             "find": (self._searches, partial(find, space, redact)),
-            "grep": (self._searches, partial(grep, space, redact)),
+            "grep": (self._searches, partial(_grep, space, redact)),
             "git": (self._searches, partial(git, space, redact, env)),
         }
         self._deadlines: set[Deadline] = set()

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -91,10 +90,6 @@ def _load(module: str) -> ModuleType:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        # Half of aiohttp's import is loading certificates, which runs outside the interpreter's lock.
-        with ThreadPoolExecutor(1) as beside:
-            beside.submit(import_module, "aiohttp")
-            import_module("pydantic_ai")
         import_module(f"{__package__}.conversation")
         return import_module(name)
     finally:

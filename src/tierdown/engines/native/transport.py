@@ -1,25 +1,27 @@
-"""Carries every SDK's requests over one aiohttp pool, which has no size limit and so no queue to time out in.
+"""Carries every SDK's requests over shared connections, with no limit on their number and so no queue to time out in.
 
 The SDKs never see a key. They read keys, accounts and extra headers from the environment, so of their headers only
 those that describe the body are kept, and the rest come from the `Envelope` of the child that is calling.
 """
 
-import asyncio
 import json
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-import aiohttp
 import httpx2
 
 from tierdown.decide.catalogue import Json
 from tierdown.runtime.faults import Fault
 
 _SDK_HEADERS = ("accept", "content-type", "anthropic-version")
+_ONE_CONNECTION = httpx2.Limits(max_connections=1, keepalive_expiry=15)
+_MOST_IDLE = 64  # for one host
+
+_Origin = tuple[str, bytes]
 
 
 class Envelope(NamedTuple):
@@ -36,12 +38,12 @@ ENVELOPE: ContextVar[Envelope] = ContextVar("envelope")
 
 
 class Transport(httpx2.AsyncBaseTransport):
+    """Each connection has a pool to itself: httpx's own walks all of its connections for every request."""
+
     def __init__(self) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
-        )
+        self._idle: dict[_Origin, list[httpx2.AsyncHTTPTransport]] = {}
+        self._proxies: dict[_Origin, str | None] = {}
         self._tls: ssl.SSLContext | None = None
-        self._proxies: dict[tuple[str, bytes], str | None] = {}
         self.client = httpx2.AsyncClient(transport=self, timeout=None, trust_env=False)
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -52,59 +54,72 @@ class Transport(httpx2.AsyncBaseTransport):
             fields = json.loads(body)
             envelope.amend(fields)
             body = json.dumps(fields).encode()
-        if url.scheme == "https" and not self._tls:
-            self._tls = httpx2.create_ssl_context()
+        headers = {name: request.headers[name] for name in _SDK_HEADERS if name in request.headers}
+        timeout = dict.fromkeys(("connect", "write", "read"), envelope.idle_timeout)
+        sent = httpx2.Request(
+            "POST", url, headers=headers | dict(envelope.headers), content=body, extensions={"timeout": timeout}
+        )
+        idle = self._idle.setdefault((url.scheme, url.netloc), [])
+        connection = idle.pop() if idle else self._connection(url)
         with _as_faults(envelope.idle_timeout):
-            async with asyncio.timeout(envelope.idle_timeout):
-                response = await self._session.post(
-                    str(url),
-                    data=body,
-                    headers={name: request.headers[name] for name in _SDK_HEADERS if name in request.headers}
-                    | dict(envelope.headers),
-                    timeout=aiohttp.ClientTimeout(sock_read=envelope.idle_timeout),
-                    allow_redirects=False,  # a key must not follow one
-                    ssl=self._tls or True,
-                    proxy=self._proxy(url),
-                )
-        if 300 <= response.status < 400:
-            response.release()
-            raise Fault("rejected", f"HTTP {response.status}: the provider redirects this request. Check its base URL.")
-        # aiohttp has already unpacked the body.
-        headers = [header for header in response.raw_headers if header[0].lower() != b"content-encoding"]
-        return httpx2.Response(response.status, headers=headers, stream=_Body(response, envelope.idle_timeout))
+            response = await connection.handle_async_request(sent)
+        response.stream = _Body(cast(httpx2.AsyncByteStream, response.stream), envelope.idle_timeout, connection, idle)
+        if 300 <= response.status_code < 400:  # a key must not follow a redirect
+            await response.aclose()
+            raise Fault(
+                "rejected", f"HTTP {response.status_code}: the provider redirects this request. Check its base URL."
+            )
+        return response
 
     async def aclose(self) -> None:
-        await self._session.close()
+        for idle in self._idle.values():
+            while idle:
+                await idle.pop().aclose()
 
-    def _proxy(self, url: httpx2.URL) -> str | None:
-        """aiohttp's own `trust_env` would look this up for every request, and send passwords from `.netrc` too."""
+    def _connection(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
         origin = url.scheme, url.netloc
         if origin not in self._proxies:
             direct = urllib.request.proxy_bypass(url.netloc.decode())
             proxy = None if direct else urllib.request.getproxies().get(url.scheme)
             self._proxies[origin] = f"http://{proxy}" if proxy and "://" not in proxy else proxy
-        return self._proxies[origin]
+        if url.scheme == "https" and not self._tls:
+            self._tls = httpx2.create_ssl_context()
+        # Certificates take a tenth of a second to load. Until a host needs them, the context trusts none.
+        tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return httpx2.AsyncHTTPTransport(tls, trust_env=False, limits=_ONE_CONNECTION, proxy=self._proxies[origin])
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse, idle_timeout: float) -> None:
-        self._response = response
-        self._idle_timeout = idle_timeout
+    """Closing it gives the connection back."""
+
+    def __init__(
+        self,
+        stream: httpx2.AsyncByteStream,
+        idle_timeout: float,
+        connection: httpx2.AsyncHTTPTransport,
+        idle: list[httpx2.AsyncHTTPTransport],
+    ) -> None:
+        self._stream, self._idle_timeout, self._connection, self._idle = stream, idle_timeout, connection, idle
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         with _as_faults(self._idle_timeout):
-            while data := await self._response.content.readany():
+            async for data in self._stream:
                 yield data
 
     async def aclose(self) -> None:
-        self._response.release()  # closes the connection unless the body was read to its end
+        await self._stream.aclose()
+        if len(self._idle) < _MOST_IDLE:
+            self._idle.append(self._connection)
+        else:
+            await self._connection.aclose()
 
 
 @contextmanager
 def _as_faults(idle_timeout: float) -> Iterator[None]:
     try:
         yield
-    except TimeoutError as error:
+    except httpx2.TimeoutException as error:
         raise Fault("transient", f"The provider was silent for {idle_timeout:g} seconds.") from error
-    except aiohttp.ClientError as error:
-        raise Fault("transient", f"The connection to the provider failed: {error}") from error
+    except httpx2.TransportError as error:
+        cause = str(error) or type(error).__name__
+        raise Fault("transient", f"The connection to the provider failed: {cause}") from error
