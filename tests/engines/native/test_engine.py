@@ -3,7 +3,7 @@ import socket
 import subprocess
 import sys
 
-import aiohttp
+import httpx2
 import pytest
 
 from tests.engines.native.rig import ANTHROPIC, COMPLETIONS, GOOGLE, RESPONSES, TOOLS, Recorder
@@ -123,8 +123,10 @@ async def test_the_users_proxy_is_used(rig, monkeypatch, omitted):
 
 
 async def test_a_base_url_with_a_login_and_a_query(rig, api, monkeypatch):
-    asked, post = [], aiohttp.ClientSession.post
-    monkeypatch.setattr(aiohttp.ClientSession, "post", lambda *args, **kw: asked.append(args[1]) or post(*args, **kw))
+    asked, send = [], httpx2.AsyncHTTPTransport.handle_async_request
+    monkeypatch.setattr(
+        httpx2.AsyncHTTPTransport, "handle_async_request", lambda *args: asked.append(str(args[1].url)) or send(*args)
+    )
     rig.access.update(key=None, base_url=rig.server.base_url(api).replace("//", "//me:p%40ss@") + "?version=1")
     await rig.run(api)
     own = "alt=sse&" if api == GOOGLE else ""

@@ -61,7 +61,7 @@ class Transport(httpx2.AsyncBaseTransport):
         )
         idle = self._idle.setdefault((url.scheme, url.netloc), [])
         connection = idle.pop() if idle else self._connection(url)
-        with _as_faults(envelope.idle_timeout):
+        with _as_faults(envelope.idle_timeout, url.netloc.decode()):
             response = await connection.handle_async_request(sent)
         response.stream = _Body(cast(httpx2.AsyncByteStream, response.stream), envelope.idle_timeout, connection, idle)
         if 300 <= response.status_code < 400:  # a key must not follow a redirect
@@ -115,11 +115,13 @@ class _Body(httpx2.AsyncByteStream):
 
 
 @contextmanager
-def _as_faults(idle_timeout: float) -> Iterator[None]:
+def _as_faults(idle_timeout: float, host: str = "the provider") -> Iterator[None]:
     try:
         yield
     except httpx2.TimeoutException as error:
         raise Fault("transient", f"The provider was silent for {idle_timeout:g} seconds.") from error
+    except httpx2.LocalProtocolError:  # its text quotes the header, which may be a key
+        raise Fault("engine", "A key or a header has a character that HTTP does not allow.") from None
     except httpx2.TransportError as error:
         cause = str(error) or type(error).__name__
-        raise Fault("transient", f"The connection to the provider failed: {cause}") from error
+        raise Fault("transient", f"The connection to {host} failed: {cause}") from error
