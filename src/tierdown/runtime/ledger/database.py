@@ -29,7 +29,9 @@ class Database:
             fcntl.flock(turn, fcntl.LOCK_EX)
             with suppress(FileExistsError):  # SQLite gives its -wal and -shm files the same mode
                 os.close(open_private(self.path, os.O_CREAT | os.O_EXCL))
-            self._connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             self._connection.row_factory = sqlite3.Row
             try:
                 self._migrate()
