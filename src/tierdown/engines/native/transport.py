@@ -61,7 +61,8 @@ class Transport(httpx2.AsyncBaseTransport):
         )
         idle = self._idle.setdefault((url.scheme, url.netloc), [])
         connection = idle.pop() if idle else self._connection(url)
-        with _as_faults(envelope.idle_timeout, url.netloc.decode()):
+        through = " through the proxy" if self._proxies[url.scheme, url.netloc] else ""
+        with _as_faults(envelope.idle_timeout, url.netloc.decode() + through):
             response = await connection.handle_async_request(sent)
         response.stream = _Body(cast(httpx2.AsyncByteStream, response.stream), envelope.idle_timeout, connection, idle)
         if 300 <= response.status_code < 400:  # a key must not follow a redirect
@@ -83,10 +84,17 @@ class Transport(httpx2.AsyncBaseTransport):
             proxy = None if direct else urllib.request.getproxies().get(url.scheme)
             self._proxies[origin] = f"http://{proxy}" if proxy and "://" not in proxy else proxy
         if url.scheme == "https" and not self._tls:
-            self._tls = httpx2.create_ssl_context()
+            try:
+                self._tls = httpx2.create_ssl_context()
+            except OSError as error:
+                raise Fault("engine", f"No certificates could be loaded: {error}. Check SSL_CERT_FILE.") from None
         # Certificates take a tenth of a second to load. Until a host needs them, the context trusts none.
         tls = self._tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        return httpx2.AsyncHTTPTransport(tls, trust_env=False, limits=_ONE_CONNECTION, proxy=self._proxies[origin])
+        try:
+            return httpx2.AsyncHTTPTransport(tls, trust_env=False, limits=_ONE_CONNECTION, proxy=self._proxies[origin])
+        except (ValueError, ImportError, httpx2.InvalidURL):  # their text may quote the proxy's password
+            variable = f"{url.scheme.upper()}_PROXY"
+            raise Fault("engine", f"{variable} must name an HTTP proxy, as in http://host:port.") from None
 
 
 class _Body(httpx2.AsyncByteStream):
@@ -124,4 +132,7 @@ def _as_faults(idle_timeout: float, host: str = "the provider") -> Iterator[None
         raise Fault("engine", "A key or a header has a character that HTTP does not allow.") from None
     except httpx2.TransportError as error:
         cause = str(error) or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in cause:  # another try would meet the same certificate
+            fix = "Check the base URL, or set SSL_CERT_FILE to the certificate of an authority that you trust."
+            raise Fault("rejected", f"The connection to {host} is not trusted: {cause}. {fix}") from error
         raise Fault("transient", f"The connection to {host} failed: {cause}") from error

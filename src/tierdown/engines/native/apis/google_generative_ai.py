@@ -1,5 +1,6 @@
 """Google's Gemini API, which caches prompts without being asked."""
 
+import ssl
 from typing import Any
 
 import httpx2
@@ -31,6 +32,7 @@ class Api(apis.Api):
             api_version="",  # the base URL ends with it
             httpx_async_client=transport.client,
             httpx_client=httpx2.Client(transport=httpx2.BaseTransport(), trust_env=False),  # never used, slow to make
+            async_client_args={"ssl": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)},  # likewise: it is for WebSockets
         )
         return apis.Host("google", Client(vertexai=False, api_key=apis.NO_KEY, http_options=options))
 
