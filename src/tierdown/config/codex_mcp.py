@@ -1,7 +1,10 @@
 """tierdown's server in Codex's config.toml, with the rest of the file and its comments kept."""
 
 import os
+import re
+import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,12 @@ from tierdown.errors import ConfigError
 
 # Codex clears a server's environment but for these. They are names: no value is written.
 _PASSED_ON = ["OPENAI_API_KEY", "CODEX_HOME", "TIERDOWN_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"]
+# The entry as a table of its own, from the blank line above it to its last value. A comment below that belongs to
+# whatever comes next, and tomlkit would delete it with the entry.
+_TABLE = re.compile(
+    r"(?:\r?\n){0,2}^[ \t]*\[mcp_servers\.tierdown[].][^\r\n]*(?:(?:\r?\n[ \t]*(?:#[^\r\n]*)?)*+[^\[\r\n][^\r\n]*)*",
+    re.M,
+)
 
 
 def with_server(path: Path, text: str) -> str:
@@ -24,21 +33,23 @@ def with_server(path: Path, text: str) -> str:
     wanted = {"command": sys.executable, "args": [*MODULE, "mcp", *flags]}
     if "tierdown" in servers and wanted.items() <= servers["tierdown"].items():
         return text
-    document = _document(text)
+    mark, body = "\ufeff" * text.startswith("\ufeff"), text.removeprefix("\ufeff")
     if "tierdown" in servers:
+        document: Any = tomlkit.parse(body)
         document["mcp_servers"]["tierdown"].update(wanted)
-    else:
-        table = document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
-        table["tierdown"] = {**wanted, "env_vars": _PASSED_ON}
-    return _dumped(path, document, text)
+        return mark + _checked(path, body, tomlkit.dumps(document))
+    table = tomlkit.dumps({"mcp_servers": {"tierdown": {**wanted, "env_vars": _PASSED_ON}}}).strip()
+    added = f"{table}\n" if not body else f"\n{table}\n" if body.endswith("\n") else f"\n\n{table}"
+    newline = "\r\n" if body.rpartition("\n")[0].endswith("\r") else "\n"
+    return mark + _checked(path, body, body + added.replace("\n", newline))
 
 
 def without_server(path: Path, text: str) -> str:
     if "tierdown" not in text or _flags(_servers(path, text).get("tierdown")) is None:
         return text
-    document = _document(text)
-    del document["mcp_servers"]["tierdown"]
-    return _dumped(path, document, text)
+    mark, body = "\ufeff" * text.startswith("\ufeff"), text.removeprefix("\ufeff")
+    rest = _TABLE.sub("", body)
+    return mark + _checked(path, body, rest.lstrip("\r\n") if body.startswith("[") else rest, present=False)
 
 
 def _servers(path: Path, text: str) -> dict[str, Any]:
@@ -57,30 +68,17 @@ def _flags(server: object) -> list[str] | None:
     return words[at + 1 :] if at and os.path.basename(words[at - 1]) == "tierdown" else None
 
 
-def _document(text: str) -> Any:
-    return tomlkit.parse(text.removeprefix("\ufeff"))
+def _checked(path: Path, before: str, after: str, *, present: bool = True) -> str:
+    """Servers can be written in ways, such as an inline table, that these edits do not fit."""
+    with suppress(ConfigError):
+        others, found = _others(after)
+        if others == _others(before)[0] and found == present:
+            return after
+    way = shlex.join(["add", "tierdown", "--", sys.executable, *MODULE, "mcp"]) if present else "remove tierdown"
+    raise ConfigError("bad_host_file", f"{path} cannot be edited safely. Run: codex mcp {way}")
 
 
-def _dumped(path: Path, document: Any, before: str) -> str:
-    """Checked, since a table can be written in ways that do not take a new entry."""
-    text = tomlkit.dumps(document)
-    if not before.replace("\r", "").endswith("\n\n") and text.strip():  # the blank line that set the entry apart
-        text = text.rstrip("\r\n") + "\n"
-    if "\r\n" in before:
-        text = text.replace("\r\n", "\n").replace("\n", "\r\n")
-    try:
-        intact = _others(text) == _others(before.removeprefix("\ufeff"))
-    except ConfigError:
-        intact = False
-    if not intact:
-        raise ConfigError(
-            "bad_host_file", f"{path} cannot be edited safely. Use `codex mcp add` or `codex mcp remove`."
-        )
-    return "\ufeff" * before.startswith("\ufeff") + text
-
-
-def _others(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def _others(text: str) -> tuple[dict[str, Any], bool]:
+    """All but tierdown's entry, and whether there was one."""
     rest = parse_toml(text, "")
-    servers = rest.pop("mcp_servers", {})
-    servers.pop("tierdown", None)
-    return rest, servers
+    return rest, rest.setdefault("mcp_servers", {}).pop("tierdown", None) is not None

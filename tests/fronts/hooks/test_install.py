@@ -123,6 +123,10 @@ def test_the_users_link_is_written_through_but_a_projects_may_not_lead_out(tmp_p
         '# mine\nmodel = "x"  # kept\n',
         '\ufeffmodel = "x"\r\n[tui]\r\na = 1\r\n',
         '[mcp_servers.other]\ncommand = "o"\n\n[tui]\na = 1\n',
+        'model = "x"',
+        'model = "x"\n\n\n',
+        'model = "x"\r\nnote = """a\nb"""\n',
+        "\ufeff",
     ],
 )
 def test_codex_gets_the_mcp_server_and_keeps_its_comments(text):
@@ -133,6 +137,38 @@ def test_codex_gets_the_mcp_server_and_keeps_its_comments(text):
     assert command_json("install", "codex", "--mcp")[0]["changes"] == []
     command("uninstall", "codex")
     assert path.read_bytes().decode() == text
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_what_the_user_wrote_below_the_mcp_server_outlives_it(newline):
+    above, below = 'model = "x"\n', "\n# For slow days.\n[profiles.slow]\n\n# tui = 1\n"
+    entry = '\n[mcp_servers.tierdown]\ncommand = "tierdown"\n\n# ours\nargs = [\n  "mcp",\n]\n'
+    path = write(
+        "~/.codex/config.toml", f'{above}{entry}\n[mcp_servers.tierdown.env]\nA = "b"\n{below}'.replace("\n", newline)
+    )
+    command("uninstall", "codex")
+    assert path.read_bytes().decode() == (above + below).replace("\n", newline)
+
+
+@pytest.mark.parametrize(
+    ("action", "servers", "way"),
+    [
+        (("install", "codex", "--mcp"), "", "add"),
+        (("uninstall", "codex"), 'tierdown = {command = "tierdown", args = ["mcp"]}', "remove"),
+    ],
+)
+def test_inline_servers_are_left_to_codexs_own_command(action, servers, way):
+    path = write("~/.codex/config.toml", text := f"mcp_servers = {{{servers}}}\n")
+    assert f"codex mcp {way} tierdown" in command(*action, status=2)[1]
+    assert path.read_text() == text
+
+
+def test_the_extensions_files_are_one_line(workspace):
+    assert (
+        command("install", "pi", "--project")[0]
+        .splitlines()[0]
+        .endswith(f"files in {workspace}/.pi/extensions/tierdown")
+    )
 
 
 def test_flags_on_the_mcp_server_stay():

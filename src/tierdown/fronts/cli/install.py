@@ -1,6 +1,7 @@
 """`tierdown install`: the hook for Claude Code or Codex, or the extension for Pi."""
 
 import argparse
+import os
 
 from tierdown.api.install import HOSTS, Outcome, install
 from tierdown.fronts.terminal import emit, say
@@ -27,6 +28,13 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _by_action(outcome: Outcome) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for change in outcome.changes:
+        grouped.setdefault(change.action, []).append(str(change.path))
+    return grouped
+
+
 def show(outcome: Outcome, args: argparse.Namespace, if_unchanged: str) -> None:
     if args.json:
         changes = [{"action": change.action, "path": str(change.path)} for change in outcome.changes]
@@ -40,8 +48,9 @@ def show(outcome: Outcome, args: argparse.Namespace, if_unchanged: str) -> None:
             }
         )
         return
-    for change in outcome.changes:
-        say(f"Would {change.action} {change.path}" if args.dry_run else f"{change.action.title()}d {change.path}")
+    for action, paths in _by_action(outcome).items():
+        what = " and ".join(paths) if len(paths) < 3 else f"{len(paths)} files in {os.path.commonpath(paths)}"
+        say(f"Would {action} {what}" if args.dry_run else f"{action.title()}d {what}")
     if outcome.command and outcome.changes:
         say(f"The hook's command is: {outcome.command}")
     if not outcome.changes:
