@@ -77,4 +77,4 @@ def test_a_providers_name_becomes_the_catalogues():
     ],
 )
 def test_a_parents_address_says_which_provider_it_is_on(provider, model_id, url, expected):
-    assert catalogue_ref(Router().catalogue, provider, model_id, url) == f"{expected}/{model_id}"
+    assert catalogue_ref(Router().catalogue, provider, model_id, url, "") == f"{expected}/{model_id}"

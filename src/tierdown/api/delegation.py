@@ -1,24 +1,27 @@
-"""What the fronts share whose caller is a model with a `subagent` tool: its arguments, and who its parent is."""
+"""What the fronts share whose caller is a model with a `subagent` tool: its arguments, and what they do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 from urllib.parse import urlsplit
 
+from tierdown.api import agent_menu
 from tierdown.api.functions import as_tools
+from tierdown.api.jobs import CallerOptions
+from tierdown.api.routing import Router
+from tierdown.api.runtime import Prepared, Run, Runtime
 from tierdown.decide.catalogue import Catalogue, Json
-from tierdown.decide.levels import LEVELS
 from tierdown.errors import Refused, did_you_mean
 
 __all__ = [
+    "CONTROL_PARAMETERS",
     "LAUNCH_PARAMETERS",
-    "LEVELS",
-    "Catalogue",
+    "Delegator",
     "Json",
     "as_tools",
     "catalogue_ref",
     "checked_arguments",
-    "require_inside",
+    "description",
 ]
 
 # These are in every request that the parent makes, so each word must earn its place.
@@ -29,7 +32,24 @@ LAUNCH_PARAMETERS: dict[str, Json] = {
     "thinking": {"type": "string", "description": "off to max. Omit likewise"},
     "verify": {"type": "string", "description": "Shell command that must pass, else a stronger model retries"},
 }
+# For a front whose children outlive the call. It adds the values of `action`.
+CONTROL_PARAMETERS: dict[str, Json] = {
+    **LAUNCH_PARAMETERS,
+    "task": {"type": "string", "description": "Or the message, to steer or resume"},
+    "attach": {"type": "array", "items": {"type": "string"}, "description": "File paths"},
+    "background": {"type": "boolean", "description": "true returns an id at once"},
+    "action": {"type": "string"},
+    "id": {"type": "string", "description": "The child to act on"},
+}
+_LAUNCH_ONLY = ("model", "thinking", "verify", "attach")
 _TYPES = {"string": (str, "a string"), "boolean": (bool, "true or false"), "array": (list, "a list of strings")}
+
+
+def description(*, allow_write: bool) -> str:
+    """The menu of agents follows it."""
+    limit = "" if allow_write else " It cannot edit or run commands."
+    lead = "Delegate a task to a child agent on a cheaper model. It sees only `task`, so give full context."
+    return f"{lead}{limit} Agents:\n"
 
 
 def checked_arguments(given: Mapping[str, Any], parameters: Mapping[str, Json]) -> Json:
@@ -43,10 +63,67 @@ def checked_arguments(given: Mapping[str, Any], parameters: Mapping[str, Json]) 
             raise Refused("usage", f"`{name}` must be {wanted}.")
         if value not in (choices := parameters[name].get("enum", [value])):
             raise Refused("usage", f"`{name}` must be one of {', '.join(choices)}.")
+    if "id" in arguments and "action" not in arguments:
+        raise Refused("usage", "With an id, give an action too, such as steer, cancel or resume.")
+    if arguments.get("action") in ("steer", "resume") and (unused := [n for n in _LAUNCH_ONLY if n in arguments]):
+        raise Refused("usage", f"A child keeps what it was launched with. Leave `{unused[0]}` out, or launch anew.")
     return arguments
 
 
-def require_inside(workspace: Path, paths: Sequence[str]) -> list[Path]:
+class Delegator(Runtime):
+    """The session of a parent that is a model. Each method takes a call's checked arguments."""
+
+    @property
+    def router(self) -> Router:
+        return self._router
+
+    def agents(self, arguments: Json) -> str:
+        return agent_menu.listing(self.router.places, arguments.get("task", ""))
+
+    async def prepare_call(
+        self,
+        arguments: Json,
+        conversation: Callable[[], Awaitable[str]] | None = None,
+        **caller: Unpack[CallerOptions],
+    ) -> Prepared:
+        """`conversation` is asked for only if the agent wants it."""
+        attach = arguments.get("attach", ())
+        if caller.get("read_only"):
+            attach = _require_inside(self.router.places.workspace, attach)
+        wanted = self.router.definition(arguments.get("agent")).context == "conversation"
+        caller["verify"] = arguments.get("verify")
+        return await self.prepare(
+            arguments.get("task", ""),
+            agent=arguments.get("agent"),
+            model=arguments.get("model"),
+            thinking=arguments.get("thinking"),
+            attach=attach,
+            conversation=await conversation() if wanted and conversation else None,
+            **caller,
+        )
+
+    def find(self, arguments: Json) -> Run:
+        """A parent reaches only the runs of its own workspace."""
+        if "id" not in arguments:
+            raise Refused("usage", "Give the `id` of the child, as its launch returned it.")
+        run = self.runs.get(arguments["id"])
+        if run.workspace != str(self.router.places.workspace):
+            raise Refused("not_allowed", f"Run {run.id} belongs to another folder, and can be used only from there.")
+        return run
+
+    async def steer(self, run: Run, arguments: Json) -> str:
+        try:
+            await self.child(run.id).steer(arguments.get("task", ""))
+        except Refused as error:
+            if error.code != "too_late":
+                raise
+            # The usual message names a shell command, which would run the child outside the parent's rules.
+            late = f'Run {run.id} has made its last model call. To go on from there, use action "resume".'
+            raise Refused(error.code, late) from None
+        return f"Run {run.id} gets the message before its next model call."
+
+
+def _require_inside(workspace: Path, paths: Sequence[str]) -> list[Path]:
     """The real paths, for a caller that may read no more than its child's tools could."""
     real = []
     for given in paths:
@@ -59,11 +136,12 @@ def require_inside(workspace: Path, paths: Sequence[str]) -> list[Path]:
     return real
 
 
-def catalogue_ref(catalogue: Catalogue, provider: str, model_id: str, base_url: str | None) -> str:
+def catalogue_ref(catalogue: Catalogue, provider: str, model_id: str, base_url: str | None, otherwise: str) -> str:
     """The `provider/modelId` of a parent that calls `base_url`. Its address counts for more than its provider's name.
 
     The clients of three providers are pointed at all kinds of servers. Their children must not go to the provider
-    itself, with the prompts and perhaps the key that were meant for that other server.
+    itself, with the prompts and perhaps the key that were meant for that other server. `otherwise` is the
+    front's own way past that refusal.
     """
     named = f"{provider}/{model_id}"
     if not base_url:
@@ -79,6 +157,6 @@ def catalogue_ref(catalogue: Catalogue, provider: str, model_id: str, base_url: 
         raise Refused(
             "unknown_provider",
             f"The parent calls {model_id} at {theirs.hostname}, which is not where tierdown would send the children "
-            f"of {named}. Add that server to models.json, or say which model the parent is with `parent`.",
+            f"of {named}. Add that server to models.json, or {otherwise}.",
         )
     return named

@@ -1,8 +1,10 @@
 """The parent of an MCP call. The protocol names no model, so each host tells it in a way of its own."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
+from tierdown.api.delegation import catalogue_ref
 from tierdown.api.routing import Parent, Router
 from tierdown.config import codex
 from tierdown.decide import hosts
@@ -15,16 +17,29 @@ def parent_of_call(router: Router, meta: Mapping[str, Any], model: str | None, t
     turn = meta.get(_CODEX_KEY)
     if isinstance(turn, dict) and isinstance(model_id := turn.get("model"), str) and model_id:
         effort = hosts.read_level(str(turn.get("reasoning_effort") or ""))
-        return Parent(f"{_codex_provider(router, model_id)}/{model_id}", effort)
-    return router.parent(model and hosts.bare_id(model), thinking)
+        return Parent(_codex_model(router, model_id), effort)
+    if model and (model := hosts.bare_id(model)).startswith("anthropic/"):
+        # Claude Code hands its variables on, and behind a gateway the key among them is the gateway's.
+        address = os.environ.get("ANTHROPIC_BASE_URL", "").strip()
+        otherwise = "start this server with an empty ANTHROPIC_BASE_URL"
+        model = catalogue_ref(router.catalogue, "anthropic", model.removeprefix("anthropic/"), address, otherwise)
+    return router.parent(model, thinking)
 
 
-def _codex_provider(router: Router, model_id: str) -> str:
+def _codex_model(router: Router, model_id: str) -> str:
+    """A project has no say in where its text is sent."""
+    config = codex.Config(router.places._replace(projects=()), remember=False)
+    provider = _codex_provider(router, config.named("model_provider"), model_id)
+    address = config.named("openai_base_url") if provider == hosts.CODEX_PROVIDER else None
+    otherwise = "remove openai_base_url from Codex's config.toml"
+    return catalogue_ref(router.catalogue, provider, model_id, address.value if address else None, otherwise)
+
+
+def _codex_provider(router: Router, named: hosts.Named | None, model_id: str) -> str:
     """The one in Codex's settings if the catalogue has it, else the `parent` setting's if that has the model.
 
-    A provider that the catalogue lacks is never taken for OpenAI. A project has no say in where its text is sent.
+    A provider that the catalogue lacks is never taken for OpenAI.
     """
-    named = codex.Config(router.places._replace(projects=()), remember=False).named("model_provider")
     if named and named.value in router.catalogue.providers:
         return named.value
     preferred = (router.settings.parent or "").partition("/")[0]

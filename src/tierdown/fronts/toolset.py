@@ -18,10 +18,18 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_ai.usage import RunUsage
 
 from tierdown.api import agent_menu
-from tierdown.api.delegation import LAUNCH_PARAMETERS, Json, as_tools, catalogue_ref, checked_arguments
+from tierdown.api.delegation import (
+    LAUNCH_PARAMETERS,
+    Delegator,
+    Json,
+    as_tools,
+    catalogue_ref,
+    checked_arguments,
+    description,
+)
 from tierdown.api.pydantic_parent import running_model
 from tierdown.api.routing import Router, StrPath
-from tierdown.api.runtime import Child, Event, Parent, Run, Runtime
+from tierdown.api.runtime import Child, Event, Parent, Run
 from tierdown.errors import Refused, TierdownError
 
 _AGENTS_ROOM = 900
@@ -57,7 +65,7 @@ class SubagentToolset(AbstractToolset[Any]):
         self._router = Router(workspace, home=home, settings=settings)
         self._allow_read, self._allow_write, self._parent = allow_read, allow_write, parent
         self._home, self._settings, self._on_event = home, settings, on_event
-        self._runtime: Runtime | None = None
+        self._runtime: Delegator | None = None
         self._step: RunContext[Any] | None = None
 
     @property
@@ -91,12 +99,10 @@ class SubagentToolset(AbstractToolset[Any]):
     def _definition(self) -> ToolDefinition:
         """The same for a whole run, so that the parent's prompt cache holds."""
         agents = agent_menu.menu(self._router.places, _AGENTS_ROOM)
-        limit = "" if self._allow_write else " It cannot edit files or run commands."
         properties = {name: kind for name, kind in _PARAMETERS.items() if name != "verify" or self._allow_write}
         return ToolDefinition(
             name="subagent",
-            description="Delegate a task to a child agent on a cheaper model, and get its answer. "
-            f"It sees only `task`, so give full context.{limit} Agents:\n{agents}",
+            description=description(allow_write=self._allow_write) + agents,
             parameters_json_schema={"type": "object", "properties": copy.deepcopy(properties)},
             strict=False,
         )
@@ -104,8 +110,8 @@ class SubagentToolset(AbstractToolset[Any]):
     async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> str:
         try:
             arguments = checked_arguments(tool_args, _PARAMETERS)
-            if arguments.pop("action", "launch") == "agents":
-                return agent_menu.listing(self._router.places, arguments.get("task", ""))
+            if arguments.get("action") == "agents":
+                return self._session().agents(arguments)
             child = await self._launch(arguments, ctx)
         except TierdownError as error:
             _log.warning("A subagent was refused: %s", error.message)  # the fix is often not the model's to make
@@ -115,28 +121,38 @@ class SubagentToolset(AbstractToolset[Any]):
             raise ToolFailed(run.summary())
         return run.summary()
 
-    async def _launch(self, arguments: Json, ctx: RunContext[Any]) -> Child:
+    def _session(self) -> Delegator:
         if self._runtime is None:
             workspace = self._router.places.workspace
-            self._runtime = Runtime(None, workspace, home=self._home, settings=self._settings, on_event=self._on_event)
+            self._runtime = Delegator(
+                None, workspace, home=self._home, settings=self._settings, on_event=self._on_event
+            )
             for warning in self._runtime.warnings:
                 _log.warning("%s", warning)
-        wants_conversation = self._router.definition(arguments.get("agent")).context == "conversation"
-        return await self._runtime.launch(
-            arguments.pop("task", ""),
-            parent=self._parent_of(ctx),
-            read_only=not self._allow_write,
-            tools=self._tools,
-            conversation="\n\n".join(_spoken(ctx.messages)) if wants_conversation else None,
-            **arguments,
+        return self._runtime
+
+    async def _launch(self, arguments: Json, ctx: RunContext[Any]) -> Child:
+        async def conversation() -> str:
+            return "\n\n".join(_spoken(ctx.messages))
+
+        runtime = self._session()
+        prepared = await runtime.prepare_call(
+            arguments, conversation, parent=self._parent_of(ctx), read_only=not self._allow_write, tools=self._tools
         )
+        return runtime.start(prepared)
 
     def _parent_of(self, ctx: RunContext[Any]) -> Parent:
         if isinstance(self._parent, Parent):
             model, effort, tools = self._parent.model, self._parent.thinking, self._parent.tools
         else:
             running = running_model(ctx, self._step)
-            model = self._parent or catalogue_ref(self._router.catalogue, running.provider, running.id, running.url)
+            model = self._parent or catalogue_ref(
+                self._router.catalogue,
+                running.provider,
+                running.id,
+                running.url,
+                "say which model the parent is with `parent`",
+            )
             effort, tools = running.effort, None
         return Parent(model, effort, tools if self._allow_read else ())
 

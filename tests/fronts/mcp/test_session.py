@@ -82,6 +82,22 @@ async def test_codex_on_another_provider_never_sends_children_to_openai(server, 
     assert run["decision"]["model"] == "scripted-anthropic/claude-sonnet-5-5"
 
 
+@pytest.mark.parametrize("host", ["claude", "codex"])
+async def test_a_host_behind_a_gateway_never_sends_children_past_it(server, monkeypatch, host):
+    def point_at(address):
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", address)
+        (Path.home() / ".codex").mkdir(exist_ok=True)
+        (Path.home() / ".codex/config.toml").write_text(f'openai_base_url = "{address}"')
+
+    caller = OPUS if host == "claude" else {"meta": codex("gpt-5.6-sol", "high")}
+    async with in_process() as subagent:
+        point_at("https://gateway.invalid/v1")
+        assert "at gateway.invalid, which is not where" in await subagent.refused(task="Look.", **caller)
+        assert not server.requests
+        point_at(server.url)
+        assert (await subagent.ok(task="Look.", **caller))["status"] == "completed"
+
+
 async def test_the_fix_that_a_refusal_names_works_without_a_restart(server, home):
     (home / "config.toml").write_text("parent = ")
     async with in_process() as subagent:

@@ -9,6 +9,7 @@ import pytest
 import tierdown
 from tests.real_pi import HAIKU, OPUS, SONNET, Pi
 from tests.support import eventually
+from tierdown.api.delegation import CONTROL_PARAMETERS
 from tierdown.testing import Reply, ToolCall, Usage, call
 
 
@@ -117,6 +118,7 @@ def test_steer_then_resume(pi, cast):
     assert cast.child_requests[1].user_texts[-1] == "Only under src."
     (late,) = delegate(pi, cast, {"action": "steer", "id": run_id, "task": "Too late."})
     assert late.failed
+    assert late.text.endswith('use action "resume".')
     (resumed,) = delegate(pi, cast, {"action": "resume", "id": run_id, "task": "And tests?", "background": False})
     assert "Second answer." in resumed.text
     assert "First answer." in cast.child_requests[2].assistant_texts
@@ -158,6 +160,9 @@ def test_the_model_and_level_are_read_at_each_call(pi, cast):
         ({"action": "steer"}, "id"),
         ({"action": "resume", "id": "zzzz"}, "zzzz"),
         ({"id": "abcd"}, "action"),
+        ({"subagent_type": "explore"}, "no argument 'subagent_type'"),  # or a worker, which writes, would run
+        ({"action": "resume", "id": "abcd", "verify": "true"}, "Leave `verify` out"),
+        ({"action": "steer", "id": "abcd", "attach": ["a.txt"]}, "Leave `attach` out"),
     ],
 )
 def test_a_mistake_is_refused_with_no_call(pi, cast, arguments, said):
@@ -254,9 +259,9 @@ def test_the_command_looks_at_steers_and_cancels_a_child(pi, cast):
     (launched,) = delegate(pi, cast, {"agent": "explore", "task": "watched"})
     run_id = launched.run["id"]
 
-    def choose(*answers):
+    def choose(*answers, command="/subagents"):
         mark = len(pi.events)
-        pi.send(type="prompt", message="/subagents")
+        pi.send(type="prompt", message=command)
         for number, answer in enumerate(answers):
             dialogs = eventually(
                 lambda n=number: [e for e in pi.seen(mark, type="extension_ui_request") if "title" in e][n:]
@@ -270,6 +275,7 @@ def test_the_command_looks_at_steers_and_cancels_a_child(pi, cast):
     gate.set()
     assert eventually(lambda: cast.child_requests[1:])[0].user_texts[-1] == "From the user."
     assert "From the user." in choose(run_id, "look")
+    assert "From the user." in choose(run_id, command="/subagents look")
     mark = len(pi.events)
     pi.ask("prompt", message=f"/subagents cancel {run_id}")
     pi.finish(mark)
@@ -279,6 +285,7 @@ def test_the_command_looks_at_steers_and_cancels_a_child(pi, cast):
 
 def added_characters(request):
     (tool,) = (tool for tool in request.body["tools"] if tool["name"] == "subagent")
+    assert tool["input_schema"]["properties"].keys() == CONTROL_PARAMETERS.keys()
     assert request.raw.count(b"Delegate a task") == 1
     assert "subagent" not in request.system
     return len(json.dumps(tool, separators=(",", ":"), ensure_ascii=False)) + 1, tool["description"]

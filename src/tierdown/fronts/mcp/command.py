@@ -2,10 +2,9 @@
 
 import argparse
 import os
-import sys
-from typing import TextIO
 
 from tierdown.errors import Refused
+from tierdown.fronts.streams import take_streams
 
 EXAMPLE = """\
 claude mcp add tierdown -- tierdown mcp
@@ -33,7 +32,9 @@ def run(args: argparse.Namespace) -> int:
         raise Refused("no_workspace", f"--workspace {workspace} is not a folder.")
     if os.isatty(0):
         raise Refused("usage", "An MCP client starts this command itself, over pipes. See `tierdown mcp --help`.")
-    incoming, outgoing = _take_streams()
+    reading, writing = take_streams()  # the SDK guards them only while it serves, not at import or at exit
+    incoming = os.fdopen(reading, encoding="utf-8", errors="replace")
+    outgoing = os.fdopen(writing, "w", encoding="utf-8")
 
     import asyncio
 
@@ -42,14 +43,3 @@ def run(args: argparse.Namespace) -> int:
 
     asyncio.run(serve(Session(workspace, allow_write=args.allow_write, wait=args.wait), incoming, outgoing))
     return 0
-
-
-def _take_streams() -> tuple[TextIO, TextIO]:
-    """The protocol gets descriptors of its own. The SDK does that only while it serves, not at import or at exit."""
-    incoming = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
-    outgoing = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    with open(os.devnull) as nothing:
-        os.dup2(nothing.fileno(), 0)
-    os.dup2(2, 1)
-    sys.stdout.flush()
-    return incoming, outgoing

@@ -1,4 +1,4 @@
-"""One client's calls, served by one `Runtime`."""
+"""One client's calls, served by one `Delegator`."""
 
 import asyncio
 import time
@@ -8,10 +8,10 @@ import anyio
 from mcp import types
 
 from tierdown.api import agent_menu
-from tierdown.api.delegation import Json, checked_arguments, require_inside
+from tierdown.api.delegation import Delegator, Json, checked_arguments
 from tierdown.api.mcp_parent import parent_of_call
 from tierdown.api.routing import Router, StrPath
-from tierdown.api.runtime import Child, Run, Runtime
+from tierdown.api.runtime import Child, Run
 from tierdown.errors import Refused, TierdownError
 from tierdown.fronts.mcp import tool
 from tierdown.fronts.terminal import one_line, tell
@@ -20,14 +20,13 @@ Progress = Callable[[float, float | None, str | None], Awaitable[None]]
 
 _LOOK_SECONDS = 0.5
 _QUIET_SECONDS = 10.0  # progress is repeated this often, since some hosts time a call from its last
-_LAUNCH_ONLY = ("model", "thinking", "verify", "attach")
 _NEEDS_WRITE = "That needs a server started as `tierdown mcp --allow-write`."
 
 
 class Session:
     def __init__(self, workspace: StrPath, *, allow_write: bool, wait: float) -> None:
         self._workspace, self._allow_write, self._wait = workspace, allow_write, wait
-        self._opened: tuple[Router, Runtime] | None = None
+        self._opened: Delegator | None = None
         self._launched: set[str] = set()
         self._calls = 0
 
@@ -58,64 +57,41 @@ class Session:
     async def aclose(self) -> None:
         opened, self._opened = self._opened, None
         if opened:
-            await opened[1].aclose()
+            await opened.aclose()
 
     @property
-    def _router(self) -> Router:
-        return self._open()[0]
-
-    @property
-    def _runtime(self) -> Runtime:
-        return self._open()[1]
-
-    def _open(self) -> tuple[Router, Runtime]:
+    def _runtime(self) -> Delegator:
         if self._opened is None:
-            self._opened = Router(self._workspace), Runtime(None, self._workspace)
-            for warning in self._opened[1].warnings:
+            self._opened = Delegator(None, self._workspace)
+            for warning in self._opened.warnings:
                 tell(f"warning: {warning}")
         return self._opened
 
     async def _act(self, arguments: Json, meta: Json, progress: Progress) -> types.CallToolResult:
         deadline = time.monotonic() + (0 if arguments.get("background") else self._wait)
-        if "id" in arguments and "action" not in arguments:
-            raise Refused("usage", "With an id, give an action: wait, steer, cancel or resume.")
-        action, task = arguments.get("action", "launch"), arguments.get("task", "")
-        if action in ("steer", "resume") and (unused := [name for name in _LAUNCH_ONLY if name in arguments]):
-            raise Refused("usage", f"A child keeps what it was launched with. Leave `{unused[0]}` out, or launch anew.")
+        action, runtime = arguments.get("action", "launch"), self._runtime
         if action == "agents":
-            return tool.told(agent_menu.listing(self._router.places, task))
+            return tool.told(runtime.agents(arguments))
         if action == "steer":
-            child = self._directable(arguments)
-            await child.steer(task)
-            return tool.told(f"Run {child.id} gets the message before its next model call.")
+            return tool.told(await runtime.steer(self._directable(arguments), arguments))
         if action == "cancel":
-            return tool.report(await self._directable(arguments).cancel(), cancelling=True)
+            return tool.report(await runtime.child(self._directable(arguments).id).cancel(), cancelling=True)
         if action == "wait":
-            child = self._find(arguments)
+            child = runtime.child(runtime.find(arguments).id)
         else:
             child = await (self._launch(arguments, meta) if action == "launch" else self._resume(arguments))
             self._launched.add(child.id)
         return tool.report(await self._follow(child, deadline, progress))
 
     async def _launch(self, arguments: Json, meta: Json) -> Child:
-        attach = arguments.get("attach", ())
-        if not self._allow_write:
-            if "verify" in arguments:
-                raise Refused("not_allowed", f"`verify` runs a shell command. {_NEEDS_WRITE} Leave it out.")
-            attach = require_inside(self._router.places.workspace, attach)
-        return await self._runtime.launch(
-            arguments.get("task", ""),
-            parent=parent_of_call(self._router, meta, arguments.get("parent"), arguments.get("parent_thinking")),
-            agent=arguments.get("agent"),
-            model=arguments.get("model"),
-            thinking=arguments.get("thinking"),
-            verify=arguments.get("verify"),
-            attach=attach,
-            read_only=not self._allow_write,
-        )
+        if not self._allow_write and "verify" in arguments:
+            raise Refused("not_allowed", f"`verify` runs a shell command. {_NEEDS_WRITE} Leave it out.")
+        runtime = self._runtime
+        parent = parent_of_call(runtime.router, meta, arguments.get("parent"), arguments.get("parent_thinking"))
+        return runtime.start(await runtime.prepare_call(arguments, parent=parent, read_only=not self._allow_write))
 
     async def _resume(self, arguments: Json) -> Child:
-        run_id = self._find(arguments).id
+        run_id = self._runtime.find(arguments).id
         try:
             return await self._runtime.resume(run_id, arguments.get("task", ""), read_only=not self._allow_write)
         except Refused as error:
@@ -123,22 +99,14 @@ class Session:
                 raise Refused(error.code, f"{error.message} {_NEEDS_WRITE}") from None
             raise
 
-    def _find(self, arguments: Json) -> Child:
-        if "id" not in arguments:
-            raise Refused("usage", "Give the `id` of the child, as its launch returned it.")
-        run = self._runtime.runs.get(arguments["id"])
-        if run.workspace != str(self._router.places.workspace):
-            raise Refused("not_allowed", f"Run {run.id} belongs to another folder. Use the tierdown command for it.")
-        return self._runtime.child(run.id)
-
-    def _directable(self, arguments: Json) -> Child:
+    def _directable(self, arguments: Json) -> Run:
         """Another's child may be a writer, and to steer one is to write."""
-        child = self._find(arguments)
-        if not self._allow_write and child.id not in self._launched:
+        run = self._runtime.find(arguments)
+        if not self._allow_write and run.id not in self._launched:
             raise Refused(
-                "not_allowed", f"This server did not launch run {child.id} and cannot direct it. {_NEEDS_WRITE}"
+                "not_allowed", f"This server did not launch run {run.id} and cannot direct it. {_NEEDS_WRITE}"
             )
-        return child
+        return run
 
     async def _follow(self, child: Child, deadline: float, progress: Progress) -> Run:
         """The run at its end or at the deadline. Cancelling the call cancels a child of this server."""

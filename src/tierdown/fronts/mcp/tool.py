@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from mcp import types
 
-from tierdown.api.delegation import LAUNCH_PARAMETERS, Json
+from tierdown.api.delegation import CONTROL_PARAMETERS, Json, description
 from tierdown.api.runs import Run
 from tierdown.errors import TierdownError
 from tierdown.fronts.terminal import plain
@@ -18,12 +18,8 @@ RESULT_LINES = 1900
 _SHORT_BYTES = 4000
 
 _SHOWN: dict[str, Json] = {
-    **LAUNCH_PARAMETERS,
-    "task": {"type": "string", "description": "Or the message, to steer or resume"},
-    "attach": {"type": "array", "items": {"type": "string"}, "description": "File paths"},
-    "background": {"type": "boolean", "description": "true returns an id at once"},
+    **CONTROL_PARAMETERS,
     "action": {"type": "string", "enum": ["launch", "wait", "steer", "cancel", "resume", "agents"]},
-    "id": {"type": "string", "description": "The child to act on"},
 }
 # A hook adds the last two. The model is not offered them, since it would guess.
 PARAMETERS = {**_SHOWN, "parent": {"type": "string"}, "parent_thinking": {"type": "string"}}
@@ -32,19 +28,16 @@ PARAMETERS = {**_SHOWN, "parent": {"type": "string"}, "parent_thinking": {"type"
 _FIXES = {
     "no_credentials": "This server has only the variables that its client passes on; a key in models.json needs none.",
     "unknown_model": "A model that is newer than the catalogue needs an entry in models.json.",
-    "too_late": 'Here, that is action "resume".',
 }
 _DECISION_FIELDS = ("agent", "parent", "model", "model_reason", "thinking", "thinking_reason")
 
 
 def definition(allow_write: bool, menu: Callable[[int], str]) -> types.Tool:
     """`menu` gives the agents in the room that is left."""
-    limit = "" if allow_write else " It cannot edit or run commands."
     properties = {name: kind for name, kind in _SHOWN.items() if allow_write or name != "verify"}
     made = types.Tool(
         name=NAME,
-        description="Delegate a task to a child agent on a cheaper model. "
-        f"It sees only `task`, so give full context.{limit} Agents:\n",
+        description=description(allow_write=allow_write),
         input_schema={"type": "object", "properties": properties},
         annotations=types.ToolAnnotations(read_only_hint=not allow_write),
     )

@@ -1,21 +1,20 @@
-"""Serves one Pi session's requests with one `Runtime`. docs/pi-protocol.md describes them."""
+"""Serves one Pi session's requests with one `Delegator`. docs/pi-protocol.md describes them."""
 
 import asyncio
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
 
 from tierdown.api import agent_menu
+from tierdown.api.delegation import CONTROL_PARAMETERS, Delegator, Json, checked_arguments
 from tierdown.api.pi import PROTOCOL, Channel, Closed, Message, Sessions, check_of_pi_run
 from tierdown.api.routing import Router
-from tierdown.api.runtime import Child, Event, Parent, Run, Runtime, Usage
+from tierdown.api.runtime import Child, Event, Parent, Run, Usage
 from tierdown.errors import Refused, TierdownError
 from tierdown.fronts.pi import wording
 from tierdown.fronts.terminal import one_line, plain
 
-Json = dict[str, Any]
 _ACTION_WIDTH = 80
 
 
@@ -56,12 +55,8 @@ class Bridge:
                 await self._runtime.aclose()
 
     @cached_property
-    def _runtime(self) -> Runtime:
-        return Runtime(trust_project=bool(self._trusted), engine=self._sessions, on_event=self._on_event)
-
-    @cached_property
-    def _router(self) -> Router:
-        return Router(trust_project=bool(self._trusted))
+    def _runtime(self) -> Delegator:
+        return Delegator(trust_project=bool(self._trusted), engine=self._sessions, on_event=self._on_event)
 
     def _hello(self, message: Message) -> None:
         if (spoken := message.params.get("protocol")) != PROTOCOL:
@@ -93,28 +88,19 @@ class Bridge:
 
     async def _agents(self, params: Json) -> Json:
         if "room" in params:
-            return {"text": agent_menu.menu(self._router.places, params["room"])}
-        return {"text": agent_menu.listing(self._router.places, params.get("task", ""))}
+            return {"text": agent_menu.menu(Router(trust_project=bool(self._trusted)).places, params["room"])}
+        return {"text": self._runtime.agents(params)}
 
     async def _launch(self, params: Json) -> Json:
-        wants_conversation = self._router.definition(params.get("agent")).context == "conversation"
-        prepared = await self._runtime.prepare(
-            params.get("task", ""),
-            parent=_parent(params),
-            agent=params.get("agent"),
-            model=params.get("model"),
-            thinking=params.get("thinking"),
-            attach=params.get("attach", ()),
-            verify=params.get("verify"),
-            conversation=await self._channel.request("conversation") if wants_conversation else None,
-        )
+        conversation = partial(self._channel.request, "conversation")
+        prepared = await self._runtime.prepare_call(_arguments(params), conversation, parent=_parent(params))
         if prepared.job.verify:
             approved = await self._channel.request("approve_check", call=params["call"], command=prepared.job.verify)
             prepared = prepared._replace(job=prepared.job._replace(verify=approved))
         return self._started(self._runtime.start(prepared))
 
     async def _resume(self, params: Json) -> Json:
-        run = self._find(params)
+        run = self._runtime.find(_arguments(params | {"action": "resume"}))
         if command := check_of_pi_run(self._runtime.runs, run.id):
             await self._channel.request("approve_check", call=params["call"], command=command)
         return self._started(await self._runtime.resume(run.id, params.get("task", ""), parent=_parent(params)))
@@ -127,18 +113,17 @@ class Bridge:
         return {"run": view, "text": wording.started(run), "warnings": [plain(warning) for warning in warnings]}
 
     async def _steer(self, params: Json) -> Json:
-        child = self._own(params)
-        await child.steer(params.get("task", ""))
-        return {"text": f"Run {child.id} gets the message before its next model call."}
+        arguments = _arguments(params | {"action": "steer"})
+        return {"text": await self._runtime.steer(self._own(arguments), arguments)}
 
     async def _cancel(self, params: Json) -> Json:
-        return _report(await self._own(params).cancel())
+        return _report(await self._runtime.child(self._own(params).id).cancel())
 
     async def _result(self, params: Json) -> Json:
-        return _report(self._find(params))
+        return _report(self._runtime.find(params))
 
     async def _look(self, params: Json) -> Json:
-        run = self._find(params)
+        run = self._runtime.find(params)
         return {"run": _view(run), "text": wording.look(run, self._runtime.runs.transcript(run.id))}
 
     async def _close(self, _: Json) -> Json:
@@ -147,20 +132,12 @@ class Bridge:
             await self._runtime.cancel_all()
         return {}
 
-    def _find(self, params: Json) -> Run:
-        if "id" not in params:
-            raise Refused("usage", "Give the id of the child, as its launch returned it.")
-        run = self._runtime.runs.get(params["id"])
-        if run.workspace != str(self._router.places.workspace):
-            raise Refused("not_allowed", f"Run {run.id} belongs to another folder. Start Pi there to use it.")
-        return run
-
-    def _own(self, params: Json) -> Child:
+    def _own(self, params: Json) -> Run:
         """Another process's child is not held to this parent's rules, so this parent may not direct it."""
-        run = self._find(params)
+        run = self._runtime.find(params)
         if not run.done and run.id not in self._views:
             raise Refused("not_allowed", f"Run {run.id} belongs to another session. Use the tierdown command for it.")
-        return self._runtime.child(run.id)
+        return run
 
     def _on_event(self, event: Event) -> None:
         if event.kind in ("text", "queued", "warning") or (view := self._views.get(event.run_id)) is None:
@@ -177,6 +154,13 @@ class Bridge:
             view["action"] = one_line(event.text, _ACTION_WIDTH)
         view.update(_spent(event.usage, event.cost), status="running")
         self._channel.notify("progress", run=view)
+
+
+def _arguments(params: Json) -> Json:
+    """What the parent model wrote, without what the extension adds."""
+    return checked_arguments(
+        {name: params[name] for name in params if name not in ("call", "parent")}, CONTROL_PARAMETERS
+    )
 
 
 def _parent(params: Json) -> Parent:

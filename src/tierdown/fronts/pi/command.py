@@ -5,6 +5,7 @@ import os
 import stat
 
 from tierdown.errors import Refused
+from tierdown.fronts.streams import take_streams
 
 EXAMPLE = """\
 echo '{"id": 1, "method": "hello", "params": {"protocol": 1, "trusted": false}}' | tierdown bridge | cat"""
@@ -27,8 +28,6 @@ async def _serve() -> None:
     from tierdown.api.pi import Channel
     from tierdown.fronts.pi.bridge import Bridge
 
-    # The protocol gets descriptors of its own, so that no stray print and no command can touch it.
-    with open(os.dup(0), "rb", 0) as incoming, open(os.dup(1), "wb", 0) as outgoing, open(os.devnull) as nothing:
-        os.dup2(nothing.fileno(), 0)
-        os.dup2(2, 1)
+    reading, writing = take_streams()
+    with open(reading, "rb", 0) as incoming, open(writing, "wb", 0) as outgoing:
         await Bridge(await Channel.over_pipes(incoming, outgoing)).serve()

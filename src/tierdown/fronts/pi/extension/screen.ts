@@ -112,7 +112,9 @@ export async function subagentsCommand(
 	runs: Runs,
 ): Promise<void> {
 	const { ui } = ctx;
-	let [, action = "look", id, task] = args.trim().match(/^(?:(look|steer|cancel)\s+)?(\S*)\s*([^]*)$/) ?? [];
+	const [, verb, ...rest] = args.trim().match(/^(?:(look|steer|cancel)\b\s*)?(\S*)\s*([^]*)$/) ?? [];
+	let [id, task] = rest;
+	let action = verb ?? "look";
 	if (!id) {
 		const all = [...runs.views.values()].reverse();
 		if (!all.length) return ui.notify("This session has started no subagents.", "info");
@@ -120,7 +122,7 @@ export async function subagentsCommand(
 		const run = all[labels.indexOf((await ui.select("Subagents", labels)) ?? "")];
 		if (!run) return;
 		id = run.id;
-		action = isActive(run) ? ((await ui.select(`${run.agent} ${id}`, ["look", "steer", "cancel"])) ?? "") : "look";
+		if (!verb && isActive(run)) action = (await ui.select(`${run.agent} ${id}`, ["look", "steer", "cancel"])) ?? "";
 	}
 	if (action === "steer") task ||= (await ui.input(`Message to ${id}`)) ?? "";
 	if (!action || (action === "steer" && !task)) return;

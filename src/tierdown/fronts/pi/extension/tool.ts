@@ -27,16 +27,11 @@ const PARAMETERS = {
 	},
 };
 
+/** The arguments that are read here. */
 interface Input {
-	agent?: string;
-	task?: string;
 	background?: boolean;
-	model?: string;
-	thinking?: string;
 	attach?: string[];
-	verify?: string;
 	action?: string;
-	id?: string;
 }
 
 export function subagentTool(agents: string, host: () => AgentSession, bridge: Bridge, runs: Runs): ToolDefinition {
@@ -60,21 +55,16 @@ export function subagentTool(agents: string, host: () => AgentSession, bridge: B
 		ctx: ExtensionContext,
 		signal?: AbortSignal,
 	): Promise<Partial<Report>> {
-		const { agent, task, model, thinking, verify, id } = input;
-		if (id && !input.action) throw new Error("With an id, give an action: result, steer, cancel or resume.");
+		// Every argument goes along: tierdown refuses one that it does not know or would not use.
 		const action = input.action ?? "launch";
 		if (action === "launch" || action === "resume") {
 			const parent = describeParent(host());
-			const attach = await approveAttachments(host(), call, input.attach ?? []);
-			const started = await bridge.request<Report>(
-				action,
-				{ call, parent, agent, task, model, thinking, attach, verify, id },
-				true,
-			);
+			const attach = action === "launch" ? await approveAttachments(host(), call, input.attach ?? []) : input.attach;
+			const started = await bridge.request<Report>(action, { ...input, call, parent, attach }, true);
 			for (const warning of started.warnings ?? []) ctx.ui.notify(warning, "warning");
 			return (input.background ?? ctx.hasUI) ? started : inForeground(started, signal);
 		}
-		const report = await bridge.request<Report>(action, { id, task });
+		const report = await bridge.request<Report>(action, input);
 		if (action === "cancel" || (action === "result" && !input.background))
 			return (await runs.wait(report.run.id, signal)) ?? report;
 		return (action === "result" && runs.take(report.run.id)) || report;
