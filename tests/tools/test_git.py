@@ -132,3 +132,9 @@ async def test_a_partial_clone_fetches_nothing(make_tools, history, sh, witness)
     assert not witness.with_name("ran").exists()
     sh("git -C clone show 2>/dev/null || true")
     assert witness.with_name("ran").exists()
+
+
+async def test_a_path_that_names_nothing_is_not_taken_for_no_change(tools, history, put):
+    put({"app/a": "changed\n"})
+    assert "There is no app/*:" in await tools.ok("git", command="diff", paths=["app/*"])
+    assert await tools.ok("git", command="diff", paths=["app/b"]) == "[git diff has nothing to show for this.]"

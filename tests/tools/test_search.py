@@ -132,3 +132,9 @@ async def test_a_search_that_runs_out_of_time_says_so(tools, put, monkeypatch):
     put({"f": "a"})
     assert "narrower" in await tools.ok("grep", pattern="a")
     assert "narrower" in await tools.ok("find", pattern="*")
+
+
+async def test_a_glob_that_selects_no_file_is_not_taken_for_no_match(tools, put):
+    put({"src/a.py": "word\n"})
+    assert "No file was searched" in await tools.ok("grep", pattern="word", path="src", glob="src/*.py")
+    assert "No matches" in await tools.ok("grep", pattern="other", path="src", glob="*.py")

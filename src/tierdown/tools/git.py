@@ -66,7 +66,11 @@ def git(
         else:
             chunks = repository.stream("show", *_DIFF, *_COMMITS, form, *commits, "--", *only)
     with closing(chunks):
-        return page(chunks, redact, offset) or f"[git {command} has nothing to show for this.]"
+        text = page(chunks, redact, offset)
+    # Otherwise a mistyped path or a glob would read as "nothing changed".
+    missing = [path for path in only if not os.path.lexists(os.path.join(workspace.root, path))]
+    why = f" There is no {missing[0]}: `paths` takes files and folders, not globs." if missing else ""
+    return text or f"[git {command} has nothing to show for this.{why}]"
 
 
 def _prefix(repository: Git) -> bytes:

@@ -52,11 +52,14 @@ def grep(
         raise ToolError("grep matches within one line. Search for one line, and use context to see the others.")
     start = workspace.resolve(path)
     search = _Search(_compile(pattern, literal, ignoreCase), redact, deadline, min(context, _MAX_CONTEXT), limit or 100)
+    nothing = "No matches."
     try:
         if os.path.isdir(start):
             wanted = selector(glob or "*")
+            nothing = "No file was searched: none matches `glob`, which starts at `path`." if glob else nothing
             for entry, parts in walk(workspace, start, deadline):
                 if entry.is_file(follow_symlinks=False) and wanted(parts, False):
+                    nothing = "No matches."
                     try:
                         search.scan(entry.path, workspace.name(entry.path))
                     except (PermissionError, FileNotFoundError):
@@ -67,7 +70,7 @@ def grep(
         search.note(str(stop))
     except (TimeoutError, MemoryError):
         raise ToolError("The pattern is too slow. Avoid nested repeats such as (a+)+, or set literal.") from None
-    return search.listing.text(*search.notes) or "[No matches. Binary and git-ignored files are skipped.]"
+    return search.listing.text(*search.notes) or f"[{nothing} Binary and git-ignored files are skipped.]"
 
 
 def _compile(pattern: str, literal: bool, ignore_case: bool) -> regex.Pattern[str]:

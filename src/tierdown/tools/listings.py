@@ -30,7 +30,7 @@ def find(workspace: Workspace, redact: Redact, deadline: Deadline, pattern: str,
     )
     return (
         _listed(found, limit or 1000, redact, "narrow the pattern or path")
-        or "[No paths match. The pattern is a glob, such as *name*. Git-ignored paths are skipped.]"
+        or "[No paths match. The pattern is a glob from `path`, such as *name*. Git-ignored paths are skipped.]"
     )
 
 
