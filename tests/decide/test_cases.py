@@ -74,3 +74,16 @@ def test_the_parent_comes_from_flags_then_pi_then_settings(home, monkeypatch):
     assert tierdown.route().parent.thinking == "high"
     assert Router().parent(None, "low").thinking == "low"
     assert tierdown.route(parent="zai/glm-5.3").parent == tierdown.Parent("zai/glm-5.3", None)
+
+
+@pytest.mark.parametrize(
+    ("model", "code"), [("openai/gpt-5.4", "model_not_allowed"), ("anthropic/no-such", "unknown_model")]
+)
+def test_a_refused_model_names_the_project_file_that_chose_it(tmp_path, model, code):
+    file = tmp_path.resolve() / "app/.tierdown/agents/worker.md"
+    file.parent.mkdir(parents=True)
+    file.write_text(f"---\nmodel: {model}\n---\n")
+    with pytest.raises(tierdown.Refused) as refusal:
+        tierdown.route(workspace=tmp_path / "app", settings={"models": ["anthropic/*"]})
+    assert refusal.value.code == code
+    assert refusal.value.message.startswith(f"Agent worker names its model in {file}, but {model} is not")

@@ -91,7 +91,12 @@ def _choose_model(
         return Routed(_exactly(request.model, request, catalogue, policy), "request"), ()
     if definition.model is not None:
         named_in = (Reason("model_file", definition.model_file),) if definition.model_file else ()
-        model = _exactly(_definition_ref(definition, parent), request, catalogue, policy, definition.name)
+        ref = _definition_ref(definition, parent)
+        try:
+            model = _exactly(ref, request, catalogue, policy)
+        except Refused as refusal:
+            where = f" in {definition.model_file}" if definition.model_file else ""
+            raise Refused(refusal.code, f"Agent {definition.name} names its model{where}, but {refusal}") from None
         return Routed(model, "definition", named_in), ()
     if parent is None:
         raise Refused("no_parent", f"There is no parent to step down from, and no --model. {_HOW_TO_GIVE_A_PARENT}")
@@ -127,11 +132,11 @@ def _definition_ref(definition: Definition, parent: Model | None) -> str:
     return f"{parent.provider}/{definition.model}"
 
 
-def _exactly(ref: str, request: Request, catalogue: Catalogue, policy: Policy, agent: str | None = None) -> Model:
+def _exactly(ref: str, request: Request, catalogue: Catalogue, policy: Policy) -> Model:
     require_ref(ref, catalogue, "model")
     model = catalogue.get(ref)
     if model is None:
-        raise unknown_model(ref, catalogue, f"Agent {agent} names its model, but " if agent else "")
+        raise unknown_model(ref, catalogue)
     require_runnable(model, request, policy)
     return model
 
