@@ -45,6 +45,7 @@ HOOK = "hooks:\n  PreToolUse:\n    - matcher: '{}'\n      hooks: [{{type: comman
     ("dialect", "fields", "tools", "warning"),
     [
         ("claude", "tools: Read, Glob, LS, MultiEdit, WebSearch", ["read", "find", "ls", "edit", "web_search"], ""),
+        ("tierdown", "tools: Inherit, git", ["git"], "inherit has no effect beside other tools"),
         ("claude", "tools: Read, WebFetch", ["read", "WebFetch"], "WebFetch is an unknown tool"),
         ("claude", "tools: Read, Task, Agent(a, b), subagent", ["read"], "cannot delegate"),
         ("claude", "tools: Read, Bash(git diff:*, git log)", ["read"], "cannot enforce"),

@@ -137,7 +137,9 @@ class _Reader:
         else:
             if value == "":
                 self.warnings.append(f"{self.key} is blank, which grants none. Write `[]` or `inherit`.")
-            self.permissions.grant_only([name for name in names(value) if name.lower() != "none"])
+            if "inherit" in map(str.lower, names(value)):
+                self.warnings.append("inherit has no effect beside other tools. Write it alone, or list every tool.")
+            self.permissions.grant_only([name for name in names(value) if name.lower() not in ("none", "inherit")])
 
     def read_denied_tools(self, value: Any) -> None:
         self.permissions.deny(names(value))
