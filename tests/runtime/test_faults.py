@@ -172,3 +172,12 @@ def test_waits_are_read_in_every_form_and_honoured():
     assert 30 <= retry_delay(Fault("rate_limit", "", retry_after=30), 1, 3, 1.0) <= 30.25
     assert [int(retry_delay(Fault("transient", ""), n, 3, 0.9) // 0.9) for n in (1, 2)] == [1, 2]
     assert retry_delay(Fault("transient", ""), 4, 3, 1.0) is None
+
+
+async def test_a_429_that_is_not_retried_holds_back_the_others_too(scripted):
+    scripted.script(error(429, "Slow down", headers={"Retry-After": "200"}))
+    async with tierdown.Runtime(settings={"retries": 0}) as runtime:
+        assert (await runtime.run("a", agent="explore")).status == "failed"
+        sibling = await runtime.launch("b", agent="explore")
+        await soon(lambda: "for the rate limit" in (sibling.snapshot().last_action or ""))
+    assert len(scripted.requests) == 1

@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 import threading
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tierdown
-from tests.support import soon
+from tests.support import TIERDOWN, soon
 from tierdown.runtime.admission import Claim, Load, admit, conflict
 from tierdown.runtime.workspace import WriterLock, workspace_key
 from tierdown.testing import Reply, error
@@ -50,16 +51,33 @@ async def test_a_waiting_child_holds_up_none_that_could_start(scripted, gate):
         assert "concurrency_per_model" in waiting.snapshot().waiting_for
 
 
-async def test_a_climb_waits_for_room_on_its_model(scripted, gate):
+async def test_a_climb_waits_for_room_on_its_model_and_is_not_overtaken(scripted, gate):
     async with tierdown.Runtime(settings={"concurrency_per_model": 1}) as runtime:
         await runtime.launch("hold", agent="explore", model=scripted.model("anthropic-messages", "sonnet"))
         await soon(lambda: scripted.requests)
         scripted.script("GIVE UP: no")
+        sonnet = scripted.model("anthropic-messages", "sonnet")
         climber = await runtime.launch("climb", agent="explore")
+        later = await runtime.launch("later", agent="explore", model=sonnet)
         await soon(lambda: climber.snapshot().attempts[0].failure)
         assert not (await climber.wait(0.3)).done and len(scripted.requests) == 2
         gate.set()
-        assert (await climber.wait()).status == "completed"
+        assert await statuses([climber, later]) == ["completed"] * 2
+    assert [task.split()[0] for task in tasks(scripted)] == ["hold", "climb", "climb", "later"]
+
+
+async def test_a_climb_does_not_wait_for_a_dead_owners_run(scripted):
+    scripted.script(Reply(silent=True), "GIVE UP: no")
+    sonnet = scripted.model("anthropic-messages", "sonnet")
+    with subprocess.Popen([*TIERDOWN, "run", "hold", "--model", sonnet], stderr=subprocess.DEVNULL) as owner:
+        async with tierdown.Runtime(settings={"concurrency_per_model": 1}) as runtime:
+            try:
+                await soon(lambda: scripted.requests)
+                climber = await runtime.launch("climb", agent="explore", max_time=60)
+                await soon(lambda: climber.snapshot().attempts[0].failure)
+            finally:
+                owner.kill()
+            assert (await climber.wait()).status == "completed"
 
 
 async def test_the_cap_and_the_order_hold_across_owners(scripted, gate):

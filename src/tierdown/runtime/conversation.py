@@ -82,11 +82,12 @@ class Conversation:
             return
         self._faults += 1
         delay = retry_delay(fault, self._faults, services.retries, services.retry_delay)
+        if fault.kind == "rate_limit":  # every child on this model waits, in any process, even if this one gives up
+            wait = delay or fault.retry_after or services.retry_delay
+            states.pause(services.db, self._pool, time.time() + wait)
         if delay is None:
             raise fault
         self._context.notice(f"retry {self._faults} of {services.retries} in {delay:.1f} s: {fault.message}")
-        if fault.kind == "rate_limit":  # every child on this model waits, in any process
-            states.pause(services.db, self._pool, time.time() + delay)
         await asyncio.sleep(delay)
 
     def _ask_to_compact(self) -> None:
@@ -109,6 +110,8 @@ class Conversation:
 
     async def before_call(self) -> Sequence[str]:
         while (wait := states.paused_until(self._journal.db, self._pool) - time.time()) > 0:
+            if wait > 1:  # or it would look like a hang
+                self._context.notice(f"waiting {wait:.0f} s for the rate limit on {self._pool}")
             await asyncio.sleep(wait)
         self._context.meter.check()
         if self._window.nearly_full:

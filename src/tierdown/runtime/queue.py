@@ -10,6 +10,7 @@ from tierdown.errors import TierdownError
 from tierdown.runtime.admission import Claim, Load, admit
 from tierdown.runtime.ledger import states
 from tierdown.runtime.ledger.database import Database
+from tierdown.runtime.lifecycle import POLL_SECONDS
 from tierdown.runtime.workspace import WriterLock
 
 # An owner that leaves its turn unused for this long, as a suspended process does, is passed over.
@@ -47,12 +48,13 @@ class Queue:
             self._leave_lane(place.claim)
         self.wake()
 
-    def try_change_pool(self, run_id: str, pool: str, cap: int | None) -> bool:
-        changed = states.try_change_pool(self._db, run_id, pool, cap)
-        if changed:
-            self._running[run_id] = self._running[run_id]._replace(pool=pool)
-            self.wake()
-        return changed
+    async def change_pool(self, run_id: str, pool: str, cap: int | None) -> None:
+        """Wait for room on another model. The run is counted there at once, so that no queued one overtakes it."""
+        ahead = states.change_pool(self._db, run_id, pool, cap)
+        self._running[run_id] = self._running[run_id]._replace(pool=pool)
+        self.wake()
+        while cap is not None and len(ahead := ahead & states.running_in(self._db, pool)) >= cap:
+            await asyncio.sleep(POLL_SECONDS)
 
     def wake(self) -> None:
         """Look again at who can start. Any number of calls in one turn of the loop cost one look."""

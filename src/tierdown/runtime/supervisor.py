@@ -80,9 +80,7 @@ class Supervisor:
         return await Attempts(context, lock.descriptors, partial(self._move_to, context.journal.run_id)).run()
 
     async def _move_to(self, run_id: str, model: Model) -> None:
-        # Attempts only go up a ladder, so two runs never wait for each other's slot.
-        while not self._queue.try_change_pool(run_id, *self._services.pool(model)):
-            await asyncio.sleep(POLL_SECONDS)
+        await self._queue.change_pool(run_id, *self._services.pool(model))
 
     def _end(self, context: RunContext, task: asyncio.Task[Ending]) -> None:
         run_id = context.journal.run_id

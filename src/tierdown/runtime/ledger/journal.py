@@ -12,6 +12,7 @@ from tierdown.runtime.records import Failure
 
 _THIS_ATTEMPT = "run = ? AND number = ?"
 _MOST_WARNINGS = 20
+_LATE_STEER = "A steer came too late, and reaches the child only if the run is resumed: "
 
 
 class Journal:
@@ -106,7 +107,13 @@ class Journal:
 
     def report_late_steers(self) -> None:
         for text in self.steers(delivered=False).values():
-            self.warn(f"A steer came too late, and reaches the child only if the run is resumed: {text[:200]}")
+            self.warn(_LATE_STEER + text[:200])
+
+    def forget_late_steers(self) -> None:
+        """A resume delivers them after all."""
+        known = json.loads(self.db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
+        kept = json.dumps([warning for warning in known if not warning.startswith(_LATE_STEER)])
+        self.db.execute("UPDATE runs SET warnings = ? WHERE seq = ?", (kept, self.seq))
 
 
 def _costs(job: Job, decision: Decision, usage: Usage) -> tuple[float | None, float | None]:

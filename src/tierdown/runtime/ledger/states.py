@@ -52,6 +52,7 @@ def requeue(db: Database, run_id: str, job: Job, text: str, owner: str, caps: Ca
             raise Refused("still_active", f"Run {run_id} has a live owner. Steer it, wait for it, or cancel it.")
         journal = Journal(db, run_id)
         journal.judge(None, None)
+        journal.forget_late_steers()
         for warning in job.warnings:
             journal.warn(warning)
         db.execute("UPDATE jobs SET job = ? WHERE run = ?", (json.dumps(job.to_json()), journal.seq))
@@ -86,14 +87,18 @@ def claims(db: Database, status: Status, owner: str) -> list[Claim]:
     return sorted(Claim(*row) for row in db.execute(sql, (status, owner)))
 
 
-def try_change_pool(db: Database, run_id: str, pool: str, cap: int | None) -> bool:
-    """A running child moves to another model, if that has room."""
+def change_pool(db: Database, run_id: str, pool: str, cap: int | None) -> set[int]:
+    """A running child counts against another model from now on. Returns the tickets of those that are ahead of it."""
     with db.transaction():
-        sql = "SELECT count(*) FROM runs WHERE status = 'running' AND pool = ? AND id != ?"
-        if cap is not None and db.value(sql, (pool, run_id)) >= cap:
-            return False
-        db.execute("UPDATE runs SET pool = ?, pool_concurrency = ? WHERE id = ?", (pool, cap, run_id))
-    return True
+        sql = "UPDATE runs SET pool = ?, pool_concurrency = ? WHERE id = ? AND pool != ?"
+        if not db.execute(sql, (pool, cap, run_id, pool)).rowcount:
+            return set()
+        return running_in(db, pool) - {claim_of(db, run_id).ticket}
+
+
+def running_in(db: Database, pool: str) -> set[int]:
+    reap(db)
+    return {row[0] for row in db.execute("SELECT ticket FROM runs WHERE status = 'running' AND pool = ?", (pool,))}
 
 
 def reap(db: Database) -> set[str]:
