@@ -172,3 +172,28 @@ async def test_leaving_the_block_or_cancelling_run_stops_children_and_keeps_part
     assert [event.kind for event in events if event.run_id == left.id] == ["queued", "started", "text", "ended"]
     with pytest.raises(tierdown.Refused, match="closed"):
         await runtime.launch("task")
+
+
+async def test_a_resume_delivers_a_late_steer_and_drops_its_warning(scripted):
+    async with tierdown.Runtime() as runtime:
+        child = await runtime.launch("task")
+        await child.steer("only src")
+        assert "too late" in (await child.cancel()).warnings[0]
+        assert (await (await runtime.resume(child.id, "go on")).wait()).warnings == ()
+    assert "only src" in scripted.requests[-1].text
+
+
+def test_a_function_that_exits_is_a_tool_error(scripted):
+    def lint():
+        sys.exit(2)
+
+    scripted.script(call("lint"), "done")
+    assert tierdown.run("task", tools=[lint]).text == "done"
+    assert "SystemExit: 2" in scripted.requests[1].tool_results[0]
+
+
+async def test_the_blocking_form_takes_a_catalogue_file_and_refuses_inside_a_loop(scripted, workspace):
+    (workspace / "one.jsonl").write_text(json.dumps(scripted.entry("anthropic-messages")))
+    assert (await asyncio.to_thread(tierdown.run, "task", catalogue="one.jsonl")).status == "completed"
+    with pytest.raises(tierdown.Refused, match=r"Runtime\.run"):
+        tierdown.run("task")

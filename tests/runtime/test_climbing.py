@@ -1,12 +1,15 @@
 """Checks, climbs and the bill."""
 
+import sys
 import threading
+from typing import Annotated
 
 import pydantic
 import pytest
 
 import tierdown
 from tests.support import soon
+from tierdown.runtime import checks
 from tierdown.testing import Reply, Usage, call, error
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -62,7 +65,7 @@ def test_giving_up_climbs_and_not_found_does_not(scripted, answer, climbs):
         (error(400), {"verify": "false"}, "failed"),
         ("done", {"verify": "no-such-checker"}, "failed"),
         ("done", {"verify": lambda _: 1 / 0}, "failed"),
-        ("{}", {"schema": {"$ref": "http://127.0.0.1:9/schema"}}, "failed"),
+        ("{}", {"schema": {"$dynamicRef": "http://127.0.0.1:9/schema"}}, "failed"),
         ("done", {"verify": "false", "max_turns": 1}, "limit"),
     ],
 )
@@ -155,3 +158,62 @@ async def test_the_lock_is_held_over_all_attempts_and_steers_carry_over(scripted
     assert [request.user_texts[0][:5] for request in scripted.requests] == ["first"] * 4 + ["secon", "first"]
     assert "only under src" in scripted.requests[3].text
     assert (len(resumed.attempts), scripted.requests[5].model, scripted.requests[5].turn) == (3, "claude-opus-5-5", 1)
+
+
+@pytest.mark.parametrize(
+    "check", [lambda _: 1, lambda _: ["too short"], lambda _: (False, "no"), lambda _: sys.exit(1)]
+)
+def test_a_true_value_that_may_mean_failure_is_no_pass(scripted, check):
+    done = tierdown.run("task", verify=check)
+    assert (done.status, done.error_code, len(done.attempts)) == ("failed", "check_cannot_run", 1)
+
+
+def test_a_limit_that_stops_a_climb_does_not_hide_the_failed_check(scripted):
+    done = tierdown.run("task", verify="echo two tests broke; false", max_turns=1)
+    assert (done.status, done.error) == ("limit", "Reached the limit of 1 turn (max_turns).")
+    assert "failed its check:\ntwo tests broke" in done.summary()
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ['In `a.py` [1]:\n```json\n{"n": 3}\n```\nSee `b`.', '```JSON \r\n{"n": 3}\r\n```', '{"n": 3, "s": "```"}'],
+)
+def test_a_fenced_result_costs_no_repair(answer):
+    assert checks.structured(answer, COUNT, None)["n"] == 3
+
+
+@pytest.mark.parametrize("answer", ["1e999", "-Infinity", "```\n1\n```\nor\n```\n2\n```"])
+def test_a_result_is_one_value_that_json_can_hold(answer):
+    with pytest.raises(ValueError, match="JSON"):
+        checks.structured(answer, {}, None)
+
+
+@pytest.mark.parametrize(
+    "schema", [{"$schema": 3}, {"$ref": "other.json"}, {"properties": {"a": {"items": {"$ref": "#/$defs/absent"}}}}]
+)
+def test_a_schema_that_can_judge_nothing_is_refused_before_any_call(scripted, schema):
+    with pytest.raises(tierdown.Refused) as refusal:
+        tierdown.run("task", schema=schema)
+    assert (refusal.value.code, scripted.requests) == ("bad_schema", [])
+
+
+@pytest.mark.parametrize("dialect", ["draft-04/schema#", "draft-07/schema#", "draft/2020-12/schema"])
+def test_references_within_a_schema_are_accepted(dialect):
+    properties = {"$ref": {"$ref": "#/definitions/n"}, "next": {"$ref": "#"}, "c": {"enum": [{"$ref": "data"}]}}
+    url = f"{'http' if '#' in dialect else 'https'}://json-schema.org/{dialect}"
+    schema = {"$schema": url, "definitions": {"n": COUNT}, "properties": properties, "additionalProperties": False}
+    checks.require_usable(schema)
+    with pytest.raises(ValueError, match="'n' is a required"):
+        checks.structured('{"next": {"$ref": {}}}', schema, None)
+
+
+async def test_a_type_stays_with_its_runtime(scripted):
+    class Many(pydantic.BaseModel):
+        n: Annotated[int, pydantic.AfterValidator(lambda n: n if n > 5 else int("few"))]
+
+    scripted.script('{"n": 7}', '{"n": 1}', '{"n": 8}')
+    async with tierdown.Runtime() as runtime:
+        first = await runtime.run("count", schema=Many)
+        assert (await (await runtime.resume(first.id, "again")).wait()).output == Many(n=8)
+        with pytest.raises(tierdown.Refused, match="cannot be detached"):
+            await runtime.launch("count", schema=Many, background=True)

@@ -48,7 +48,7 @@ def _as_tool(name: str, function: Callable[..., Any]) -> Function:
             if inspect.isawaitable(value):
                 value = await value
             text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # argparse exits at a bad argument, and would take every sibling along
             return ToolResult(f"{type(error).__name__}: {error}"[:MAX_BYTES], is_error=True)
         more = (
             f"\n[Cut after {MAX_BYTES:,} of {len(text):,} characters. Ask for less.]" if len(text) > MAX_BYTES else ""

@@ -182,10 +182,10 @@ def _schema(given: Any, router: Router) -> tuple[Json | None, Callable[[str], ob
     if isinstance(given, str | os.PathLike):
         path = router.places.workspace / given
         schema = materials.schema_file(path)
-        checks.validator(schema, str(path))
+        checks.require_usable(schema, str(path))
         return schema, None
     if isinstance(given, dict):
-        checks.validator(given)
+        checks.require_usable(given)
         return given, None
     from pydantic import PydanticUserError, TypeAdapter
 

@@ -22,7 +22,7 @@ from tierdown.decide.decision import Decision
 from tierdown.decide.inputs import Parent
 from tierdown.errors import Refused
 from tierdown.runtime.engine import Engine, HostEngine, Usage
-from tierdown.runtime.job import CallerCode, Job
+from tierdown.runtime.job import CallerCode
 from tierdown.runtime.ledger import reading, states
 from tierdown.runtime.lifecycle import POLL_SECONDS
 from tierdown.runtime.limits import Budget
@@ -38,21 +38,19 @@ __all__ = ["Child", "Decision", "Event", "Options", "Parent", "Prepared", "Run",
 class Child:
     """A handle on one run, whichever process owns it. `decision` is the one made at its launch."""
 
-    def __init__(
-        self, runtime: "Runtime", run_id: str, decision: Decision, parse: Callable[[str], object] | None = None
-    ) -> None:
+    def __init__(self, runtime: "Runtime", run_id: str, decision: Decision) -> None:
         self.id = run_id
         self.decision = decision
         self._runtime = runtime
-        self._parse = parse
 
     def __repr__(self) -> str:
         return f"Child({self.id!r})"
 
     def snapshot(self) -> Run:
-        found = self._runtime.runs.get(self.id)
-        if self._parse and found.status == "completed":
-            return replace(found, output=self._parse(json.dumps(found.output)))
+        found, parse = self._runtime.runs.get(self.id), self._runtime._parsers.get(self.id)
+        if parse and found.status == "completed":
+            with suppress(ValueError):  # another process has resumed it, without the type
+                return replace(found, output=parse(json.dumps(found.output)))
         return found
 
     async def wait(self, timeout: float | None = None) -> Run:
@@ -113,6 +111,7 @@ class Runtime:
         self._redact = self._secrets.redact
         self._engines = Engines(self._router.places, credentials, None if isinstance(engine, str) else engine)
         self._supervisor: Supervisor | None = None
+        self._parsers: dict[str, Callable[[str], object]] = {}  # of the runs whose schema is a type
         self._closed = False
 
     @property
@@ -197,6 +196,7 @@ class Runtime:
         engine, _ = await self._ready(job.engine)
         options["parent"] = options.get("parent") or self._parent
         prepared = jobs.prepare_resume(job, options, self._router, engine, found.decision.model)
+        prepared = prepared._replace(code=prepared.code._replace(parse=self._parsers.get(found.id)))
         caps = self._services.caps(job.models[found.decision.model])
 
         def requeue(owner: str) -> str:
@@ -211,18 +211,24 @@ class Runtime:
         if self._closed:
             raise Refused("closed", "This Runtime has been closed. Launch inside its `async with` block.")
         if background:
-            run_id = self._detach(job, store)
+            run_id = self._detach(prepared, store)
         else:
             supervisor = self._supervisor or self._supervise(OwnerLock.create(self._services.db.state))
             run_id = store(supervisor.owner.id)
             supervisor.take(run_id, job, code)
-        return Child(self, run_id, job.decision, code.parse)
+        if code.parse:
+            self._parsers[run_id] = code.parse
+        return Child(self, run_id, job.decision)
 
-    def _detach(self, job: Job, store: Callable[[str], str]) -> str:
+    def _detach(self, prepared: Prepared, store: Callable[[str], str]) -> str:
         from tierdown.api.detached import hand_over
 
-        if job.functions or job.verify_is_function or self._engines.given:
-            raise Refused("cannot_detach", "A run with the caller's own functions or engine cannot be detached.")
+        if any(prepared.code) or self._engines.given:
+            raise Refused(
+                "cannot_detach",
+                "A run with the caller's own functions, type or engine cannot be detached. "
+                "Leave `background` out, or give the check as a command and the schema as JSON.",
+            )
         arguments = {
             "workspace": str(self._router.places.workspace),
             "home": self._home and os.path.abspath(os.path.expanduser(self._home)),
@@ -281,9 +287,14 @@ def run(
     **options: Unpack[Options],
 ) -> Run:
     """The blocking form: run one child to its end. Raises `Refused` if it cannot be launched."""
+    if asyncio._get_running_loop():
+        raise Refused("usage", "tierdown.run blocks, and a loop is running here. Use `await Runtime.run(...)`.")
+    catalogue = options.pop("catalogue", None)
 
     async def until_done() -> Run:
-        async with Runtime(None, workspace, home=home, settings=settings, engine=engine, on_event=on_event) as runtime:
+        async with Runtime(
+            None, workspace, home=home, catalogue=catalogue, settings=settings, engine=engine, on_event=on_event
+        ) as runtime:
             return await runtime.run(task, **options)
 
     return asyncio.run(until_done())

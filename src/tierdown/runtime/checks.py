@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import math
 import re
 import tempfile
 from collections.abc import Callable
@@ -26,9 +27,13 @@ def validator(schema: Json, source: str = "The schema") -> Any:
     import jsonschema
     import referencing
 
-    kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    kind: Any = jsonschema.Draft202012Validator
+    if isinstance(schema.get("$schema"), str):
+        kind = jsonschema.validators.validator_for(schema, kind)
     try:
         kind.check_schema(schema)
+    except RecursionError:
+        raise Refused("bad_schema", f"{source} nests too deeply.") from None
     except jsonschema.SchemaError as error:
         raise Refused(
             "bad_schema", f"{source} is not a valid JSON Schema at {error.json_path}: {error.message}"
@@ -36,14 +41,36 @@ def validator(schema: Json, source: str = "The schema") -> Any:
     return kind(schema, registry=referencing.Registry())  # an empty registry, so that no $ref is ever fetched
 
 
+def require_usable(schema: Json, source: str = "The schema") -> None:
+    """Refuses a schema that no answer could be judged by, before one is paid for."""
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import specification_with
+
+    meta = validator(schema, source).META_SCHEMA
+    root = specification_with(meta["$schema"]).create_resource(schema)
+    pending = [(Registry().resolver_with_root(root), root)]
+    while pending:
+        resolver, part = pending.pop()
+        ref = part.contents.get("$ref") if isinstance(part.contents, dict) else None
+        if isinstance(ref, str) and "//json-schema.org/" not in ref:  # the validator has those built in
+            try:
+                resolver.lookup(ref)
+            except (Unresolvable, ValueError):
+                message = f"{source} refers to {ref}, which is not in it. Put that schema under $defs."
+                raise Refused("bad_schema", message) from None
+        pending += ((resolver.in_subresource(each), each) for each in part.subresources())
+
+
 def structured(answer: str, schema: Json, parse: Callable[[str], object] | None) -> Any:
     """The JSON value in `answer`. Raises ValueError with what the child should fix."""
     from referencing.exceptions import Unresolvable
 
-    fenced = re.fullmatch(r"[^{\[`]*```\w*\n(.*)\n```[^`]*", answer.strip(), re.DOTALL)
-    text = fenced[1] if fenced else answer
+    # No line of JSON starts with a fence, so three parts are one block and the words around it.
+    parts = re.split(r"(?m)^ {0,3}```.*", answer)
+    text = parts[1] if len(parts) == 3 else answer
     try:
-        value = json.loads(text, parse_constant=_not_json)
+        value = json.loads(text, parse_constant=_finite, parse_float=_finite)
         problems = [f"{e.json_path}: {e.message[:300]}" for e in islice(validator(schema).iter_errors(value), 8)]
     except json.JSONDecodeError as error:
         raise ValueError(f"It is not JSON: {error}") from None
@@ -58,8 +85,10 @@ def structured(answer: str, schema: Json, parse: Callable[[str], object] | None)
     return value
 
 
-def _not_json(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON.")
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(f"{number[:40]} is not a number that JSON can hold.")
+    return value
 
 
 async def run_command(command: str, answer: str, toolbox: Toolbox, state: Path) -> str | None:
@@ -79,18 +108,23 @@ async def run_command(command: str, answer: str, toolbox: Toolbox, state: Path) 
 
 
 async def run_function(check: Callable[[str], object], answer: str) -> str | None:
-    """A true value passes. A string, a false value or an AssertionError fails, so a forgotten return cannot pass."""
+    """Only True or a match passes: an exit status of 1 and a list of errors are true values too."""
     try:
         verdict = await asyncio.to_thread(check, answer)
         if inspect.isawaitable(verdict):
             verdict = await verdict
     except AssertionError as error:
         return evidence(str(error)) or "An assertion in the check failed."
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a SystemExit would end the loop, and every sibling with it
         raise CheckCannotRun(f"The check raised {type(error).__name__}: {error}") from error
-    if isinstance(verdict, str) and verdict:
-        return evidence(verdict)
-    return None if verdict else f"The check returned {verdict!r}."
+    if verdict is True or isinstance(verdict, re.Match):
+        return None
+    if verdict is False or verdict is None or isinstance(verdict, str):
+        return evidence(verdict or "") or f"The check returned {verdict!r}."
+    raise CheckCannotRun(
+        f"The check returned a value of type {type(verdict).__name__}, which could mean either. "
+        "Return True, False, or a string that says what is wrong."
+    )
 
 
 def evidence(output: str) -> str:

@@ -60,7 +60,8 @@ class Meter:
     def check(self) -> None:
         """Called before each model call, so cost overshoots by one call at most."""
         if self.turns >= self.limits.turns:
-            raise LimitReached("max_turns", f"Reached the limit of {self.limits.turns} turns")
+            turns = f"{self.limits.turns} turn{'s' * (self.limits.turns > 1)}"
+            raise LimitReached("max_turns", f"Reached the limit of {turns}")
         if self.limits.cost is not None and (self.cost or 0.0) >= self.limits.cost:
             raise LimitReached("max_cost", f"Reached the limit of {dollars(self.limits.cost)}")
         self.budget.check()

@@ -99,12 +99,18 @@ class Run:
         return difference if self.status == "completed" else min(0.0, difference)
 
     def steps(self) -> list[str]:
-        """A line for each attempt that another took over from, and why."""
-        return [
+        """A line for each attempt that another took over from, or would have had the run not been stopped."""
+        lines = [
             step_text(number, before.decision, before.failure, after.decision)
             for number, (before, after) in enumerate(zip(self.attempts, self.attempts[1:], strict=False), 1)
             if before.failure
         ]
+        last = self.attempts[-1]
+        if last.failure and self.done and self.status != "failed":
+            lines.append(
+                f"Attempt {len(self.attempts)}: {last.decision.model} {FAILURE_TEXT[last.failure]}:\n{last.error}"
+            )
+        return lines
 
     def bill(self) -> str:
         usage = self.usage
