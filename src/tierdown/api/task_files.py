@@ -1,6 +1,7 @@
 """JSON Lines files of tasks, as `batch` and `eval` take them."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -54,6 +55,8 @@ def parse_tasks(text: str, source: str, fields: Fields = BATCH_FIELDS) -> dict[i
 
 def _fields_of(line: str, fields: Fields) -> dict[str, Any]:
     form = 'Write one JSON object a line, such as {"task": "...", "agent": "explore"}.'
+    if re.fullmatch(r"\[\s*({.*)?", line.strip()):
+        raise Refused("bad_line", f"this starts a JSON array. {form} `jq -c '.[]' FILE` converts it.")
     try:
         written = json.loads(line)
     except json.JSONDecodeError as error:
@@ -71,8 +74,10 @@ def _fields_of(line: str, fields: Fields) -> dict[str, Any]:
         types, in_words = fields[name]
         if value is None:
             continue
+        if type(value) is float and value.is_integer() and types == (int,):  # as a data frame writes one
+            value = int(value)
         if type(value) not in types or (isinstance(value, list) and not all(isinstance(each, str) for each in value)):
-            raise Refused("bad_line", f"{name} must be {in_words}.")
+            raise Refused("bad_line", f"{name} must be {in_words}, not {json.dumps(value)[:80]}.")
         found[name] = value
     if "task" not in found:
         raise Refused("bad_line", f"there is no task. {form}")

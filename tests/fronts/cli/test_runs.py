@@ -9,8 +9,10 @@ import subprocess
 import threading
 
 import pytest
+from rich.cells import cell_len
 
 from tests.support import TIERDOWN, cli
+from tierdown import Runtime
 from tierdown.__main__ import main
 from tierdown.fronts.commands import COMMANDS
 from tierdown.testing import Reply, call, error
@@ -66,6 +68,7 @@ def test_the_json_contract_and_exit_statuses(scripted, command):
         (("route", "--catalogue", "absent.jsonl"), "absent.jsonl"),
         (("matrix", "--provider", "antropic"), "Did you mean anthropic"),
         (("show", "abc"), "No run"),
+        (("prune", "--older-than", "6M"), "minutes or months"),
         (("resume", "abc", "more"), "No run"),
     ],
 )
@@ -95,7 +98,13 @@ def test_text_stays_text_on_a_terminal(scripted, command):
 
 def test_a_batch_prints_each_run_with_its_line_and_takes_flags_as_defaults(scripted, workspace, command):
     scripted.script(lambda request: error(400) if request.user_texts == ["bad"] else "fine")
-    lines = ['\ufeff{"task": "a"}', "", '{"Task": "bad"}', '{"task": "c", "agent": "reviewer", "model": null}', ""]
+    lines = [
+        '\ufeff{"task": "a", "max_turns": 2.0}',
+        "",
+        '{"Task": "bad"}',
+        '{"task": "c", "agent": "reviewer", "model": null}',
+        "",
+    ]
     (workspace / "tasks.jsonl").write_bytes("\r\n".join(lines).encode())
     runs, _ = command("batch", "tasks.jsonl", "--agent", "explore", "--json", status=1)
     assert sorted((run["line"], run["status"], run["decision"]["agent"]) for run in runs) == [
@@ -114,7 +123,8 @@ def test_a_batch_prints_each_run_with_its_line_and_takes_flags_as_defaults(scrip
         ('["task"]', "not an object"),
         ('{"agent": "explore"}', "no task"),
         ('{"task": "a", "agnet": "x"}', "Did you mean agent"),
-        ('{"task": "a", "max_turns": "3"}', "whole number"),
+        ('{"task": "a", "max_turns": "3"}', 'whole number, not "3"'),
+        ('[{"task": "a"},', "JSON array"),
         ('{"task": "a", "model": "sonnet"}', "provider/modelId"),
         ("[" * 100_000, "nests too deeply"),
     ],
@@ -125,6 +135,27 @@ def test_a_batch_checks_every_line_before_the_first_call(scripted, workspace, co
     _, err = command("batch", "tasks.jsonl", status=2)
     assert "tasks.jsonl, line 3: " in err and words in err
     assert not scripted.requests and command("ls", "--json")[0] == []
+
+
+def test_ctrl_c_while_a_batch_is_being_checked_launches_nothing(scripted, workspace, command, monkeypatch):
+    prepare = Runtime.prepare
+    monkeypatch.setattr(Runtime, "prepare", lambda *a, **k: signal.raise_signal(signal.SIGINT) or prepare(*a, **k))
+    (workspace / "tasks.jsonl").write_text('{"task": "a"}\n')
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+    try:
+        command("batch", "tasks.jsonl", status=1)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert command("ls", "--json")[0] == []
+
+
+def test_ls_fits_a_narrow_terminal_and_still_shows_the_task(scripted, command, monkeypatch):
+    _, err = command("run", "Find the retries " + "日本語" * 20, "--verify", "false", "--max-turns", "1", status=1)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    head, row = command("ls")[0].splitlines()
+    assert head.endswith("task") and "Find the retries 日" in row and cell_len(row) <= 80
+    assert f"To continue: tierdown resume {row.split()[0]}" in err
 
 
 class Terminal:

@@ -65,6 +65,7 @@ async def _prepare(runtime: Runtime, args: argparse.Namespace, number: int, fiel
     with task_files.on_line("standard input" if args.file == "-" else args.file, number):
         parent = runtime.parent(fields.pop("parent", args.parent), fields.pop("parent_thinking", args.parent_thinking))
         prepared = await runtime.prepare(fields.pop("task"), parent=parent, **options.launch_options(args) | fields)
+    await asyncio.sleep(0)  # `prepare` may never yield, and a Ctrl-C must be seen before any line is launched
     return prepared.on_line(number)
 
 

@@ -7,6 +7,8 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from rich.cells import set_cell_size
+
 from tierdown.api.runs import Run, Runs, dollars
 from tierdown.errors import Refused
 from tierdown.fronts.terminal import columns, emit, one_line, say, tell
@@ -14,6 +16,7 @@ from tierdown.fronts.terminal import columns, emit, one_line, say, tell
 EXAMPLE = "tierdown ls --limit 10"
 _REFRESH_SECONDS = 0.5
 _PIPED_WIDTH = 240
+_NARROW_WIDTH = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -74,14 +77,17 @@ def _table(listed: Sequence[Run]) -> str:
     if not listed:
         return "No runs yet. Start one with `tierdown run TASK`."
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH
-    rows = columns([["id", "status", "agent", "model", "level", "cost", "age", "task"], *map(_row, listed)]).split("\n")
+    cells = [["id", "status", "agent", "model", "level", "cost", "age", "task"], *map(_row, listed)]
+    if width < _NARROW_WIDTH:  # the task tells runs apart, so the level, the age and the id's end make room for it
+        cells = [[row[0][:8], *row[1:4], row[5], row[7]] for row in cells]
+    rows = columns(cells).split("\n")
     lines = rows[:1]
     for each, row in zip(listed, rows[1:], strict=True):
-        lines.append(row[:width])
+        lines.append(row)
         doing = f"waits for {each.waiting_for}" if each.waiting_for else each.last_action
         if doing and not each.done:
             lines.append(f"  {one_line(doing, width - 2)}")
-    return "\n".join(lines)
+    return "\n".join(set_cell_size(line, width).rstrip() for line in lines)
 
 
 def _row(each: Run) -> list[str]:

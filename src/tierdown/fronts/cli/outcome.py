@@ -24,6 +24,7 @@ def remarks(run: Run) -> list[str]:
         *(f"warning: {warning}" for warning in run.warnings),
         run.waiting_for and f"Waiting for {run.waiting_for}.",
         run.error,
+        run.status == "limit" and f"To continue: tierdown resume {run.id} TEXT",
         run.files_changed and f"Files changed: {', '.join(run.files_changed)}",
         f"Run {run.id}: {run.status}. {run.bill()}",
     ]

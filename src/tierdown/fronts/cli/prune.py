@@ -1,7 +1,6 @@
 """`tierdown prune`: remove old runs from the ledger."""
 
 import argparse
-from functools import partial
 
 from tierdown.api.runs import Runs
 from tierdown.fronts.cli import options
@@ -13,12 +12,19 @@ EXAMPLE = "tierdown prune --older-than 90d --dry-run"
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--older-than",
-        type=partial(options.seconds, unit="d"),
+        type=_age,
         default="30d",
         metavar="AGE",
         help="remove runs that ended longer ago than this (default: 30d)",
     )
     parser.add_argument("--dry-run", action="store_true", help="only count them")
+
+
+def _age(text: str) -> float:
+    seconds = options.seconds(text, unit="d")
+    if text.strip().lower().endswith("m"):  # taken for minutes, six months would remove nearly everything
+        raise argparse.ArgumentTypeError(f"{text!r} could be minutes or months. Use s, h, d or w, such as 180d")
+    return seconds
 
 
 def run(args: argparse.Namespace) -> int:
