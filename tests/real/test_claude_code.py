@@ -120,6 +120,11 @@ def test_an_agent_files_model_stays(claude, workspace):
     assert claude.delegate(agent(subagent_type="scout")) == (HAIKU, "medium")
 
 
+def test_an_added_folders_agent_keeps_its_model_however_its_name_is_spelled(claude, tmp_path):
+    write(tmp_path / ".claude/agents/a.md", "---\nname: code-scout\ndescription: Looks.\nmodel: haiku\n---\nLook.\n")
+    assert claude.delegate(agent(subagent_type="Code Scout"), "--add-dir", tmp_path) == (HAIKU, "medium")
+
+
 def test_an_installed_plugins_agent_keeps_its_effort(claude, tmp_path):
     market = {"name": "local", "owner": {"name": "test"}, "plugins": [{"name": "kit", "source": "./kit"}]}
     write(tmp_path / ".claude-plugin/marketplace.json", json.dumps(market))

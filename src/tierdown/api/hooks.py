@@ -100,12 +100,13 @@ def _claude(call: Call, agent: str, router: Router) -> tuple[Launch, Offer]:
     from tierdown.config import claude_code
     from tierdown.config.claude_code import EFFORT_VARIABLE, FORCE_VARIABLE, MODEL_VARIABLE
 
+    agent = claude_code.spelled_as_in((*router.settings.host_tiers, *hosts.CLAUDE_BUILT_IN), agent)
     env, name = os.environ, agent.lower()
     if name == hosts.CLAUDE_FORK:
         raise _LeftAlone("a fork always runs on its parent's model and effort")
     parent = _claude_model(call)
     has_tier = hosts.set_tier(agent, router.settings.host_tiers) is not None
-    found = claude_code.agent_file(router.places, agent)
+    found = claude_code.agent_file(router.places, agent, call.transcript)
     if found is None and ":" in agent and not has_tier:
         raise _LeftAlone("its plugin's file, which may name a model, was not found; `host_tiers` can give it a tier")
     own_model = None if has_tier else hosts.CLAUDE_OWN_MODELS.get(name)

@@ -2,17 +2,18 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tierdown.config.agents import HostAgent, host_agent, host_agent_in
+from tierdown.config.agents.document import fold
 from tierdown.config.agents.folders import Folder, user_homes
 from tierdown.config.files import MEGABYTE, read_text
 from tierdown.config.places import Places
 from tierdown.config.transcripts import latest_entries
-from tierdown.decide.hosts import CLAUDE_ALIASES, ClaudeAccount, pin_variable
+from tierdown.decide.hosts import CLAUDE_ALIASES, CLAUDE_BUILT_IN, ClaudeAccount, pin_variable
 from tierdown.errors import ConfigError
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
@@ -114,13 +115,33 @@ def transcript_model(path: str, agent_id: str | None) -> str | None:
     return None
 
 
-def agent_file(places: Places, name: str) -> HostAgent | None:
+def spelled_as_in(known: Iterable[str], name: str) -> str:
+    """Claude Code reads an agent's name without regard to case, spaces, dashes and underscores."""
+    alike = [each for each in known if fold(each) == fold(name)]
+    return alike[0] if alike and name.lower() not in map(str.lower, alike) else name
+
+
+def agent_file(places: Places, name: str, transcript: str) -> HostAgent | None:
     """A plugin's agent is named `plugin:agent`, with any folders between."""
     plugin, colon, rest = name.partition(":")
-    if not colon:
-        return host_agent(places, "claude", name)
-    folders = [Folder(os.path.join(root, "agents"), "claude", "user") for root in _plugin_roots(places, plugin)]
-    return host_agent_in(places, folders, rest.rpartition(":")[2]) or host_agent(places, "claude", name)
+    roots = _plugin_roots(places, plugin) if colon else ()
+    found = _agent_under(places, roots, rest.rpartition(":")[2]) or host_agent(places, "claude", name)
+    if found or name.lower() in CLAUDE_BUILT_IN:  # which spares the usual call a search of the transcript
+        return found
+    return _agent_under(places, (os.path.join(each, ".claude") for each in _added_folders(transcript)), name)
+
+
+def _agent_under(places: Places, roots: Iterable[str], name: str) -> HostAgent | None:
+    return host_agent_in(places, [Folder(os.path.join(root, "agents"), "claude", "user") for root in roots], name)
+
+
+def _added_folders(transcript: str) -> list[str]:
+    """Those of `--add-dir`, which only the transcript tells."""
+    for entry in latest_entries(transcript, "attachment", holding="additionalWorkingDirectories"):
+        match entry:
+            case {"attachment": {"snapshot": {"additionalWorkingDirectories": list(folders)}}}:
+                return [str(folder) for folder in folders]
+    return []
 
 
 def _plugin_roots(places: Places, plugin: str) -> Iterator[str]:

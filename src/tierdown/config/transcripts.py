@@ -9,9 +9,12 @@ _BLOCK = 256 * 1024
 MAX_READ = 256 * 1024 * 1024
 
 
-def latest_entries(path: str, kind: str) -> Iterator[dict[str, Any]]:
-    """The entries whose `type` is `kind`, newest first. A file that is not there has none."""
-    marker = json.dumps(kind).encode()
+def latest_entries(path: str, kind: str, holding: str = "") -> Iterator[dict[str, Any]]:
+    """The entries whose `type` is `kind`, newest first. A file that is not there has none.
+
+    With `holding`, only the lines that have that key or string are parsed.
+    """
+    marker = json.dumps(holding or kind).encode()
     for line in _lines_backwards(path):
         if marker in line:
             try:

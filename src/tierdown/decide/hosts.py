@@ -32,6 +32,7 @@ CLAUDE_ALIASES = ("fable", "opus", "sonnet", "haiku")
 CLAUDE_FORK = "fork"  # it runs on the parent's model and effort, whatever the call says
 CLAUDE_OWN_MODELS: Mapping[str, str] = {"statusline-setup": "sonnet", "claude-code-guide": "haiku"}
 CLAUDE_INHERITING = ("explore", "plan")  # CLAUDE_CODE_SUBAGENT_MODEL does not reach these
+CLAUDE_BUILT_IN = ("general-purpose", "claude", CLAUDE_FORK, *CLAUDE_OWN_MODELS, *CLAUDE_INHERITING)
 INHERIT = "inherit"
 
 CODEX_PROVIDER = "openai"

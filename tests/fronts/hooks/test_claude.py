@@ -55,6 +55,7 @@ def pin(monkeypatch):
         ("claude-haiku-4-5", "low", None, {}),
         ("mystery-1", "high", None, {"effort": "medium"}),
         (OPUS, "high", "claude-code-guide", {"effort": "medium"}),  # it has its own, smaller model
+        (OPUS, "high", "Claude Code Guide", {"effort": "medium"}),
         (OPUS, "high", "fork", {}),
     ],
 )
@@ -94,6 +95,21 @@ def test_inherit_keeps_the_parents_model_and_a_projects_file_comes_first(workspa
     agent_file(workspace / ".claude/agents/scout.md", "model: inherit")
     assert ask(subagent_type="scout").added == {"effort": "medium"}
     assert logged()[0].model == f"anthropic/{OPUS}"
+
+
+@pytest.mark.parametrize("name", ["Code Reviewer", "code_reviewer", "codereviewer"])
+def test_a_name_is_read_as_loosely_as_claude_code_reads_it(home, name):
+    write(home / "config.toml", 'host_tiers.code-reviewer = "small"')
+    write("~/.claude/agents/a.md", "---\nname: code-reviewer\ndescription: Reviews.\neffort: max\n---\nLook.\n")
+    assert ask(subagent_type=name).added == {"model": "haiku"}
+
+
+def test_an_added_folders_agent_keeps_its_model(tmp_path):
+    agent_file(tmp_path / "added/.claude/agents/scout.md", "model: haiku")
+    snapshot = {"additionalWorkingDirectories": [str(tmp_path / "added")]}
+    entries = lines({"type": "attachment", "attachment": {"snapshot": snapshot}}, {"type": "attachment"})
+    call = event(subagent_type="scout") | {"transcript_path": str(write(tmp_path / "t.jsonl", entries))}
+    assert Result("claude", call).added == {"effort": "medium"}
 
 
 def test_agents_are_read_where_the_session_began(tmp_path, monkeypatch):

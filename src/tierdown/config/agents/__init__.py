@@ -89,8 +89,11 @@ def host_agent(places: Places, host: Literal["claude", "codex"], name: str) -> H
 
 
 def host_agent_in(places: Places, folders: list[Folder], name: str) -> HostAgent | None:
-    files = (file for file in build_index(folders, places.cache).files if file.name == name.strip().lower())
-    return next((read_host_agent(places, file) for file in files), None)
+    """Where no name is exact, Claude Code takes "Code Reviewer" for code-reviewer."""
+    files = build_index(folders, places.cache).files
+    exact = [file for file in files if file.name == name.strip().lower()]
+    alike = (file for file in files if file.folder.dialect == "claude" and fold(file.name) == fold(name))
+    return next((read_host_agent(places, file) for file in exact or alike), None)
 
 
 def read_host_agent(places: Places, file: AgentFile) -> HostAgent:
