@@ -197,3 +197,15 @@ async def test_the_blocking_form_takes_a_catalogue_file_and_refuses_inside_a_loo
     assert (await asyncio.to_thread(tierdown.run, "task", catalogue="one.jsonl")).status == "completed"
     with pytest.raises(tierdown.Refused, match=r"Runtime\.run"):
         tierdown.run("task")
+
+
+async def test_a_resumed_child_reads_a_file_again_before_it_edits(scripted, workspace):
+    (workspace / "a").write_text("one\n")
+    read, edit = call("read", path="a"), call("edit", path="a", edits=[{"oldText": "one", "newText": "two"}])
+    scripted.script(read, "read it", edit, read, edit, "edited")
+    async with tierdown.Runtime() as runtime:
+        first = await runtime.run("task")
+        (workspace / "a").write_text("one\nthe user's line\n")
+        await (await runtime.resume(first.id, "edit it")).wait()
+    assert "Read it again" in scripted.requests[-1].tool_results[1]
+    assert (workspace / "a").read_text() == "two\nthe user's line\n"

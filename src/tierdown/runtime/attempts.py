@@ -41,6 +41,7 @@ class Attempts:
             redact=services.redact,
             command_timeout=services.command_timeout,
             hold=lock,
+            resumed=self._journal.standing(self._job)[1] > 0,
         )
 
     async def run(self) -> Ending:

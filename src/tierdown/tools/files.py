@@ -54,10 +54,11 @@ def _current(real: str) -> _Content | None:
 class Files:
     """One child's view of the files. Calls come one at a time."""
 
-    def __init__(self, workspace: Workspace, redact: Redact, wrote: Callable[[str, bool], None]) -> None:
+    def __init__(self, workspace: Workspace, redact: Redact, wrote: Callable[[str, bool], None], resumed: bool) -> None:
         self._workspace = workspace
         self._redact = redact
         self._wrote = wrote
+        self._resumed = resumed
         self._seen: dict[str, object] = {}
 
     def read(self, deadline: Deadline, path: str, offset: int = 1, limit: int = 0) -> ToolResult | str:
@@ -116,6 +117,8 @@ class Files:
 
     def _unchanged(self, path: str, real: str) -> _Content | None:
         current = _current(real)
+        if current and self._resumed and real not in self._seen:  # what it read before the break is not known
+            raise ToolError(f"{path} may have changed before this run was resumed. Read it again first.")
         if real in self._seen and self._seen[real] != (current and current.version):
             what = "has changed" if current else "was removed"
             raise ToolError(f"{path} {what} since you read it, so nothing was written. Read it again first.")

@@ -53,6 +53,7 @@ class Toolbox:
         redact: Redact,
         command_timeout: float,
         hold: Sequence[int] = (),
+        resumed: bool = False,
     ) -> None:
         space, env = Workspace(workspace), dict(env)
         self._granted = [name for name in SPECS if name in granted]
@@ -64,7 +65,7 @@ class Toolbox:
         # closing can wait for a write. Searches go apart, because closing need not wait for them.
         self._in_order = ThreadPoolExecutor(1, "tierdown-files")
         self._searches = ThreadPoolExecutor(2, "tierdown-search")
-        files = Files(space, redact, self._changes.wrote)
+        files = Files(space, redact, self._changes.wrote, resumed)
         self._tools: dict[str, tuple[ThreadPoolExecutor, Callable[..., ToolResult | str]]] = {
             "read": (self._in_order, files.read),
             "edit": (self._in_order, files.edit),
