@@ -57,7 +57,8 @@ def checked_arguments(given: Mapping[str, Any], parameters: Mapping[str, Json]) 
     arguments = {name: value for name, value in given.items() if value not in ("", None, [])}
     for name, value in arguments.items():
         if name not in parameters:
-            raise Refused("usage", f"There is no argument {name[:60]!r}.{did_you_mean(name, parameters)}")
+            fix = did_you_mean(name, parameters) or " Call again with only those that the tool declares."
+            raise Refused("usage", f"There is no argument {name[:60]!r}.{fix}")
         kind, wanted = _TYPES[parameters[name]["type"]]
         if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
             raise Refused("usage", f"`{name}` must be {wanted}.")
