@@ -41,6 +41,7 @@ def test_every_public_name_loads():
         ({"task": " \n"}, "usage", "empty"),
         ({"task": "x" * 2**21}, "too_large", "1 MB"),
         ({"attach": ["absent.txt"]}, "bad_attachment", "absent.txt"),
+        ({"attach": ["~no-such-user/a"]}, "bad_attachment", "~no-such-user/a"),
         ({"schema": {"type": "thing"}}, "bad_schema", "$.type"),
         ({"base_url": "http://127.0.0.1:9/v1"}, "usage", "--model"),
         ({"workspace": "absent"}, "no_workspace", "absent"),

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def attachments(paths: Sequence[StrPath], workspace: Path) -> tuple[list[tuple[s
         raise Refused("too_large", f"A launch takes at most {MOST_ATTACHMENTS} attachments.")
     texts, images = [], []
     for given in paths:
-        path = workspace / Path(given).expanduser()
+        path = workspace / os.path.expanduser(given)
         if not path.is_file():
             raise Refused("bad_attachment", f"The attachment {given} is not a file. Paths start at {workspace}.")
         if kind := _IMAGE_TYPES.get(path.suffix.lower()):

@@ -22,14 +22,14 @@ def locate(workspace: str | os.PathLike[str] = ".", home: str | os.PathLike[str]
     folder = Path(workspace).resolve()
     user = Path.home().resolve()
     if chosen := home or os.environ.get("TIERDOWN_HOME"):
-        config = state = Path(chosen).expanduser().resolve()
+        config = state = Path(os.path.expanduser(chosen)).resolve()
         cache = config / "cache"
     else:
         import platformdirs
 
         platform = platformdirs.PlatformDirs("tierdown")
         config, state, cache = platform.user_config_path, platform.user_state_path, platform.user_cache_path
-    pi = Path(os.environ.get("PI_CODING_AGENT_DIR") or user / ".pi" / "agent").expanduser()
+    pi = Path(os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or user / ".pi" / "agent"))
     return Places(folder, config, state, cache, user, pi, _projects(folder, user))
 
 

@@ -73,7 +73,7 @@ def _write_page(built: Report, name: str) -> None:
     from tierdown.fronts.cli.report_page import render
 
     try:
-        report.write_atomically(Path(name).expanduser(), render(built))
+        report.write_atomically(Path(os.path.expanduser(name)), render(built))
     except OSError as error:
         raise Refused("bad_file", f"--html {name} cannot be written: {error.strerror}.") from None
     tell(f"Wrote {name}")
