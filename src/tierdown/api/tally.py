@@ -42,7 +42,7 @@ class Line(NamedTuple):
             "last_model": run.decision.model,
             "first_attempt": {True: "passed", False: "failed", None: None}[self.passed],
             "climbs": self.climbs,
-            **vars(run.usage),
+            **run.usage.to_json(),
             "cost": self.cost,
             "cost_at_parent": run.cost_at_parent,
             "saving": self.saving,

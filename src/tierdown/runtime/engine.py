@@ -48,6 +48,14 @@ class Usage:
     def total(self) -> int:
         return self.prompt + self.output
 
+    def to_json(self) -> dict[str, int]:
+        return {
+            "input": self.input,
+            "output": self.output,
+            "cache_read": self.cache_read,
+            "cache_write": self.cache_write,
+        }
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             self.input + other.input,

@@ -1,6 +1,6 @@
 """What a caller is told about a run."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -41,7 +41,16 @@ class Attempt:
     error: str | None = None  # the check's output, the child's reason, or the provider's message
 
     def to_json(self) -> Json:
-        return {**vars(self), "decision": self.decision.to_json(), "usage": asdict(self.usage)}
+        return {
+            "decision": self.decision.to_json(),
+            "status": self.status,
+            "usage": self.usage.to_json(),
+            "turns": self.turns,
+            "cost": self.cost,
+            "cost_at_parent": self.cost_at_parent,
+            "failure": self.failure,
+            "error": self.error,
+        }
 
 
 @dataclass(frozen=True)
@@ -143,24 +152,38 @@ class Run:
         return "\n".join(str(line) for line in lines if line)
 
     def to_json(self) -> Json:
+        """The public JSON. Its names are spelt out, so that renaming an attribute cannot change them."""
         fields = {
-            **vars(self),
+            "id": self.id,
+            "status": self.status,
+            "task": self.task,
+            "workspace": self.workspace,
+            "text": self.text,
+            "error": self.error,
+            "attempts": [attempt.to_json() for attempt in self.attempts],
+            "created_at": timestamp(self.created_at),
+            "error_code": self.error_code,
+            "started_at": timestamp(self.started_at),
+            "ended_at": timestamp(self.ended_at),
+            "reset_at": timestamp(self.reset_at),
+            "output": self.output,
+            "result_path": self.result_path,
+            "warnings": list(self.warnings),
+            "files_changed": list(self.files_changed),
+            "last_action": self.last_action,
+            "waiting_for": self.waiting_for,
             "decision": self.decision.to_json(),
-            "usage": asdict(self.usage),
+            "usage": self.usage.to_json(),
             "cost": self.cost,
             "cost_at_parent": self.cost_at_parent,
             "saving": self.saving,
-            "attempts": [attempt.to_json() for attempt in self.attempts],
-            "warnings": list(self.warnings),
-            "files_changed": list(self.files_changed),
-            **{name: timestamp(getattr(self, name)) for name in ("created_at", "started_at", "ended_at", "reset_at")},
         }
         if not isinstance(self.output, str | int | float | None):
             from pydantic_core import to_jsonable_python
 
             fields["output"] = to_jsonable_python(self.output)
-        if self.line is None:
-            del fields["line"]
+        if self.line is not None:
+            fields["line"] = self.line
         return fields
 
 

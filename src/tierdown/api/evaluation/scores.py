@@ -50,7 +50,7 @@ class Trial(NamedTuple):
             "policy": self.policy,
             "outcome": self.outcome,
             "cost": run.cost,
-            "usage": vars(run.usage),
+            "usage": run.usage.to_json(),
             "attempts": [
                 {"model": each.decision.model, "thinking": each.decision.thinking, "failure": each.failure}
                 for each in run.attempts

@@ -54,7 +54,7 @@ def report(run: Run, *, cancelling: bool = False) -> types.CallToolResult:
         "id": run.id,
         "status": run.status,
         "decision": {name: decision[name] for name in _DECISION_FIELDS},
-        "usage": vars(run.usage),
+        "usage": run.usage.to_json(),
         "cost": run.cost,
         "cost_at_parent": run.cost_at_parent,
         "message": message,  # some hosts show their model the structured content alone

@@ -185,4 +185,4 @@ def _view(run: Run) -> Json:
 
 
 def _spent(usage: Usage, cost: float | None) -> Json:
-    return {"usage": vars(usage), "cost": cost}
+    return {"usage": usage.to_json(), "cost": cost}
