@@ -8,11 +8,12 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tierdown.api.routing import Decision, Router
+from tierdown.api.routing import Router
+from tierdown.cli.matrix import cell
+from tierdown.cli.table import COMMANDS, build_parser
 from tierdown.config.settings import shipped_ladders
-from tierdown.fronts.cli.matrix import cell
-from tierdown.fronts.commands import COMMANDS, build_parser
-from tierdown.runtime.lifecycle import TRANSITIONS
+from tierdown.decide.decision import Decision
+from tierdown.ledger.lifecycle import TRANSITIONS
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 PROVIDERS = ("anthropic", "openai", "google", "deepseek", "minimax", "qwen-token-plan", "xiaomi", "zai")

@@ -2,13 +2,14 @@
 
 import time
 
-from tierdown.api.routing import Parent, Router
-from tierdown.runtime.engine import Usage
-from tierdown.runtime.job import Job, Limits
-from tierdown.runtime.ledger import results, states
-from tierdown.runtime.ledger.database import Database
-from tierdown.runtime.ledger.journal import Journal
-from tierdown.runtime.records import Ending
+from tierdown.api.routing import Router
+from tierdown.decide.inputs import Parent
+from tierdown.ledger import results, states
+from tierdown.ledger.database import Database
+from tierdown.ledger.job import Job, Limits
+from tierdown.ledger.journal import Journal
+from tierdown.ledger.records import Ending
+from tierdown.tokens import Usage
 
 PROVIDER = "scripted-completions"
 OPUS, SONNET, HAIKU = (f"{PROVIDER}/claude-{rung}-5-5" for rung in ("opus", "sonnet", "haiku"))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import psutil
 
-from tests.hosts import Sealed, port_of
+from tests.sealed import Sealed, port_of
 from tests.support import NODE, PI_MODULES, eventually
 from tierdown.testing import Reply, ScriptedServer, ToolCall, by_turn
 

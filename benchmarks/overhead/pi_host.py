@@ -12,10 +12,10 @@ import psutil
 
 from benchmarks.overhead import environments, work
 from benchmarks.overhead.rig import PATIENCE_SECONDS, TIERDOWN, Broken, Outcome, Rig
-from tests.hosts import Sealed
+from tests.sealed import Sealed
 from tests.support import NODE, PI_MODULES
-from tierdown.api.install_pi import install
 from tierdown.config.places import Places
+from tierdown.hosts.pi.install import install
 
 _CLI = PI_MODULES / "@earendil-works/pi-coding-agent/dist/bundle/cli.js"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.soaking import plan
 from benchmarks.soaking.model import Model
-from tierdown.api.runs import Run
+from tierdown.ledger.records import Run
 
 _ONE_ENDING = re.compile(r"(queued (running )?interrupted )*queued running (completed|failed|limit)")
 

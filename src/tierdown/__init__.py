@@ -17,26 +17,26 @@ if TYPE_CHECKING:
     from tierdown.errors import ConfigError as ConfigError
     from tierdown.errors import Refused as Refused
     from tierdown.errors import TierdownError as TierdownError
-    from tierdown.fronts.toolset import SubagentToolset as SubagentToolset
-    from tierdown.runtime.engine import Usage as Usage
-    from tierdown.runtime.records import Attempt as Attempt
-    from tierdown.runtime.records import Event as Event
-    from tierdown.runtime.records import Run as Run
+    from tierdown.hosts.pydantic_ai.toolset import SubagentToolset as SubagentToolset
+    from tierdown.ledger.records import Attempt as Attempt
+    from tierdown.ledger.records import Event as Event
+    from tierdown.ledger.records import Run as Run
+    from tierdown.tokens import Usage as Usage
 
 _MODULES = {
-    "Attempt": "runtime.records",
+    "Attempt": "ledger.records",
     "Child": "api.runtime",
     "ConfigError": "errors",
     "Decision": "decide.decision",
-    "Event": "runtime.records",
+    "Event": "ledger.records",
     "Parent": "decide.inputs",
     "Refused": "errors",
-    "Run": "runtime.records",
+    "Run": "ledger.records",
     "Runs": "api.runs",
     "Runtime": "api.runtime",
-    "SubagentToolset": "fronts.toolset",
+    "SubagentToolset": "hosts.pydantic_ai.toolset",
     "TierdownError": "errors",
-    "Usage": "runtime.engine",
+    "Usage": "tokens",
     "route": "api.routing",
     "run": "api.runtime",
 }

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from tierdown.errors import TierdownError
-from tierdown.fronts.terminal import plain
+from tierdown.terminal import plain
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,10 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     if argv and argv[0] == "hook" and not {"-h", "--help"}.intersection(argv):
         # A host reads status 2 as "block the call", so even a usage error is the hook's own to handle.
-        from tierdown.fronts.hooks.command import serve
+        from tierdown.cli.hook import serve
 
         return serve([word for word in argv[1:] if word != "--json"])
-    from tierdown.fronts.commands import dispatch
+    from tierdown.cli.table import dispatch
 
     try:
         return dispatch(argv)

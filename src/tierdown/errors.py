@@ -1,4 +1,4 @@
-"""The errors that a caller can see. A provider's faults end a run instead; see `runtime.faults`."""
+"""The errors that a caller can see. A provider's faults end a run instead; see `engines.faults`."""
 
 from collections.abc import Iterable
 

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from tests.config.real_pi import ask_pi
-from tierdown.access import Access
+from tierdown.config.catalogue.models import catalogue_from, load_catalogue, with_local_server
 from tierdown.config.credentials import Credentials
-from tierdown.config.models import catalogue_from, load_catalogue, with_local_server
 from tierdown.config.places import locate
 from tierdown.decide.inputs import Obstacle
+from tierdown.types import Access
 
 OPUS = "anthropic/claude-opus-5-5"
 OWN = {"baseUrl": "http://localhost/v1", "api": "openai-completions", "models": [{"id": "m"}]}

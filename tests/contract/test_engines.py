@@ -14,8 +14,8 @@ import pytest_asyncio
 import tierdown
 from tests.real_pi import site_in
 from tests.support import eventually
+from tierdown.engines.contract import INTERRUPTED
 from tierdown.engines.pi.engine import PiEngine
-from tierdown.runtime.engine import INTERRUPTED
 from tierdown.testing import API_KEY, APIS, Reply, ToolCall, Usage, call, error
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

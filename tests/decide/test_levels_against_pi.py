@@ -4,7 +4,7 @@ import itertools
 import json
 
 from tests.config.real_pi import ask_pi
-from tierdown.config.models import load_catalogue
+from tierdown.config.catalogue.models import load_catalogue
 from tierdown.config.places import locate
 from tierdown.decide.catalogue import Model
 from tierdown.decide.levels import LEVELS, clamp, supported_levels

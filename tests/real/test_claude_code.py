@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.hosts import DUMMY_KEY, Sealed, can_isolate, port_of
+from tests.sealed import DUMMY_KEY, Sealed, can_isolate, port_of
 from tests.support import TIERDOWN, TOOLS, cli_json
 from tierdown.testing import call
 

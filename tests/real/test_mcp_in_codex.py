@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.hosts import can_isolate
 from tests.real.test_codex import Codex
+from tests.sealed import can_isolate
 from tests.support import cli_json
 from tierdown import Runs
 from tierdown.testing import Reply, ToolCall

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from unittest import mock
 
-from tests.config.in_process import command, command_json
-from tests.fronts.hooks.rig import hook
-from tierdown.fronts.commands import build_parser
+from tests.hosts.rig import hook
+from tests.in_process import command, command_json
+from tierdown.cli.table import build_parser
 
 
 def parameters(function):

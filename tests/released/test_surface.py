@@ -16,12 +16,12 @@ from pydantic_ai.models.function import FunctionModel
 
 import tierdown
 import tierdown.testing
-from tests.config.in_process import command_json
-from tests.fronts.mcp.client import OPUS, in_process
-from tests.fronts.pi.test_bridge import MODELS, PARENT, USAGE, Client
+from tests.hosts.mcp.client import OPUS, in_process
+from tests.hosts.pi.test_bridge import MODELS, PARENT, USAGE, Client
+from tests.in_process import command_json
 from tests.released.surface import arguments, fields, json_outputs, parameters
 from tierdown.api.jobs import CallerOptions, Options
-from tierdown.api.task_files import BATCH_FIELDS
+from tierdown.config.task_files import BATCH_FIELDS
 
 RELEASED = tomllib.loads(Path(__file__).with_name("503bfa2.toml").read_text())
 SIGNATURES = [(module, *pair) for module, listed in RELEASED["signatures"].items() for pair in listed.items()]

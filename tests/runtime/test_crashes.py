@@ -11,8 +11,8 @@ import pytest
 
 import tierdown
 from tests.support import TIERDOWN, cli, cli_json, eventually
-from tierdown.runtime.workspace import WriterLock
 from tierdown.testing import Reply, call
+from tierdown.workspace.lock import WriterLock
 
 LINGER = "setsid sleep 300 & echo $! >> pids; sleep 300 & echo $! >> pids; echo $$ >> pids; echo x >> ran; wait"
 

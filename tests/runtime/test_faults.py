@@ -7,7 +7,7 @@ import pytest
 
 import tierdown
 from tests.support import soon
-from tierdown.runtime.faults import Fault, classify
+from tierdown.engines.faults import Fault, classify
 from tierdown.runtime.retry import retry_delay
 from tierdown.testing import API_KEY, APIS, Reply, Usage, call, error
 

@@ -11,12 +11,12 @@ from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule
 
 from tests.decide.deciding import decided, model
 from tierdown.errors import Refused
-from tierdown.runtime.job import Job, Limits
-from tierdown.runtime.ledger import reading, results, states
-from tierdown.runtime.ledger.database import Database
-from tierdown.runtime.ledger.journal import Journal
-from tierdown.runtime.owners import OwnerLock
-from tierdown.runtime.records import Ending
+from tierdown.ledger import reading, results, states
+from tierdown.ledger.database import Database
+from tierdown.ledger.job import Job, Limits
+from tierdown.ledger.journal import Journal
+from tierdown.ledger.owners import OwnerLock
+from tierdown.ledger.records import Ending
 
 JOB = Job("task", decided("m", ["m"]), {"p/m": model("m")}, "native", "/w", "/w", "", "task", Limits(1, 1))
 CAPS = ("p/m", 8, None)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import tierdown
 from tests.support import TIERDOWN, soon
-from tierdown.runtime.admission import Claim, Load, admit, conflict
-from tierdown.runtime.workspace import WriterLock, workspace_key
+from tierdown.decide.admission import Claim, Load, admit, conflict
 from tierdown.testing import Reply, error
+from tierdown.workspace.lock import WriterLock, workspace_key
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from benchmarks.overhead.figures import Figure
 from benchmarks.overhead.rig import COMMAND, Broken, Rig
-from tierdown.config import hook_files
+from tierdown.hosts import hook_files
 
 ROWS = ("route", "hooks")
 _FLOOR = '`python -c "import asyncio, json"`'

@@ -7,7 +7,7 @@ from benchmarks.overhead import environments
 from benchmarks.overhead.figures import Figure, split
 from benchmarks.overhead.pi_host import pi_with
 from benchmarks.overhead.rig import TIERDOWN, WARM_LAUNCHES, Broken, Rig
-from tests.hosts import Sealed
+from tests.sealed import Sealed
 
 ROWS = ("pi-cpu", "pi-warm")
 

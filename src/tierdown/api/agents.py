@@ -5,8 +5,6 @@ from tierdown.config.agents import Agent
 from tierdown.config.places import Places, locate
 from tierdown.config.settings import load_settings
 
-__all__ = ["Agent", "describe_agent", "list_agents"]
-
 
 def list_agents(places: Places | None = None) -> list[Agent]:
     """Every agent by name. One that cannot be launched has an `error`."""

@@ -6,23 +6,13 @@ from typing import Any, Unpack
 from urllib.parse import urlsplit
 
 from tierdown.api import agent_menu
-from tierdown.api.functions import as_tools
-from tierdown.api.jobs import CallerOptions
+from tierdown.api.jobs import CallerOptions, Prepared
 from tierdown.api.routing import Router
-from tierdown.api.runtime import Prepared, Run, Runtime
-from tierdown.decide.catalogue import Catalogue, Json
+from tierdown.api.runtime import Runtime
+from tierdown.decide.catalogue import Catalogue
 from tierdown.errors import Refused, did_you_mean
-
-__all__ = [
-    "CONTROL_PARAMETERS",
-    "LAUNCH_PARAMETERS",
-    "Delegator",
-    "Json",
-    "as_tools",
-    "catalogue_ref",
-    "checked_arguments",
-    "description",
-]
+from tierdown.ledger.records import Run
+from tierdown.types import Json
 
 # These are in every request that the parent makes, so each word must earn its place.
 LAUNCH_PARAMETERS: dict[str, Json] = {

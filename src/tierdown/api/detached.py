@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from tierdown.errors import TierdownError
-from tierdown.runtime.ledger import results
-from tierdown.runtime.ledger.database import Database
+from tierdown.ledger import results
+from tierdown.ledger.database import Database
+from tierdown.ledger.owners import OwnerLock
+from tierdown.ledger.records import Ending
 from tierdown.runtime.limits import LimitReached
-from tierdown.runtime.owners import OwnerLock
-from tierdown.runtime.records import Ending
 from tierdown.runtime.services import Services
 
 

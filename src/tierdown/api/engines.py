@@ -2,7 +2,7 @@
 
 from tierdown.config.credentials import Credentials
 from tierdown.config.places import Places
-from tierdown.runtime.engine import Engine
+from tierdown.engines.contract import Engine
 
 
 class Engines:

@@ -6,23 +6,26 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
-from tierdown.api import materials
-from tierdown.api.functions import as_tools
-from tierdown.api.routing import Router, StrPath
+from tierdown.api.routing import Router
 from tierdown.api.runs import require_text
+from tierdown.config import attachments
+from tierdown.config.instructions import project_guides
 from tierdown.config.settings import Settings
 from tierdown.decide import grants
-from tierdown.decide.catalogue import Catalogue, Json, Model
+from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.decision import Decision
 from tierdown.decide.inputs import Definition, Parent, Request
+from tierdown.engines.contract import Engine, HostEngine
 from tierdown.errors import Refused, did_you_mean
+from tierdown.ledger.cost import is_priced
+from tierdown.ledger.job import Job, Limits
 from tierdown.runtime import checks, prompts
-from tierdown.runtime.cost import is_priced
-from tierdown.runtime.engine import Engine, HostEngine
-from tierdown.runtime.job import CallerCode, Job, Limits
-from tierdown.runtime.window import estimate_tokens
-from tierdown.runtime.workspace import workspace_key
+from tierdown.runtime.context import CallerCode
+from tierdown.tokens import estimate_tokens
+from tierdown.tools.functions import as_tools
 from tierdown.tools.specs import SPECS
+from tierdown.types import Json, StrPath
+from tierdown.workspace.lock import workspace_key
 
 _TOKENS_AN_IMAGE = 1600
 
@@ -82,7 +85,7 @@ def prepare(
     workspace = router.places.workspace
     parent, read_only = router.resolve_parent(options.get("parent")), options.get("read_only", False)
     definition = router.definition(options.get("agent"))
-    guides, warnings = materials.project_guides(router.project_folders)
+    guides, warnings = project_guides(router.project_folders)
     verify = _check(options, definition, parent, warnings)
     command = verify if isinstance(verify, str) else None
     if command and redact(command) != command:
@@ -90,7 +93,7 @@ def prepare(
     schema, parse = _schema(options.get("schema"), router)
     code = CallerCode(as_tools(options.get("tools") or ()), verify if callable(verify) else None, parse)
 
-    texts, images = materials.attachments(_attached(options, parent), workspace)
+    texts, images = attachments.read_attachments(_attached(options, parent), workspace)
     instructions = redact(prompts.instructions(definition.prompt, str(workspace), guides))
     quoted = None if options.get("hide_verify") else command
     prompt = redact(prompts.opening(task, _conversation(options, definition), texts, quoted, schema))
@@ -181,7 +184,7 @@ def _schema(given: Any, router: Router) -> tuple[Json | None, Callable[[str], ob
         return None, None
     if isinstance(given, str | os.PathLike):
         path = router.places.workspace / given
-        schema = materials.schema_file(path)
+        schema = attachments.schema_file(path)
         checks.require_usable(schema, str(path))
         return schema, None
     if isinstance(given, dict):
@@ -205,7 +208,7 @@ def _attached(options: Options, parent: Parent | None) -> Sequence[StrPath]:
 
 def _conversation(options: Options, definition: Definition) -> str | None:
     conversation = options.get("conversation") if definition.context == "conversation" else None
-    if conversation and len(conversation) > materials.CONVERSATION_BYTES:
+    if conversation and len(conversation) > attachments.CONVERSATION_BYTES:
         raise Refused("too_large", "The parent's conversation is over the limit of 16 MB. Pass a part of it.")
     return conversation and conversation.encode(errors="replace").decode()
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
 from tierdown.config.agents import find_agent, shipped_agents
-from tierdown.config.models import load_catalogue, with_local_server
+from tierdown.config.catalogue.models import load_catalogue, with_local_server
 from tierdown.config.places import locate
 from tierdown.config.settings import load_settings
 from tierdown.decide.catalogue import Catalogue, Model
@@ -14,10 +14,8 @@ from tierdown.decide.inputs import Definition, Obstacle, Parent, Policy, Request
 from tierdown.decide.rules import decide
 from tierdown.decide.runnable import require_runnable
 from tierdown.errors import Refused
+from tierdown.types import StrPath
 
-__all__ = ["DEFAULT_AGENT", "Decision", "Parent", "Router", "StrPath", "route"]
-
-StrPath = str | os.PathLike[str]
 DEFAULT_AGENT = "worker"
 
 

@@ -4,16 +4,13 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-from tierdown.api.routing import StrPath
 from tierdown.config.places import locate
 from tierdown.errors import Refused
-from tierdown.runtime.cost import dollars
-from tierdown.runtime.ledger import reading, results, states
-from tierdown.runtime.ledger.database import Database
-from tierdown.runtime.lifecycle import ACTIVE, POLL_SECONDS
-from tierdown.runtime.records import FAILURE_TEXT, Entry, Event, Run
-
-__all__ = ["FAILURE_TEXT", "Entry", "Event", "Run", "Runs", "dollars", "require_text"]
+from tierdown.ledger import reading, results, states
+from tierdown.ledger.database import Database
+from tierdown.ledger.lifecycle import ACTIVE, POLL_SECONDS
+from tierdown.ledger.records import Entry, Run
+from tierdown.types import StrPath
 
 CANCEL_SECONDS = 10.0
 _TEXT_CHARACTERS = 1024 * 1024

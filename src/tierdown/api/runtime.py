@@ -13,26 +13,25 @@ from typing import Self, Unpack
 from tierdown.api import jobs
 from tierdown.api.engines import Engines
 from tierdown.api.jobs import CallerOptions, Options, Prepared
-from tierdown.api.routing import Router, StrPath
+from tierdown.api.routing import Router
 from tierdown.api.runs import CANCEL_SECONDS, Runs, require_text
-from tierdown.api.secrets import Secrets
 from tierdown.config.credentials import Credentials
 from tierdown.decide.catalogue import Catalogue
 from tierdown.decide.decision import Decision
 from tierdown.decide.inputs import Parent
+from tierdown.engines.contract import Engine, HostEngine
 from tierdown.errors import Refused
-from tierdown.runtime.engine import Engine, HostEngine, Usage
-from tierdown.runtime.job import CallerCode
-from tierdown.runtime.ledger import reading, states
-from tierdown.runtime.lifecycle import POLL_SECONDS
+from tierdown.ledger import reading, states
+from tierdown.ledger.lifecycle import POLL_SECONDS
+from tierdown.ledger.owners import OwnerLock
+from tierdown.ledger.records import Event, Run
+from tierdown.runtime.context import CallerCode
 from tierdown.runtime.limits import Budget
-from tierdown.runtime.owners import OwnerLock
-from tierdown.runtime.records import Event, Run
+from tierdown.runtime.secrets import Secrets
 from tierdown.runtime.services import Services
 from tierdown.runtime.supervisor import Supervisor
-from tierdown.runtime.workspace import refuse_recursion, workspace_key
-
-__all__ = ["Child", "Decision", "Event", "Options", "Parent", "Prepared", "Run", "Runtime", "Usage", "run"]
+from tierdown.types import StrPath
+from tierdown.workspace.lock import refuse_recursion, workspace_key
 
 
 class Child:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from tierdown.access import Access
-from tierdown.config.models_json import read_models_json
+from tierdown.config.catalogue.models_json import read_models_json
+from tierdown.config.catalogue.snapshot import newest_by_provider, snapshots
+from tierdown.config.catalogue.urls import is_http_url, public_url, url_secrets
 from tierdown.config.places import Places
-from tierdown.config.snapshot import newest_by_provider, snapshots
-from tierdown.config.urls import is_http_url, public_url, url_secrets
-from tierdown.decide.catalogue import Json, Model
+from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Obstacle
+from tierdown.types import Access, Json
 
 # `$NAME` and `${NAME}` are variables; `$$` and `$!` are escapes; any other `${...}` is plain text.
 _REFERENCE = r"(?a)\$(?:([$!])|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|\{[^}]{0,200}+\})"

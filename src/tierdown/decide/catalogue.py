@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-Json = dict[str, Any]
+from tierdown.types import Json
 
 
 class ListPrice(NamedTuple):

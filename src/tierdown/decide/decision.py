@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from tierdown.decide.catalogue import Json
 from tierdown.decide.inputs import Parent
 from tierdown.decide.levels import RANK, Level
 from tierdown.decide.reasons import ModelReason, Reason, ThinkingReason
+from tierdown.types import Json
 
 
 class Decision(NamedTuple):

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from tierdown.decide.catalogue import Json, Model
+from tierdown.decide.catalogue import Model
 from tierdown.decide.levels import Level
+from tierdown.types import Json
 
 ANTHROPIC = "anthropic-messages"
 RESPONSES = "openai-responses"

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from tierdown.decide.catalogue import Model
 from tierdown.decide.decision import Decision
+from tierdown.engines.faults import Fault
+from tierdown.ledger import results
+from tierdown.ledger.records import FAILURE_TEXT, Ending, Failure, step_text, timestamp
 from tierdown.runtime import checks, prompts
 from tierdown.runtime.context import RunContext
 from tierdown.runtime.conversation import Conversation
-from tierdown.runtime.faults import Fault
-from tierdown.runtime.ledger import results
 from tierdown.runtime.limits import LimitReached
-from tierdown.runtime.records import FAILURE_TEXT, Ending, Failure, step_text, timestamp
-from tierdown.runtime.workspace import inside
 from tierdown.tools.specs import SPECS
 from tierdown.tools.toolbox import Toolbox
+from tierdown.workspace.lock import inside
 
 _REPAIRS = 2
 

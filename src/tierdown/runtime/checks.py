@@ -11,9 +11,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tierdown.decide.catalogue import Json
 from tierdown.errors import Refused
 from tierdown.tools.toolbox import Toolbox
+from tierdown.types import Json
 
 _EVIDENCE_CHARACTERS = 3000
 _CANNOT_EXECUTE = (126, 127)  # the shell's own statuses

@@ -1,13 +1,23 @@
 """What the attempts of one run share, and how they tell the caller what is going on."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-from tierdown.runtime.job import CallerCode, Job
-from tierdown.runtime.ledger.journal import Journal
+from tierdown.ledger.job import Job
+from tierdown.ledger.journal import Journal
+from tierdown.ledger.records import Event, EventKind
 from tierdown.runtime.limits import Meter
-from tierdown.runtime.records import Event, EventKind
 from tierdown.runtime.services import Services
+from tierdown.tools.functions import Function
+
+
+class CallerCode(NamedTuple):
+    """The parts of a launch that are the caller's own Python, and so cannot be stored."""
+
+    functions: Mapping[str, Function] = {}
+    verify: Callable[[str], object] | None = None
+    parse: Callable[[str], object] | None = None  # JSON text to the caller's type; raises ValueError
 
 
 class RunContext:

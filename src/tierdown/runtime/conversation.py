@@ -8,14 +8,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tierdown.decide.decision import Decision
+from tierdown.engines.contract import Launch, Reply
+from tierdown.engines.faults import Fault
+from tierdown.ledger import results, states
 from tierdown.runtime.context import RunContext
-from tierdown.runtime.engine import Launch, Reply, ToolResult, Usage
-from tierdown.runtime.faults import Fault
-from tierdown.runtime.ledger import results, states
 from tierdown.runtime.retry import retry_delay
 from tierdown.runtime.window import Window
+from tierdown.tokens import Usage
 from tierdown.tools.specs import SPECS
 from tierdown.tools.toolbox import Toolbox
+from tierdown.types import ToolResult
 
 _COMPACTIONS_IN_A_ROW = 2
 _TRANSCRIPT_CHARACTERS = 4000  # of a tool's result; the history has all of it

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from tierdown.runtime.cost import dollars
-from tierdown.runtime.engine import Usage
-from tierdown.runtime.job import Limits
-from tierdown.runtime.records import Ending
+from tierdown.ledger.cost import dollars
+from tierdown.ledger.job import Limits
+from tierdown.ledger.records import Ending
+from tierdown.tokens import Usage
 
 
 class LimitReached(Exception):

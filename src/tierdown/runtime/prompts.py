@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from tierdown.decide.catalogue import Json
-from tierdown.runtime.records import FAILURE_TEXT, Failure
+from tierdown.ledger.records import FAILURE_TEXT, Failure
+from tierdown.types import Json
 
 _GIVE_UP = re.compile(r"[\s*_#>`]*give[ _-]?up[*_`]*\s*:[*_`]*\s*(.*)", re.IGNORECASE | re.DOTALL)
 _GROUND_RULES = """\

@@ -6,12 +6,12 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tierdown.decide.admission import Claim, Load, admit
 from tierdown.errors import TierdownError
-from tierdown.runtime.admission import Claim, Load, admit
-from tierdown.runtime.ledger import states
-from tierdown.runtime.ledger.database import Database
-from tierdown.runtime.lifecycle import POLL_SECONDS
-from tierdown.runtime.workspace import WriterLock
+from tierdown.ledger import states
+from tierdown.ledger.database import Database
+from tierdown.ledger.lifecycle import POLL_SECONDS
+from tierdown.workspace.lock import WriterLock
 
 # An owner that leaves its turn unused for this long, as a suspended process does, is passed over.
 _PATIENCE_SECONDS = 2.0

@@ -2,7 +2,7 @@
 
 import random
 
-from tierdown.runtime.faults import LONGEST_WAIT, Fault
+from tierdown.engines.faults import LONGEST_WAIT, Fault
 
 _LONGEST_BACKOFF = 60.0
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from tierdown.decide.catalogue import Model
-from tierdown.runtime.engine import Engine
-from tierdown.runtime.ledger.database import Database
-from tierdown.runtime.ledger.states import Caps
+from tierdown.engines.contract import Engine
+from tierdown.ledger.database import Database
+from tierdown.ledger.records import Event
+from tierdown.ledger.states import Caps
 from tierdown.runtime.limits import Budget
-from tierdown.runtime.records import Event
 
 _IDLE_SECONDS = 300.0
 # A local server may load a model, and then read a long prompt on a CPU, before its first token.

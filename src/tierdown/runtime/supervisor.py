@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from tierdown.decide.catalogue import Model
 from tierdown.errors import TierdownError
+from tierdown.ledger import results, states
+from tierdown.ledger.job import Job
+from tierdown.ledger.lifecycle import POLL_SECONDS
+from tierdown.ledger.owners import OwnerLock
+from tierdown.ledger.records import Ending
 from tierdown.runtime.attempts import Attempts
-from tierdown.runtime.context import RunContext
-from tierdown.runtime.job import CallerCode, Job
-from tierdown.runtime.ledger import results, states
-from tierdown.runtime.lifecycle import POLL_SECONDS
+from tierdown.runtime.context import CallerCode, RunContext
 from tierdown.runtime.limits import LimitReached
-from tierdown.runtime.owners import OwnerLock
 from tierdown.runtime.queue import Queue
-from tierdown.runtime.records import Ending
 from tierdown.runtime.services import Services
-from tierdown.runtime.workspace import WriterLock
+from tierdown.workspace.lock import WriterLock
 
 
 class _Owned(NamedTuple):

@@ -1,14 +1,10 @@
 """Watches the size of one conversation: when to compact it, and whether a server has been cutting it."""
 
-from tierdown.runtime.engine import Usage
+from tierdown.tokens import Usage, estimate_tokens
 
 _COMPACT_AT = 0.85
 # Differences in the number of words below this are within what tokenizers and templates vary by.
 _TELLING_WORDS = 500
-
-
-def estimate_tokens(text: str) -> int:
-    return len(text.encode(errors="replace")) // 4
 
 
 class Window:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tierdown.errors import did_you_mean
 from tierdown.tools.output import ToolError
-from tierdown.tools.spec import ToolSpec
+from tierdown.types import ToolSpec
 
 _LARGEST_NUMBER = 10**12
 # Models add a remark to their calls out of habit. Any other stray argument may be meant to change what happens.

@@ -14,7 +14,7 @@ from tierdown.tools.edits import UNDECODABLE, apply_edits
 from tierdown.tools.output import Deadline, Redact, ToolError, page, with_note
 from tierdown.tools.paths import Workspace, open_regular
 from tierdown.tools.redact import MARKER
-from tierdown.tools.spec import Image, ToolResult
+from tierdown.types import Image, ToolResult
 
 MAX_EDITABLE = 8 * 1024 * 1024
 MAX_IMAGE = 3_750_000  # 5 MB in base64, the least that a provider accepts

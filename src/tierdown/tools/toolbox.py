@@ -16,10 +16,8 @@ from tierdown.tools.git import git
 from tierdown.tools.listings import find, ls
 from tierdown.tools.output import MAX_BYTES, Deadline, Redact, ToolError, with_note
 from tierdown.tools.paths import Workspace
-from tierdown.tools.spec import ToolResult
 from tierdown.tools.specs import SPECS
-
-__all__ = ["CommandResult", "Toolbox"]
+from tierdown.types import ToolResult
 
 CALL_SECONDS = 60.0  # for every tool but bash
 _MAX_RESULT = MAX_BYTES + 1024  # with room for notes

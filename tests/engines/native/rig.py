@@ -2,10 +2,11 @@
 
 import base64
 
-from tierdown.access import Access
 from tierdown.decide.catalogue import Model
+from tierdown.engines.contract import Launch
 from tierdown.engines.native import NativeEngine
-from tierdown.runtime.engine import Image, Launch, ToolResult, ToolSpec, Usage
+from tierdown.tokens import Usage
+from tierdown.types import Access, Image, ToolResult, ToolSpec
 
 ANTHROPIC, RESPONSES = "anthropic-messages", "openai-responses"
 COMPLETIONS, GOOGLE = "openai-completions", "google-generative-ai"

@@ -6,9 +6,11 @@ import pytest
 import tierdown
 from tests.engines.native.rig import ANTHROPIC, COMPLETIONS, GOOGLE, PICTURE, RESPONSES
 from tierdown import testing
-from tierdown.runtime.engine import INTERRUPTED, ToolResult, Usage
-from tierdown.runtime.faults import Fault
+from tierdown.engines.contract import INTERRUPTED
+from tierdown.engines.faults import Fault
 from tierdown.testing import Reply, ToolCall, call, error
+from tierdown.tokens import Usage
+from tierdown.types import ToolResult
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -7,13 +7,13 @@ import httpx2
 import pytest
 
 from tests.engines.native.rig import ANTHROPIC, COMPLETIONS, GOOGLE, RESPONSES, TOOLS, Recorder
-from tierdown.access import Access
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Obstacle
+from tierdown.engines.contract import Launch
+from tierdown.engines.faults import Fault
 from tierdown.engines.native import NativeEngine
-from tierdown.runtime.engine import Launch
-from tierdown.runtime.faults import Fault
 from tierdown.testing import error
+from tierdown.types import Access
 
 KEY_HEADERS = {
     ANTHROPIC: "x-api-key",

@@ -6,9 +6,9 @@ import pytest
 
 from tests.engines.native.rig import ANTHROPIC, COMPLETIONS
 from tierdown import testing
-from tierdown.runtime.engine import Usage
-from tierdown.runtime.faults import Fault
+from tierdown.engines.faults import Fault
 from tierdown.testing import HttpError, Reply, ToolCall, error
+from tierdown.tokens import Usage
 
 
 async def fault(rig, api, reply, **fields):

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.engines.native.rig import ANTHROPIC, COMPLETIONS
-from tierdown.runtime.faults import Fault
+from tierdown.engines.faults import Fault
 from tierdown.testing import call
 
 

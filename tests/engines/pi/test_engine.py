@@ -11,13 +11,13 @@ import pytest
 import pytest_asyncio
 
 import tierdown
-from tests.hosts import DUMMY_KEY
 from tests.real_pi import OPUS, PACKAGE, SONNET, Cast, are_gone, site_in
+from tests.sealed import DUMMY_KEY
 from tests.support import TIERDOWN, eventually
 from tierdown.decide.catalogue import Model
+from tierdown.engines.contract import Launch
+from tierdown.engines.faults import Fault
 from tierdown.engines.pi.engine import PiEngine
-from tierdown.runtime.engine import Launch
-from tierdown.runtime.faults import Fault
 from tierdown.testing import API_KEY, Reply, ToolCall, call, error
 
 STORED_KEY = "stored-dummy-0123456789"

@@ -26,11 +26,12 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
+from tierdown.engines.contract import Launch
+from tierdown.engines.faults import Fault, classify
 from tierdown.engines.native import history
 from tierdown.engines.native.apis import Dialect
 from tierdown.engines.native.transport import ENVELOPE, Envelope
-from tierdown.runtime.engine import Launch, Usage
-from tierdown.runtime.faults import Fault, classify
+from tierdown.tokens import Usage
 
 _MISCOUNT = 1.15  # a gateway may count the prompt with another tokenizer than the model's
 _SLACK = 256

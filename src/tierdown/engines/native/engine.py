@@ -8,12 +8,12 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from tierdown.access import Access
 from tierdown.decide import wire
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Obstacle
-from tierdown.runtime.engine import Launch, Owner
-from tierdown.runtime.faults import Fault
+from tierdown.engines.contract import Launch, Owner
+from tierdown.engines.faults import Fault
+from tierdown.types import Access
 
 if TYPE_CHECKING:
     from tierdown.engines.native.apis import Api

@@ -15,7 +15,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_core import to_json
 
-from tierdown.runtime.engine import INTERRUPTED, Image
+from tierdown.engines.contract import INTERRUPTED
+from tierdown.types import Image
 
 _BYTES_A_TOKEN = 3  # on the safe side for prose, about right for code
 _IMAGE_TOKENS = 1600

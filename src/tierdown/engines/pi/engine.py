@@ -10,11 +10,11 @@ from pathlib import Path
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
+from tierdown.engines.contract import Launch, Owner
+from tierdown.engines.faults import Fault
 from tierdown.engines.pi.channel import Channel, Closed
 from tierdown.engines.pi.sessions import Sessions, obstacle_among
 from tierdown.errors import Refused
-from tierdown.runtime.engine import Launch, Owner
-from tierdown.runtime.faults import Fault
 
 NODE_SOURCES = Path(__file__).parent / "node"
 # Print mode has no user, so an extension's question counts as no. The last argument is serve.ts's command.

@@ -8,10 +8,12 @@ from typing import Any
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
+from tierdown.engines.contract import INTERRUPTED, Launch, Owner, Reply
+from tierdown.engines.faults import Fault, classify
 from tierdown.engines.pi.channel import Channel, Message
 from tierdown.engines.pi.keys import Fingerprint, hide
-from tierdown.runtime.engine import INTERRUPTED, Launch, Owner, Reply, ToolResult, Usage
-from tierdown.runtime.faults import Fault, classify
+from tierdown.tokens import Usage
+from tierdown.types import ToolResult
 
 _FROM_CHILD = ("save", "before_call", "streamed", "replied", "spent", "call_tool", "used_tool", "warn", "end")
 _STOP_WAIT = 0.5  # seconds for a stopped session to report the text and tokens that it had

@@ -8,10 +8,11 @@ from pydantic_ai.messages import ModelResponse, ThinkingPart
 from pydantic_ai.models.anthropic import AnthropicModel
 
 from tierdown.decide import wire
-from tierdown.decide.catalogue import Json, Model
+from tierdown.decide.catalogue import Model
+from tierdown.engines.contract import Launch
 from tierdown.engines.native import apis
 from tierdown.engines.native.transport import Transport
-from tierdown.runtime.engine import Launch
+from tierdown.types import Json
 
 _UNSIGNED = "unsigned"
 _DEFAULT_ANSWER = 8192  # this API must be given a limit, even for a model whose own is not known

@@ -8,11 +8,12 @@ from pydantic_ai import models
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 
-from tierdown.decide.catalogue import Json, Model
+from tierdown.decide.catalogue import Model
+from tierdown.engines.contract import Launch
 from tierdown.engines.native import apis
 from tierdown.engines.native.apis import openai_client
 from tierdown.engines.native.transport import Transport
-from tierdown.runtime.engine import Launch
+from tierdown.types import Json
 
 
 class Api(apis.Api):

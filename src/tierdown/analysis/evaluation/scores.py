@@ -1,0 +1,170 @@
+"""Compares the policies, on the tasks that every one of them got to finish."""
+
+import math
+import random
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import Literal, NamedTuple, get_args
+
+from tierdown.ledger.records import Run
+from tierdown.types import Json
+
+Policy = Literal["parent", "stepped_down", "climbing"]
+POLICIES: tuple[Policy, ...] = get_args(Policy)
+Outcome = Literal["passed", "failed", "fault", "cut_off"]
+Interval = tuple[float, float | None]  # None where there is no upper bound
+
+# A model's failings, unlike its provider's faults or the whole eval's budget.
+_CHILDS_OWN = ("max_turns", "max_time", "max_cost", "truncated", "refusal", "empty")
+
+CONFIDENCE = 0.95
+RESAMPLES = 2000
+FEWEST_FOR_BOOTSTRAP = 5  # resampling fewer tasks gives an interval that is far too narrow
+
+
+class Trial(NamedTuple):
+    """One task under one policy."""
+
+    line: int
+    policy: Policy
+    run: Run
+
+    @property
+    def outcome(self) -> Outcome:
+        run = self.run
+        if run.status == "completed":
+            return "passed"
+        if run.status == "cancelled" or str(run.error_code).startswith("budget_"):
+            return "cut_off"
+        was_judged = run.attempts[-1].failure not in (None, "unavailable")
+        return "failed" if was_judged or run.error_code in _CHILDS_OWN else "fault"
+
+    @property
+    def climbs(self) -> int:
+        return sum(attempt.failure != "unavailable" for attempt in self.run.attempts[:-1])
+
+    def to_json(self) -> Json:
+        run = self.run
+        return {
+            "line": self.line,
+            "policy": self.policy,
+            "outcome": self.outcome,
+            "cost": run.cost,
+            "usage": run.usage.to_json(),
+            "attempts": [
+                {"model": each.decision.model, "thinking": each.decision.thinking, "failure": each.failure}
+                for each in run.attempts
+            ],
+            "text": run.text,
+            "error": run.error,
+        }
+
+
+class Score(NamedTuple):
+    """A cost is None unless every compared run of the policy has a price, and a ratio where nothing passed."""
+
+    policy: Policy
+    tasks: int
+    passed: int
+    pass_rate: float | None
+    pass_rate_interval: Interval | None
+    climbs: int
+    cost: float | None
+    cost_per_pass: float | None
+    cost_per_pass_interval: Interval | None
+    against_parent: float | None  # cost per passed task, over the parent policy's
+    against_parent_interval: Interval | None
+
+
+class Results(NamedTuple):
+    tasks: int
+    trials: Sequence[Sequence[Trial]]  # for each task that was started, one under each of POLICIES
+    stopped: Literal["budget", "faults", "interrupt", "error"] | None
+
+    def lines(self, outcome: Outcome) -> list[int]:
+        return [task[0].line for task in self.trials if any(trial.outcome == outcome for trial in task)]
+
+    @property
+    def compared(self) -> list[Sequence[Trial]]:
+        return [task for task in self.trials if all(trial.outcome in ("passed", "failed") for trial in task)]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Each task is in just one of these."""
+        compared, faulted = len(self.compared), len(self.lines("fault"))
+        cut_off, not_started = len(self.trials) - compared - faulted, self.tasks - len(self.trials)
+        return {"compared": compared, "faulted": faulted, "cut_off": cut_off, "not_started": not_started}
+
+    @property
+    def spent(self) -> float | None:
+        """On every trial with a price, compared or not."""
+        costs = [trial.run.cost for task in self.trials for trial in task if trial.run.cost is not None]
+        return sum(costs) if costs else None
+
+    @property
+    def runs_without_cost(self) -> int:
+        return sum(trial.run.cost is None for task in self.trials for trial in task)
+
+    def scores(self) -> list[Score]:
+        columns = [[task[index] for task in self.compared] for index in range(len(POLICIES))]
+        estimates = [_costs_per_pass(trials) for trials in columns]
+        return [_score(*row, estimates[0]) for row in zip(POLICIES, columns, estimates, strict=True)]
+
+    def to_json(self) -> Json:
+        return {
+            "tasks": {"total": self.tasks, **self.counts},
+            "stopped": self.stopped,
+            "spent": self.spent,
+            "runs_without_cost": self.runs_without_cost,
+            "intervals": {"confidence": CONFIDENCE, "pass_rate": "wilson", "cost": "percentile bootstrap over tasks"},
+            "policies": [score._asdict() for score in self.scores()],
+            "trials": [trial.to_json() for task in self.trials for trial in task],
+        }
+
+
+def wilson(passed: int, tasks: int) -> Interval:
+    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    middle, spread = passed + z * z / 2, z * math.sqrt(passed * (tasks - passed) / tasks + z * z / 4)
+    low, high = ((middle + side * spread) / (tasks + z * z) for side in (-1, 1))
+    return low if passed else 0.0, high if passed < tasks else 1.0
+
+
+def _costs_per_pass(trials: Sequence[Trial]) -> list[float]:
+    """Of the trials as they are, then of each resample. One seed gives every policy the same resampled tasks."""
+    rows = [(cost, trial.outcome == "passed") for trial in trials if (cost := trial.run.cost) is not None]
+    if not rows or len(rows) < len(trials):
+        return []
+    draw = random.Random(0).choices
+    found = []
+    for number in range(1 + RESAMPLES * (len(rows) >= FEWEST_FOR_BOOTSTRAP)):
+        costs, passes = zip(*(draw(rows, k=len(rows)) if number else rows), strict=True)
+        found.append(sum(costs) / sum(passes) if any(passes) else math.inf)
+    return found
+
+
+def _score(policy: Policy, trials: Sequence[Trial], per_pass: list[float], parents: list[float]) -> Score:
+    tasks, passed = len(trials), sum(trial.outcome == "passed" for trial in trials)
+    pairs = zip(per_pass, parents if policy != "parent" and parents[:1] != [math.inf] else [], strict=False)
+    ratios = [ours / theirs if theirs and ours < math.inf else math.inf for ours, theirs in pairs]
+    return Score(
+        policy,
+        tasks,
+        passed,
+        passed / tasks if tasks else None,
+        wilson(passed, tasks) if tasks else None,
+        sum(trial.climbs for trial in trials),
+        sum(trial.run.cost or 0.0 for trial in trials) if per_pass else None,
+        *_estimate(per_pass),
+        *_estimate(ratios),
+    )
+
+
+def _estimate(values: Sequence[float]) -> tuple[float | None, Interval | None]:
+    """The first value, and the percentile interval of the others."""
+    if not values or values[0] == math.inf:
+        return None, None
+    if not (resampled := sorted(values[1:])):
+        return values[0], None
+    tail = int(len(resampled) * (1 - CONFIDENCE) / 2)
+    low, high = resampled[tail], resampled[-1 - tail]
+    return values[0], (low, high if high < math.inf else None)

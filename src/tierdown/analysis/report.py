@@ -1,0 +1,98 @@
+"""Spend, saving, pass rate and climbs over the ledger's runs."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tierdown.analysis.advice import Advice, Adviser
+from tierdown.analysis.tally import Line, Tally
+from tierdown.api.runs import Runs
+from tierdown.config.files import DATA
+from tierdown.config.places import locate
+from tierdown.hosts import hook_log
+from tierdown.ledger import bills
+from tierdown.ledger.records import timestamp
+from tierdown.types import Json, StrPath
+
+TEMPLATE = DATA / "report.html.jinja"
+_COSTLIEST = 10
+
+
+class HookCount(NamedTuple):
+    host: str
+    agent: str | None
+    model: str | None
+    outcome: str
+    decisions: int
+
+
+@dataclass(frozen=True)
+class Report:
+    since: float | None
+    total: Tally
+    by_agent: dict[str, Tally]  # dearest first
+    by_model: dict[str, Tally]  # likewise; a run counts, whole, under the model that it started on
+    by_day: dict[str, Tally]  # oldest first
+    billed: dict[str, float]  # what the attempts on each priced model cost, wherever their runs started
+    costliest: list[Line]
+    advice: list[Advice]
+    hooks: list[HookCount]
+
+    def to_json(self) -> Json:
+        return {
+            "since": timestamp(self.since),
+            "saving_basis": "estimate at equal tokens",
+            "total": self.total.to_json(),
+            "by_agent": [{"agent": name, **tally.to_json()} for name, tally in self.by_agent.items()],
+            "by_model": [
+                {"model": name, **tally.to_json(), "billed": self.billed.get(name)}
+                for name, tally in self.by_model.items()
+            ],
+            "by_day": [{"day": name, **tally.to_json()} for name, tally in self.by_day.items()],
+            "costliest": [line.to_json() for line in self.costliest],
+            "advice": [each._asdict() for each in self.advice],
+            "hooks": [each._asdict() for each in self.hooks],
+        }
+
+
+def lines(since: float | None = None, home: StrPath | None = None) -> Iterator[Line]:
+    """The runs created from `since` (seconds since the epoch) on, oldest first, one in memory at a time."""
+    with Runs(home) as runs:
+        yield from map(Line.of, bills.since(runs._db, since or 0.0))
+
+
+def build(since: float | None = None, home: StrPath | None = None) -> Report:
+    total, adviser = Tally(), Adviser(home)
+    by_agent, by_model, by_day = (defaultdict[str, Tally](Tally) for _ in range(3))
+    billed: dict[str, float] = {}
+    costliest: list[tuple[float, int, Line]] = []
+    for number, line in enumerate(lines(since, home)):
+        started = line.first.decision
+        for tally in (total, by_agent[started.agent], by_model[started.model], by_day[line.day]):
+            tally.add(line)
+        adviser.add(line)
+        for attempt in line.run.attempts:
+            if attempt.cost is not None and attempt.failure != "unavailable":
+                billed[attempt.decision.model] = billed.get(attempt.decision.model, 0.0) + attempt.cost
+        if line.cost:
+            (heapq.heappush if len(costliest) < _COSTLIEST else heapq.heappushpop)(costliest, (line.cost, number, line))
+    hooks = Counter(
+        (each.host, each.agent, each.model, each.outcome) for each in hook_log.read(locate(home=home), since)
+    )
+    return Report(
+        since,
+        total,
+        _dearest_first(by_agent),
+        _dearest_first({model: Tally() for model in billed} | by_model),
+        dict(sorted(by_day.items())),
+        billed,
+        [line for _, _, line in sorted(costliest, reverse=True)],
+        adviser.advice(),
+        [HookCount(*key, count) for key, count in hooks.most_common()],
+    )
+
+
+def _dearest_first(tallies: dict[str, Tally]) -> dict[str, Tally]:
+    return dict(sorted(tallies.items(), key=lambda pair: (-(pair[1].cost or 0), -pair[1].runs, pair[0])))

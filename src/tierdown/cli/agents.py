@@ -1,0 +1,71 @@
+"""`tierdown agents`: every agent with its source and warnings, or the file that set each field of one."""
+
+import argparse
+import os
+
+from tierdown.api.agents import describe_agent, list_agents
+from tierdown.config.agents import Agent
+from tierdown.terminal import emit, one_line, say
+
+EXAMPLE = """\
+tierdown agents
+tierdown agents explore"""
+
+_FIELDS = ("description", "tools", "tier", "model", "thinking", "context", "max_turns", "max_cost", "verify", "skills")
+_WIDE = 1000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", nargs="?", metavar="NAME", help="show which file set each of this agent's fields")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.name is None:
+        agents = list_agents()
+    else:
+        agents = [describe_agent(args.name)]
+        if agents[0].error and agents[0].enabled:
+            raise agents[0].error
+    for agent in agents:
+        if args.json:
+            emit(agent.to_json())
+            continue
+        (_summary if args.name is None else _details)(agent)
+        for label, message in [("refused", agent.error)] * bool(agent.error) + [("warning", w) for w in agent.warnings]:
+            say(f"  {label}: {one_line(str(message).removeprefix(f'{agent.source}: '), _WIDE)}")
+    return 0
+
+
+def _summary(agent: Agent) -> None:
+    definition = agent.definition
+    say(f"{one_line(definition.name, 100)}  {_place(agent.source)}")
+    if agent.error is None:
+        if definition.description:
+            say(f"  {one_line(definition.description, 116)}")
+        target = f"model {definition.model}" if definition.model else f"tier {definition.tier}"
+        thinking = f", thinking {definition.thinking}" if definition.thinking else ""
+        say(f"  {one_line(target + thinking, 200)}; tools: {_text(agent.to_json()['tools'], _WIDE)}")
+
+
+def _details(agent: Agent) -> None:
+    data = agent.to_json()
+    values = {field: data[field] for field in (*_FIELDS, "enabled")} | {"prompt": agent.definition.prompt or None}
+    texts = {
+        field: _text(value, 48 if field in ("description", "prompt") else _WIDE) for field, value in values.items()
+    }
+    width = min(max(map(len, texts.values())), 48)
+    say(f"{one_line(agent.definition.name, 100)}  {_place(agent.source)}")
+    for field, text in texts.items():
+        say(f"  {field:11}  {text:{width}}  {_place(agent.origins[field]) if field in agent.origins else 'default'}")
+
+
+def _text(value: object, width: int) -> str:
+    if isinstance(value, list):
+        value = ", ".join(value) or "(none)"
+    return (
+        "(unset)" if value is None else one_line(str(value).lower() if isinstance(value, bool) else str(value), width)
+    )
+
+
+def _place(path: str) -> str:
+    return one_line(path.removeprefix(os.path.join(os.getcwd(), "")), _WIDE)

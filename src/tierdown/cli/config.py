@@ -1,0 +1,69 @@
+"""`tierdown config`: the settings in force and where each comes from; `set` and `unset` edit the user's file."""
+
+import argparse
+import json
+
+from tierdown.config import settings_overview as settings
+from tierdown.errors import Refused
+from tierdown.terminal import emit, say, tell
+
+EXAMPLE = """\
+tierdown config
+tierdown config set cross_versions true
+tierdown config unset cross_versions"""
+
+_OPERANDS = {None: (), "set": ("KEY", "VALUE"), "unset": ("KEY",)}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=("set", "unset"), help="change your own config.toml")
+    parser.add_argument("key", nargs="?", metavar="KEY", help="a setting, or a table's entry such as host_tiers.plan")
+    parser.add_argument("value", nargs="?", metavar="VALUE", help="its value; for models, globs with commas between")
+
+
+def run(args: argparse.Namespace) -> int:
+    operands = _OPERANDS[args.action]
+    if (args.key is not None) + (args.value is not None) != len(operands):
+        raise Refused("usage", f"Write it as: tierdown config {args.action} {' '.join(operands)}")
+    if args.action:
+        _change(args)
+    else:
+        _show(args)
+    return 0
+
+
+def _change(args: argparse.Namespace) -> None:
+    change = settings.change(args.key, args.value)
+    if args.json:
+        emit(change._asdict() | {"file": str(change.file)})
+        return
+    if args.action == "set":
+        say(f"Set {change.key} in {change.file}")
+    else:
+        say(f"Removed {change.key} from {change.file}" if change.changed else f"{change.file} has no {change.key}")
+    _warn(change.warnings)
+
+
+def _show(args: argparse.Namespace) -> None:
+    found = settings.overview()
+    if args.json:
+        rows = [setting._asdict() for setting in found.settings]
+        emit({"file": str(found.file), "settings": rows, "warnings": found.warnings})
+        return
+    lines = [(setting.key, _text(setting.value), setting.source) for setting in found.settings]
+    key_width, value_width = (min(max(len(line[column]) for line in lines), 32) for column in (0, 1))
+    for key, value, source in lines:
+        say(f"{key:{key_width}}  {value:{value_width}}  {source}")
+    say(f"\nYour settings: {found.file}")
+    _warn(found.warnings)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict):  # a profile, which `tierdown ladders` draws
+        return f"{value['naming']}, {len(value['rungs'])} rung{'s' * (len(value['rungs']) > 1)}"
+    return "(unset)" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def _warn(warnings: tuple[str, ...]) -> None:
+    for warning in warnings:
+        tell(f"warning: {warning}")

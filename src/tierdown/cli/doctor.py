@@ -1,0 +1,30 @@
+"""`tierdown doctor`: findings by area. The status is 1 if anything is broken."""
+
+import argparse
+from itertools import groupby
+
+from tierdown.hosts.doctor import examine
+from tierdown.terminal import emit, one_line, say
+
+EXAMPLE = "tierdown doctor"
+
+_WIDTH = 2000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It has no flags of its own."""
+
+
+def run(args: argparse.Namespace) -> int:
+    findings = examine()
+    if args.json:
+        for finding in findings:
+            emit(finding._asdict() | {"fix": finding.fix or None})
+    else:
+        for area, group in groupby(findings, lambda finding: finding.area):
+            say(area)
+            for finding in group:
+                say(f"  {finding.level:8} {one_line(finding.message, _WIDTH)}")
+                if finding.fix:
+                    say(f"  {'':8} {one_line(finding.fix, _WIDTH)}")
+    return int(any(finding.level == "broken" for finding in findings))

@@ -1,0 +1,105 @@
+"""`tierdown ls`: active and recent runs."""
+
+import argparse
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from rich.cells import set_cell_size
+
+from tierdown.api.runs import Runs
+from tierdown.errors import Refused
+from tierdown.ledger.cost import dollars
+from tierdown.ledger.records import Run
+from tierdown.terminal import columns, emit, one_line, say, tell
+
+EXAMPLE = "tierdown ls --limit 10"
+_REFRESH_SECONDS = 0.5
+_PIPED_WIDTH = 240
+_NARROW_WIDTH = 100
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--limit", type=int, default=50, metavar="N", help="the newest N, besides active ones (50)")
+    parser.add_argument("--all", action="store_true", help="every run")
+    parser.add_argument("--watch", action="store_true", help="keep the list live until Ctrl-C")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.limit < 1:
+        raise Refused("usage", "--limit must be 1 or more.")
+    limit = None if args.all else args.limit
+    with Runs() as runs:
+        if args.watch:
+            with suppress(KeyboardInterrupt):
+                _watch_table(runs, limit) if sys.stdout.isatty() and not args.json else _watch_lines(
+                    runs, limit, args.json
+                )
+            return 0
+        listed = runs.latest(limit)
+    _print(listed, args.json)
+    if limit and len(listed) >= limit:
+        tell(f"Showing the newest {len(listed)} runs; --all shows every one.")
+    return 0
+
+
+def _print(listed: Sequence[Run], as_json: bool) -> None:
+    if as_json:
+        for each in listed:
+            emit(each.to_json())
+    else:
+        say(_table(listed))
+
+
+def _watch_table(runs: Runs, limit: int | None) -> None:
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(auto_refresh=False) as live:
+        while True:
+            active_first = sorted(runs.latest(limit), key=lambda each: (each.done, each.status == "queued"))
+            live.update(Text(_table(active_first), no_wrap=True), refresh=True)
+            time.sleep(_REFRESH_SECONDS)
+
+
+def _watch_lines(runs: Runs, limit: int | None, as_json: bool) -> None:
+    """Off a terminal, each run is printed again when it changes."""
+    seen: dict[str, Run] = {}
+    while True:
+        listed = runs.latest(limit)
+        if changed := [each for each in listed if seen.get(each.id) != each]:
+            _print(changed, as_json)
+        seen = {each.id: each for each in listed}
+        time.sleep(_REFRESH_SECONDS)
+
+
+def _table(listed: Sequence[Run]) -> str:
+    if not listed:
+        return "No runs yet. Start one with `tierdown run TASK`."
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH
+    cells = [["id", "status", "agent", "model", "level", "cost", "age", "task"], *map(_row, listed)]
+    if width < _NARROW_WIDTH:  # the task tells runs apart, so the level, the age and the id's end make room for it
+        cells = [[row[0][:8], *row[1:4], row[5], row[7]] for row in cells]
+    rows = columns(cells).split("\n")
+    lines = rows[:1]
+    for each, row in zip(listed, rows[1:], strict=True):
+        lines.append(row)
+        doing = f"waits for {each.waiting_for}" if each.waiting_for else each.last_action
+        if doing and not each.done:
+            lines.append(f"  {one_line(doing, width - 2)}")
+    return "\n".join(set_cell_size(line, width).rstrip() for line in lines)
+
+
+def _row(each: Run) -> list[str]:
+    decision = each.decision
+    cost = f"{each.usage.total:,} tok" if each.cost is None else dollars(each.cost)
+    names = (one_line(decision.agent, 24), one_line(decision.model.partition("/")[2], 40))
+    return [each.id, each.status, *names, decision.thinking or "-", cost, _age(each), one_line(each.task, 80)]
+
+
+def _age(each: Run) -> str:
+    seconds = max(0, int(time.time() - each.created_at))
+    size, unit = next((pair for pair in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= pair[0]), (1, "s"))
+    return f"{seconds // size}{unit}"

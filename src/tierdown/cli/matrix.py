@@ -1,0 +1,43 @@
+"""`tierdown matrix`: every catalogue model as parent, for every shipped agent."""
+
+import argparse
+
+from tierdown.api.routing import Router
+from tierdown.cli import options
+from tierdown.decide.decision import Decision
+from tierdown.errors import Refused, did_you_mean
+from tierdown.terminal import columns, emit, say, tell
+
+EXAMPLE = "tierdown matrix --provider anthropic --parent-thinking high"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_catalogue(parser)
+    parser.add_argument("--provider", metavar="NAME", help="only this provider's models")
+
+
+def run(args: argparse.Namespace) -> int:
+    router = Router(catalogue=args.catalogue)
+    for warning in router.settings.warnings:
+        tell(f"warning: {warning}")
+    providers = router.catalogue.providers
+    if args.provider is not None and args.provider not in providers:
+        hint = did_you_mean(args.provider, providers)
+        raise Refused("unknown_provider", f"The catalogue has no provider {args.provider!r}.{hint}")
+    rows = router.matrix(args.parent_thinking, args.provider)
+    if args.json:
+        for row in rows:
+            for decision in row:
+                emit(decision.to_json())
+        return 0
+    table: list[list[str]] = []
+    for row in rows:
+        table = table or [["parent", *(decision.agent for decision in row)]]
+        table.append([row[0].parent.model if row[0].parent else "", *map(cell, row)])
+    say(f"{columns(table)}\n\n= keeps the parent's model" if table else "The catalogue is empty.")
+    return 0
+
+
+def cell(decision: Decision) -> str:
+    model = decision.model.rpartition("/")[2] if decision.model_reason == "stepped_down" else "="
+    return f"{model} {decision.thinking or ''}".strip()

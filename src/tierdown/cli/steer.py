@@ -1,0 +1,25 @@
+"""`tierdown steer`: a message for a running child."""
+
+import argparse
+
+from tierdown.api.runs import Runs
+from tierdown.cli import options
+from tierdown.terminal import emit, say
+
+EXAMPLE = 'tierdown steer 3f9a "Only under src/"'
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_run_id(parser)
+    parser.add_argument("text", metavar="TEXT", help="the message; - reads it from standard input")
+
+
+def run(args: argparse.Namespace) -> int:
+    with Runs() as runs:
+        runs.steer(args.id, options.text_argument(args.text))
+        steered = runs.get(args.id)
+    if args.json:
+        emit(steered.to_json())
+    else:
+        say(f"Run {steered.id} gets the message before its next model call.")
+    return 0

@@ -1,0 +1,104 @@
+"""The subcommands. Only the module of the one that was asked for is loaded.
+
+A subcommand's module has `EXAMPLE`, `configure(parser)` and `run(args) -> exit status`.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Collection, Sequence
+from typing import NoReturn
+
+from tierdown.errors import Refused, did_you_mean
+
+# name -> (module under tierdown.cli, summary)
+COMMANDS = {
+    "run": ("run", "delegate a task to a child"),
+    "batch": ("batch", "run every task in a JSON Lines file"),
+    "route": ("route", "show what a child would get, with no model call"),
+    "matrix": ("matrix", "route every catalogue model as parent for every shipped agent"),
+    "ls": ("ls", "list runs"),
+    "show": ("show", "show a run with its transcript and the files it changed"),
+    "wait": ("wait", "wait for a run to end"),
+    "steer": ("steer", "send a message to a running child"),
+    "cancel": ("cancel", "stop a run"),
+    "resume": ("resume", "continue a run that has ended"),
+    "prune": ("prune", "remove old runs"),
+    "report": ("report", "show spend, saving and climbs"),
+    "eval": ("eval", "measure pass rate and cost on your own tasks"),
+    "agents": ("agents", "list agents, or show where one's fields come from"),
+    "config": ("config", "show settings and where each comes from, or set one"),
+    "ladders": ("ladders", "draw each family's ladder over the catalogue"),
+    "catalogue": ("catalogue", "show the catalogue in use, or update it from the installed Pi"),
+    "install": ("install", "add tierdown to Pi, Claude Code or Codex"),
+    "uninstall": ("uninstall", "remove tierdown from Pi, Claude Code or Codex"),
+    "doctor": ("doctor", "check hosts, credentials, settings and routing"),
+    "hook": ("hook", "step a host's own subagents down (the host calls this)"),
+    "mcp": ("mcp", "serve subagents to an MCP client over stdio"),
+    "bridge": ("bridge", "serve the Pi extension over stdio (Pi calls this)"),
+    "demo": ("demo", "run a child on a sample project against a scripted model"),
+    "completion": ("completion", "print a shell completion script"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refused("usage", f"{message}. See `{self.prog} --help`.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print(f"tierdown {version('tierdown')}")
+        parser.exit()
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """argparse makes one for each flag, and its own way to the width loads shutil with three compressors."""
+    width = os.get_terminal_size(1).columns if os.isatty(1) else 0
+    return argparse.RawDescriptionHelpFormatter(prog, width=(width or 100) - 2)
+
+
+def build_parser(names: Collection[str] = COMMANDS, *, load: bool = True) -> argparse.ArgumentParser:
+    """The parser for the subcommands in `names`. Without `load` they have their summaries alone."""
+    parser = _Parser(
+        prog="tierdown",
+        formatter_class=_formatter,
+        description="Run a delegated task one model tier and one reasoning rung below its parent.",
+        epilog="example: tierdown route --parent anthropic/claude-opus-5-5 --parent-thinking high",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    parser.set_defaults(whole_parser=build_parser)
+    subparsers = parser.add_subparsers(metavar="COMMAND")
+    for name in names:
+        path, summary = COMMANDS[name]
+        command = subparsers.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            formatter_class=_formatter,
+            allow_abbrev=False,  # so that a new flag never breaks a script
+        )
+        if load:
+            module = importlib.import_module(f"tierdown.cli.{path}")
+            module.configure(command)
+            command.add_argument("--json", action="store_true", help="print JSON alone on standard output")
+            command.epilog = "example:\n" + "\n".join(f"  {line}" for line in module.EXAMPLE.splitlines())
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def dispatch(argv: Sequence[str]) -> int:
+    if argv and argv[0] in COMMANDS:
+        args = build_parser(argv[:1]).parse_args(argv)
+        status: int = args.run(args)
+        sys.stdout.flush()
+        return status
+    if argv and not argv[0].startswith("-"):
+        raise Refused("usage", f"There is no command {argv[0]!r}.{did_you_mean(argv[0], COMMANDS)}")
+    parser = build_parser(load=False)
+    parser.parse_args(argv[:1])
+    parser.print_help()
+    return 0

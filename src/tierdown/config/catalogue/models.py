@@ -1,0 +1,135 @@
+"""The catalogue in use: Pi's snapshot or a supplied list, with the user's models.json over it."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from tierdown.config.catalogue.model_schema import ENTRY, Misfit, check, is_provider_name, picked
+from tierdown.config.catalogue.models_json import check_new_providers, compose, read_models_json
+from tierdown.config.catalogue.snapshot import newest_by_provider, snapshots
+from tierdown.config.catalogue.urls import is_http_url, public_url
+from tierdown.config.files import MEGABYTE, read_text
+from tierdown.config.places import Places
+from tierdown.decide.catalogue import Catalogue, Model
+from tierdown.errors import ConfigError, Refused
+from tierdown.types import Json
+
+_MAX_CATALOGUE = 64 * MEGABYTE
+
+
+class _LazyProviders(Mapping[str, Mapping[str, Model]]):
+    """Loads a provider's models when they are first asked for."""
+
+    def __init__(self, names: Iterable[str], load: Callable[[str], Mapping[str, Model]]) -> None:
+        self._models: dict[str, Mapping[str, Model] | None] = dict.fromkeys(names)
+        self._load = load
+
+    def __getitem__(self, name: str) -> Mapping[str, Model]:
+        if (models := self._models[name]) is None:
+            models = self._models[name] = self._load(name)
+        return models
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._models
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._models)
+
+    def __len__(self) -> int:
+        return len(self._models)
+
+
+def load_catalogue(places: Places, file: str | os.PathLike[str] | None = None) -> Catalogue:
+    """`file`, in JSON Lines, takes the snapshot's place."""
+    newest = newest_by_provider(snapshots(places))
+    supplied = None if file is None else _read_lines(file)
+    built_in = supplied if supplied is not None else [name for name in newest if newest[name].has_models(name)]
+    user = read_models_json(places)
+    check_new_providers(user, {*newest, *built_in})
+
+    def load(name: str) -> dict[str, Model]:
+        if supplied is not None:
+            entries = supplied.get(name, [])
+        else:
+            entries = newest[name].models(name) if name in newest else []
+        if name in user.providers:
+            entries = compose(name, entries, user.providers[name])
+        return {entry["id"]: Model(entry) for entry in entries}
+
+    added = [name for name, provider in user.providers.items() if provider.get("models")]
+    return Catalogue(_LazyProviders([*built_in, *added], load))
+
+
+def catalogue_from(entries: Iterable[object], source: str) -> Catalogue:
+    """A host's own list of models, checked, and cleared of anything that could be a credential."""
+    models = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            models.append(Model(_storable(entry)))
+        except Misfit as error:
+            raise ConfigError("bad_catalogue", f"{source}, model {number}: {error}") from None
+    return Catalogue.of(models)
+
+
+def _storable(entry: object) -> Json:
+    check(entry, ENTRY)
+    assert isinstance(entry, dict)
+    kept = picked(entry, ENTRY.known)
+    return kept | {"baseUrl": public_url(kept["baseUrl"])} if "baseUrl" in kept else kept
+
+
+def _read_lines(file: str | os.PathLike[str]) -> dict[str, list[Json]]:
+    providers: dict[str, list[Json]] = {}
+    seen: dict[tuple[str, str], tuple[int, Json]] = {}
+    for number, line in enumerate(read_text(file, _MAX_CATALOGUE).split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            written = json.loads(line)
+            entry = _storable(written)
+            if entry.get("baseUrl") != written.get("baseUrl"):
+                raise Misfit("baseUrl has a login or a query, which may be a key. Put such a URL in models.json.")
+            first, earlier = seen.setdefault((entry["provider"], entry["id"]), (number, entry))
+            if earlier != entry:
+                raise Misfit(f"{entry['provider']}/{entry['id']} is on line {first} too, with other values. Keep one.")
+        except (ValueError, RecursionError, Misfit) as error:
+            complaint = error if isinstance(error, Misfit) else "this is not JSON. Write one model object a line."
+            raise ConfigError("bad_catalogue", f"{file}, line {number}: {complaint}") from None
+        providers.setdefault(entry["provider"], []).append(entry)
+    return providers
+
+
+def with_local_server(catalogue: Catalogue, ref: str, base_url: str) -> Catalogue:
+    """`catalogue` with `ref` on an OpenAI-compatible server that gets no key.
+
+    Nothing is kept of a model that it replaces: that one's price and limits are another server's.
+    """
+    provider, _, model_id = ref.partition("/")
+    if not (is_provider_name(provider) and model_id):
+        raise Refused("usage", "--base-url needs --model provider/modelId, such as --model local/qwen3:8b.")
+    url = base_url.strip()
+    if not is_http_url(url):
+        raise Refused("bad_base_url", "--base-url must be an http or https URL, such as http://localhost:11434/v1.")
+    if public_url(url) != url:
+        raise Refused(
+            "bad_base_url",
+            "--base-url may have no login, query or fragment, as it is stored with the run. "
+            "A server that needs a key goes in models.json.",
+        )
+    local = Model(
+        {
+            "provider": provider,
+            "id": model_id,
+            "api": "openai-completions",
+            "baseUrl": url.rstrip("/").removesuffix("/chat/completions"),
+            "reasoning": False,
+            "input": ["text"],
+            "local": True,
+        }
+    )
+
+    def load(name: str) -> Mapping[str, Model]:
+        models = catalogue.providers.get(name, {})
+        return {**models, model_id: local} if name == provider else models
+
+    return Catalogue(_LazyProviders([*catalogue.providers, provider], load))

@@ -1,0 +1,152 @@
+"""The user's models.json, in Pi's format and merged as Pi merges it."""
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tierdown.config.catalogue.model_schema import MODELS_JSON, TRAITS, Misfit, check, is_provider_name, picked
+from tierdown.config.catalogue.urls import is_http_url, public_url
+from tierdown.config.files import read_text
+from tierdown.config.places import Places
+from tierdown.errors import ConfigError
+from tierdown.types import Json
+
+_STRING = r'"(?:[^"\\]|\\.)*+"?'  # an unclosed one runs to the end, so that no text is scanned twice
+_DEFAULTS = {
+    "reasoning": False,
+    "input": ["text"],
+    "cost": {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0},
+    "contextWindow": 128_000,
+    "maxTokens": 16_384,
+}
+# How many levels of an object field merge; every other field is replaced.
+_MERGE_DEPTH = {
+    "thinkingLevelMap": 1,
+    "cost": 1,
+    "promptCache": 1,
+    "samplingParams": 1,
+    "samplingParamsByThinkingLevel": 2,
+    "compat": 2,
+    "inputLimits": 3,
+}
+
+
+class ModelsFile(NamedTuple):
+    """It holds keys, so nothing of it is stored or shown but through `compose`."""
+
+    path: Path  # where it is, or where it would go
+    providers: Mapping[str, Json]
+
+    def __repr__(self) -> str:
+        return f"ModelsFile({self.path})"
+
+
+def read_models_json(places: Places) -> ModelsFile:
+    """From tierdown's home, else Pi's."""
+    own = places.config / "models.json"
+    path = next((path for path in (own, places.pi / "models.json") if os.path.lexists(path)), None)
+    if path is None:
+        return ModelsFile(own, {})
+    try:
+        document = _parse(read_text(path))
+        check(document, MODELS_JSON)
+        providers = {name: _without_nulls(provider) for name, provider in document["providers"].items()}
+        for name, provider in providers.items():
+            _check_provider(name, provider)
+    except json.JSONDecodeError as error:
+        message = f"{path}, line {error.lineno}, column {error.colno}: this is not valid JSON ({error.msg})."
+        raise ConfigError("bad_models", message) from None
+    except (RecursionError, ValueError):
+        raise ConfigError("bad_models", f"{path} nests too deeply or holds too long a number.") from None
+    except Misfit as error:
+        raise ConfigError("bad_models", f"{path}: {error}") from None
+    return ModelsFile(path, providers)
+
+
+def _parse(text: str) -> Json:
+    """Pi allows `//` comments and trailing commas. They are blanked out, so an error keeps its line and column."""
+    for extra in (r"//[^\n]*", r",(?=\s*+[}\]])"):
+        text = re.sub(f"(?s)({_STRING})|{extra}", lambda match: match[1] or " " * len(match[0]), text)
+    document: Json = json.loads(text, object_pairs_hook=_unique) if text.strip() else {"providers": {}}
+    return document
+
+
+def _unique(pairs: list[tuple[str, object]]) -> Json:
+    members: Json = {}
+    for key, value in pairs:
+        if key in members and members[key] != value:
+            raise Misfit(f"{key[:100]!r} is given twice in one object, with different values. Keep one.")
+        members[key] = value
+    return members
+
+
+def _without_nulls(members: Json) -> Json:
+    return {key: value for key, value in members.items() if value is not None}
+
+
+def _check_provider(name: str, provider: Json) -> None:
+    if not is_provider_name(name):
+        raise Misfit(f"{name[:100]!r} is not a provider's name: it may have no slash and no white space around it.")
+    for path, holder in (("", provider), *((f".models[{n}]", m) for n, m in enumerate(provider.get("models", ())))):
+        if (url := holder.get("baseUrl")) and not is_http_url(url):
+            raise Misfit(f"providers.{name}{path}.baseUrl must be a URL such as http://localhost:11434/v1.")
+
+
+def check_new_providers(file: ModelsFile, known: Collection[str]) -> None:
+    """A provider that the catalogue lacks has no model to take an API or an address from."""
+    by_lower_case = {name.lower(): name for name in known}
+    for name, provider in file.providers.items():
+        if name in known:
+            continue
+        if not provider.get("models") and name.lower() in by_lower_case:
+            raise ConfigError(
+                "bad_models", f'{file.path}: providers.{name} must be spelt "{by_lower_case[name.lower()]}".'
+            )
+        for first in provider.get("models", ())[:1]:
+            for field in ("api", "baseUrl"):
+                if not (first.get(field) or provider.get(field)):
+                    raise ConfigError(
+                        "bad_models",
+                        f'{file.path}: providers.{name} is a new provider, so it or its models need "{field}".',
+                    )
+
+
+def compose(name: str, built_in: Iterable[Json], provider: Json) -> list[Json]:
+    """A provider's models after the user's changes, free of keys and of the user's headers."""
+    shared = picked(provider, {"compat": TRAITS["compat"]})
+    moved = {"baseUrl": public_url(provider["baseUrl"])} if "baseUrl" in provider and "oauth" not in provider else {}
+    models = {model["id"]: _overridden(model | moved, shared) for model in built_in}
+    first_by_api = {model.get("api"): model["id"] for model in reversed(models.values())}
+    for entry in provider.get("models", ()):
+        model_id, api = entry["id"], (entry.get("api") or provider.get("api", "")).lower()
+        # What the entry leaves out comes from the model that it replaces, else from a neighbour.
+        neighbours = (model_id, api and first_by_api.get(api), first_by_api.get("openai-completions"))
+        like = next((models[other] for other in neighbours if other in models), next(iter(models.values()), {}))
+        traits = picked(entry, TRAITS)
+        own_compat = {"compat": traits.pop("compat")} if "compat" in traits else {}
+        model = {
+            "id": model_id,
+            "name": model_id,
+            "provider": name,
+            "api": api or like.get("api", ""),
+            "baseUrl": public_url(entry.get("baseUrl") or provider.get("baseUrl") or like.get("baseUrl", "")),
+        }
+        models[model_id] = _overridden(model | _DEFAULTS | traits | shared, own_compat)
+        first_by_api.setdefault(model["api"], model_id)
+    for model_id, override in provider.get("modelOverrides", {}).items():
+        if model_id in models:
+            models[model_id] = _overridden(models[model_id], picked(override, TRAITS))
+    return list(models.values())
+
+
+def _overridden(model: Json, changes: Json) -> Json:
+    return model | {key: _merged(model.get(key), value, _MERGE_DEPTH.get(key, 0)) for key, value in changes.items()}
+
+
+def _merged(old: object, new: object, depth: int) -> object:
+    if depth and isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _merged(old.get(key), value, depth - 1) for key, value in new.items()}
+    return new

@@ -1,0 +1,108 @@
+"""The seam between the runtime and an engine.
+
+An engine holds one conversation with one model until it answers. Everything else is the owner's, once for all
+engines: tools, steering, limits, retries, when to compact, and storage. A retry, a resume and a repair are each a
+new `Engine.run` with the saved history. To cancel a child, the owner cancels the task that awaits `run`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from tierdown.decide.catalogue import Catalogue, Model
+from tierdown.decide.inputs import Obstacle
+from tierdown.decide.levels import Level
+from tierdown.tokens import Usage
+from tierdown.types import Image, ToolResult, ToolSpec
+
+# An engine answers with this each tool call that the history leaves open. It never runs such a call again.
+INTERRUPTED = "interrupted, outcome unknown"
+
+
+class Launch(NamedTuple):
+    """Plain data, with no key in it."""
+
+    run_id: str
+    model: Model
+    thinking: Level | None  # None where the model does not reason
+    workspace: str
+    instructions: str  # the whole system prompt
+    tools: tuple[ToolSpec, ...] = ()  # served by `Owner.call_tool`
+    engine_tools: tuple[str, ...] = ()  # granted too, but the engine's own: `web_search`, a Pi extension's tools
+    history: tuple[str, ...] = ()  # what this engine saved before, one JSON text a message
+    prompt: str | None = None  # the next user message; None goes on from the history
+    images: tuple[Image, ...] = ()  # part of `prompt`
+    compact: bool = False  # shorten the history before going on
+    idle_timeout: float = 300.0  # seconds of silence from the provider that count as a fault
+
+
+class Reply(NamedTuple):
+    """One whole model response."""
+
+    text: str
+    usage: Usage
+    model: str | None = None  # the id that the provider says answered
+
+
+class Owner(Protocol):
+    """The runtime's side of one child. An exception from any method must leave `Engine.run` unchanged."""
+
+    def save(self, messages: Sequence[str], *, replace: bool = False) -> None:
+        """Store messages at the end of the history, or with `replace` as the whole of it."""
+
+    async def before_call(self) -> Sequence[str]:
+        """Await this before every model call, once the prompt or the last tool results are saved.
+
+        It returns the caller's steering messages, which the engine adds as user messages and saves before the call.
+        """
+
+    def streamed(self, text: str) -> None:
+        """A piece of answer text arrived. What has arrived is kept if the call does not finish."""
+
+    def replied(self, reply: Reply, messages: Sequence[str]) -> None:
+        """A call finished: store its messages and its cost in one step, before any of its tools runs."""
+
+    def spent(self, usage: Usage) -> None:
+        """Count tokens that left no reply in the history: a faulted or cut call, or a summary."""
+
+    async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Run one of `Launch.tools`. A bad argument or a tool that was not granted gives an error result."""
+
+    def used_tool(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> None:
+        """For the transcript: a tool call that did not go through `call_tool` has ended."""
+
+    def warn(self, message: str) -> None:
+        """Tell the caller something about this run."""
+
+
+class Engine(Protocol):
+    name: str
+
+    def obstacle(self, model: Model) -> Obstacle | None:
+        """Why this engine cannot run `model` (its API, a missing key), or None. Makes no call."""
+
+    async def run(self, launch: Launch, owner: Owner) -> str:
+        """Talk until the model answers without a tool call, and return that answer.
+
+        The model and level go to the provider exactly, with no retry of the engine's own. Anything but a whole,
+        non-empty answer raises `faults.Fault`.
+        """
+
+    async def aclose(self) -> None:
+        """Free clients and processes."""
+
+
+@runtime_checkable
+class HostEngine(Engine, Protocol):
+    """An engine inside a host that has models, tools and keys of its own."""
+
+    async def catalogue(self) -> Catalogue:
+        """The models to route among. It is awaited before anything else is asked of the engine."""
+
+    def host_tools(self) -> tuple[str, ...]:
+        """What a launch may name as `engine_tools`."""
+
+    def secret_variables(self) -> tuple[str, ...]:
+        """The variables that the host reads keys from."""
+
+    def redact(self, text: str) -> str:
+        """`text` without the keys that only the host holds."""

@@ -1,1 +1,0 @@
-"""Ways in. Fronts call `tierdown.api`, never each other, and hold no policy."""

@@ -1,1 +1,0 @@
-"""`PreToolUse` hooks that step Claude Code's and Codex's own subagents down."""

@@ -1,0 +1,154 @@
+"""What Claude Code's own variables and files say about its subagents."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tierdown.config.agents import HostAgent, host_agent, host_agent_in
+from tierdown.config.agents.document import fold
+from tierdown.config.agents.folders import Folder, user_homes
+from tierdown.config.files import MEGABYTE, read_text
+from tierdown.config.places import Places
+from tierdown.decide.hosts import CLAUDE_ALIASES, CLAUDE_BUILT_IN, ClaudeAccount, pin_variable
+from tierdown.errors import ConfigError
+from tierdown.hosts.transcripts import latest_entries
+
+EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
+MODEL_VARIABLE = "CLAUDE_CODE_SUBAGENT_MODEL"
+FORCE_VARIABLE = "CLAUDE_CODE_SUBAGENT_MODEL_FORCE"
+
+# The variable that turns a platform on -> its provider in the catalogue, and its name.
+_PLATFORMS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("amazon-bedrock", "Bedrock"),
+    "CLAUDE_CODE_USE_MANTLE": ("amazon-bedrock", "Bedrock"),
+    "CLAUDE_CODE_USE_VERTEX": ("google-vertex", "Vertex"),
+    "CLAUDE_CODE_USE_FOUNDRY": ("azure", "Foundry"),
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("anthropic-aws", "AWS"),
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": ("anthropic-google-cloud", "Google Cloud"),
+    "CLAUDE_CODE_USE_GATEWAY": ("anthropic", "the gateway"),
+}
+_OWN_ADDRESS = "https://api.anthropic.com/"
+_MANAGED = ("/Library/Application Support/ClaudeCode/managed-settings.json", "/etc/claude-code/managed-settings.json")
+
+
+def home(places: Places) -> Path:
+    return Path(dict(user_homes(places))["claude"])
+
+
+def is_on(env: Mapping[str, str], variable: str) -> bool:
+    return env.get(variable, "").strip().lower() in ("1", "true", "yes", "on")
+
+
+def settings_files(places: Places) -> list[Path]:
+    """Lowest precedence first."""
+    project = (
+        folder / ".claude" / name
+        for folder in reversed(places.projects)
+        for name in ("settings.json", "settings.local.json")
+    )
+    return [home(places) / "settings.json", *project, *map(Path, _MANAGED)]
+
+
+def read_settings(places: Places) -> dict[Path, dict[str, Any]]:
+    """Those that can be read: Claude Code passes over the others too."""
+    return {path: settings for path in settings_files(places) if (settings := _json_object(path))}
+
+
+def settings_env(settings: dict[str, Any]) -> dict[str, str]:
+    env = settings.get("env")
+    return {name: str(value) for name, value in env.items()} if isinstance(env, dict) else {}
+
+
+def session_env(places: Places) -> dict[str, str]:
+    """What a session started here would have, and hand to its hooks."""
+    added = (settings_env(settings) for settings in read_settings(places).values())
+    return {name: value for env in (os.environ, *added) for name, value in env.items()}
+
+
+def has_mcp_server(places: Places) -> bool:
+    state = _json_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or places.user, ".claude.json"))
+    projects = state.get("projects")
+    local = (projects.get(str(folder)) for folder in places.projects) if isinstance(projects, dict) else ()
+    holders = (state, *local, *(_json_object(folder / ".mcp.json") for folder in places.projects))
+    servers = (holder.get("mcpServers") for holder in holders if isinstance(holder, dict))
+    return any(isinstance(each, dict) and "tierdown" in each for each in servers)
+
+
+def _json_object(path: Path) -> dict[str, Any]:
+    with suppress(ConfigError, ValueError, RecursionError):
+        if isinstance(found := json.loads(read_text(path, 16 * MEGABYTE)), dict):
+            return found
+    return {}
+
+
+def account(places: Places, env: Mapping[str, str], parent: str = "") -> ClaudeAccount:
+    pins = {alias: pin for alias in CLAUDE_ALIASES if (pin := env.get(pin_variable(alias), "").strip())}
+    lists = [each["availableModels"] for each in read_settings(places).values() if "availableModels" in each]
+    available = tuple(str(entry) for each in lists if isinstance(each, list) for entry in each) if lists else None
+    return ClaudeAccount(*_platform(env, parent), pins, available)
+
+
+def _platform(env: Mapping[str, str], parent: str) -> tuple[str, str | None]:
+    for variable, platform in _PLATFORMS.items():
+        if is_on(env, variable):
+            return platform
+    address = env.get("ANTHROPIC_BASE_URL", "").strip().lower()
+    if address and not f"{address}/".startswith(_OWN_ADDRESS):
+        return _PLATFORMS["CLAUDE_CODE_USE_GATEWAY"]
+    # A host may keep its variables from a hook, but these ids exist on one platform alone.
+    if parent.startswith("arn:") or "anthropic.claude" in parent:
+        return _PLATFORMS["CLAUDE_CODE_USE_BEDROCK"]
+    return _PLATFORMS["CLAUDE_CODE_USE_VERTEX"] if "@" in parent else ("anthropic", None)
+
+
+def transcript_model(path: str, agent_id: str | None) -> str | None:
+    """For releases that do not tell a hook the model. A subagent's entries are in a file of its own, or marked."""
+    own = os.path.join(path.removesuffix(".jsonl"), "subagents", f"agent-{agent_id}.jsonl")
+    for entry in latest_entries(own if agent_id and os.path.isfile(own) else path, "assistant"):
+        speaker = entry.get("agentId", "") if entry.get("isSidechain") else None
+        model = message.get("model") if isinstance(message := entry.get("message"), dict) else None
+        if speaker == agent_id and isinstance(model, str) and model and model != "<synthetic>":
+            return model
+    return None
+
+
+def spelled_as_in(known: Iterable[str], name: str) -> str:
+    """Claude Code reads an agent's name without regard to case, spaces, dashes and underscores."""
+    alike = [each for each in known if fold(each) == fold(name)]
+    return alike[0] if alike and name.lower() not in map(str.lower, alike) else name
+
+
+def agent_file(places: Places, name: str, transcript: str) -> HostAgent | None:
+    """A plugin's agent is named `plugin:agent`, with any folders between."""
+    plugin, colon, rest = name.partition(":")
+    roots = _plugin_roots(places, plugin) if colon else ()
+    found = _agent_under(places, roots, rest.rpartition(":")[2]) or host_agent(places, "claude", name)
+    if found or name.lower() in CLAUDE_BUILT_IN:  # which spares the usual call a search of the transcript
+        return found
+    return _agent_under(places, (os.path.join(each, ".claude") for each in _added_folders(transcript)), name)
+
+
+def _agent_under(places: Places, roots: Iterable[str], name: str) -> HostAgent | None:
+    return host_agent_in(places, [Folder(os.path.join(root, "agents"), "claude", "user") for root in roots], name)
+
+
+def _added_folders(transcript: str) -> list[str]:
+    """Those of `--add-dir`, which only the transcript tells."""
+    for entry in latest_entries(transcript, "attachment", holding="additionalWorkingDirectories"):
+        match entry:
+            case {"attachment": {"snapshot": {"additionalWorkingDirectories": list(folders)}}}:
+                return [str(folder) for folder in folders]
+    return []
+
+
+def _plugin_roots(places: Places, plugin: str) -> Iterator[str]:
+    installed = _json_object(home(places) / "plugins" / "installed_plugins.json").get("plugins", {})
+    for key, copies in installed.items():
+        if key.partition("@")[0].lower() == plugin.lower():
+            for copy in copies if isinstance(copies, list) else [copies]:
+                project = copy.get("projectPath")
+                if "installPath" in copy and (not project or places.workspace.is_relative_to(project)):
+                    yield copy["installPath"]

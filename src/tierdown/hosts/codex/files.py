@@ -1,0 +1,134 @@
+"""What Codex's own files say about its subagents, and which models it takes."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tierdown.config.agents import HostAgent, host_agent
+from tierdown.config.agents.folders import user_homes
+from tierdown.config.agents.memo import Memo
+from tierdown.config.files import MEGABYTE, read_text
+from tierdown.config.places import Places
+from tierdown.config.values import read_toml
+from tierdown.decide.hosts import CodexModel, Named
+from tierdown.errors import ConfigError
+from tierdown.hosts.transcripts import latest_entries
+
+_MAX_LIST = 64 * MEGABYTE
+_ASK_SECONDS = 5
+_DAY = 86_400
+
+
+def home(places: Places) -> Path:
+    return Path(dict(user_homes(places))["codex"])
+
+
+class Config:
+    """Codex's config.toml files. ConfigError if one is broken. Without `remember`, nothing is written."""
+
+    def __init__(self, places: Places, *, remember: bool = True) -> None:
+        self._places, self._remember = places, remember
+        paths = [*(folder / ".codex/config.toml" for folder in places.projects), home(places) / "config.toml"]
+        self.files = {path: read_toml(path) for path in paths if path.exists()}  # highest precedence first
+
+    def find(self, *keys: str) -> tuple[Any, Path] | None:
+        for path, document in self.files.items():
+            value: Any = document
+            for key in keys:
+                value = value.get(key) if isinstance(value, dict) else None
+            if value is not None:
+                return value, path
+        return None
+
+    def named(self, *keys: str) -> Named | None:
+        found = self.find(*keys)
+        return Named(str(found[0]), f"{keys[-1]} in {found[1]}") if found and found[0] != "" else None
+
+    def path(self, *keys: str) -> Path | None:
+        """A path is relative to the file that holds it."""
+        found = self.find(*keys)
+        return found and found[1].parent / os.path.expanduser(str(found[0]))
+
+    def agent_file(self, name: str) -> HostAgent | None:
+        if path := self.path("agents", name, "config_file"):
+            role = read_toml(path)
+            return HostAgent(str(path), role.get("model") or None, role.get("model_reasoning_effort") or None)
+        return host_agent(self._places, "codex", name)
+
+    def models(self) -> list[CodexModel] | None:
+        """The list that Codex goes by: the user's, else the account's, else its own. None if it cannot be had."""
+        if chosen := self.path("model_catalog_json"):
+            return self._remembered(chosen, "", lambda: read_text(chosen, _MAX_LIST))
+        fetched, provider = home(self._places) / "models_cache.json", self.find("model_provider")
+        if (provider is None or provider[0] == "openai") and (
+            found := self._remembered(fetched, "", lambda: read_text(fetched, _MAX_LIST))
+        ):
+            return found
+        program = executable()
+        # A version manager's shim stays the same through an upgrade, so it is asked again each day.
+        return self._remembered(program, str(int(time.time() // _DAY)), lambda: _ask(program)) if program else None
+
+    def _remembered(self, source: Path, period: str, read: Callable[[], str]) -> list[CodexModel] | None:
+        """A list is a megabyte of prompts, and asking for it takes longer than all the rest of a hook."""
+        if not source.is_file():
+            return None
+        status = source.stat()
+        stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {period}"
+        memo = Memo(self._places.cache, f"codex models {source}")
+        if (rows := memo.get(str(source), stamp)) is None:
+            try:
+                rows = memo.put(str(source), stamp, _parse(read()))
+            except (ConfigError, OSError):  # it may pass, so it is not remembered
+                return None
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                rows = memo.put(str(source), stamp, list[CodexModel]())
+            if self._remember:
+                memo.save()
+        return [CodexModel(slug, tuple(levels), default, listed) for slug, levels, default, listed in rows] or None
+
+
+def _parse(text: str) -> list[CodexModel]:
+    return [
+        CodexModel(
+            str(model["slug"]),
+            tuple(str(level["effort"]) for level in model.get("supported_reasoning_levels") or ()),
+            model.get("default_reasoning_level"),
+            model.get("visibility", "list") == "list",
+        )
+        for model in json.loads(text)["models"]
+    ]
+
+
+def executable() -> Path | None:
+    """The Codex that started this process, if npm installed it, else the one on PATH. Never one in the workspace."""
+    package = os.environ.get("CODEX_MANAGED_PACKAGE_ROOT", "")
+    found = (os.path.join(package, "bin", "codex.js"), *(os.path.join(each, "codex") for each in os.get_exec_path()))
+    runnable = (path for path in found if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK))
+    return next(map(Path, runnable), None)
+
+
+def _ask(program: Path) -> str:
+    """`--bundled` makes no network call."""
+    import subprocess
+
+    try:
+        return subprocess.run(
+            [program, "debug", "models", "--bundled"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=_ASK_SECONDS,
+        ).stdout
+    except subprocess.TimeoutExpired:
+        raise TimeoutError from None
+
+
+def transcript_effort(path: str) -> str | None:
+    """The latest turn's effort. None where the model's default applies; LookupError where no turn is found."""
+    for entry in latest_entries(path, "turn_context"):
+        if isinstance(turn := entry.get("payload"), dict):
+            return effort if isinstance(effort := turn.get("effort"), str) else None
+    raise LookupError(path)

@@ -1,0 +1,149 @@
+"""Everything that stands between a user and a cheaper child, each with its fix. It calls no model and shows no key."""
+
+import os
+import shlex
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from tierdown.api.routing import Router
+from tierdown.config.agents import list_agents
+from tierdown.config.catalogue.models_json import read_models_json
+from tierdown.config.credentials import Credentials
+from tierdown.config.places import Places, locate
+from tierdown.config.settings import load_settings
+from tierdown.decide.inputs import Obstacle
+from tierdown.errors import Refused
+from tierdown.hosts import crossing, hook_log
+from tierdown.hosts.checks import Finding, check_claude, check_codex, check_pi, from_error
+from tierdown.hosts.crossing import Seat
+
+_DAYS = 7
+_MOST_FAULTS = 3
+
+
+def examine() -> list[Finding]:
+    """A fault that stops one check is a finding, and the other checks go on."""
+    places = locate()
+    checks: dict[str, Callable[[Places], Iterator[Finding]]] = {
+        "claude": check_claude,
+        "codex": check_codex,
+        "pi": check_pi,
+        "settings": _settings,
+        "credentials": _credentials,
+        "agents": _agents,
+        "routing": _routing,
+        "hooks": _hook_log,
+    }
+    findings: list[Finding] = []
+    for area, check in checks.items():
+        try:
+            for finding in check(places):
+                findings.append(finding)
+        except (Refused, OSError) as error:
+            fault = from_error(area, "broken", error if isinstance(error, Refused) else Refused("system", str(error)))
+            if any(earlier.message == fault.message for earlier in findings):
+                fault = Finding(area, "note", "Not checked in full, because of a fault above.")
+            findings.append(fault)
+    return findings
+
+
+def _settings(places: Places) -> Iterator[Finding]:
+    settings = load_settings(places)
+    for warning in settings.warnings:
+        yield Finding("settings", "warning", warning, "Correct or remove it. `tierdown config` lists the settings.")
+    if not settings.warnings:
+        yield Finding("settings", "ok", "The settings have no faults.")
+    for folder in (places.state, places.cache):
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            fix = "Make it a folder that you can write to, or set TIERDOWN_HOME to one."
+            yield Finding("settings", "broken", f"{nearest} cannot hold tierdown's files.", fix)
+            break
+
+
+def _credentials(places: Places) -> Iterator[Finding]:
+    router, credentials = Router(), Credentials(places)
+    ready = []
+    for provider, models in router.catalogue.providers.items():
+        answers = [credentials.access(model) for model in models.values()]
+        if not all(isinstance(answer, Obstacle) for answer in answers):
+            ready.append(provider)
+        elif answers and isinstance(first := answers[0], Obstacle) and _was_meant(first, provider, router):
+            yield Finding("credentials", "warning", f"{provider} {first.cause}.", first.fix)
+    if ready:
+        yield Finding("credentials", "ok", f"These providers have credentials: {', '.join(ready)}.")
+    else:
+        message = "No provider has credentials. The hooks and Pi need none, but `run` and the MCP server do."
+        yield Finding("credentials", "note", message, "Set a key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY.")
+
+
+def _was_meant(found: Obstacle, provider: str, router: Router) -> bool:
+    """Most providers have no key because the user does not use them, which is no finding."""
+    unused = found.cause in ("has no key", "takes a login, not a key")
+    parent = (router.settings.parent or "").startswith(f"{provider}/") and router.settings.engine != "pi"
+    return not unused or parent or provider in read_models_json(router.places).providers
+
+
+def _agents(places: Places) -> Iterator[Finding]:
+    try:
+        settings = load_settings(places)
+        agents = list_agents(places, max_turns=settings.max_turns, max_cost=settings.max_cost)
+    except Refused:  # faulty settings are a finding already, and the agents can be read without them
+        agents = list_agents(places)
+    yield Finding("agents", "ok", f"{sum(not agent.error for agent in agents)} agents can be launched.")
+    seen: set[str] = set()
+    for agent in agents:
+        name = agent.definition.name
+        if agent.error and agent.enabled:
+            yield from_error("agents", "broken", agent.error)
+        for warning in (warning for warning in agent.warnings if warning not in seen):
+            yield Finding("agents", "warning", f"{name}: {warning}", f"Edit {agent.source}.")
+        seen.update(agent.warnings)
+
+
+def _routing(places: Places) -> Iterator[Finding]:
+    router = Router()
+    settings = router.settings
+    if not settings.routing:
+        message = f"routing is off in {settings.sources['routing']}, so children keep the parent's model."
+        yield Finding("routing", "warning", message, "Remove that line, or set it to true.")
+        return
+    logged = (Seat(entry.host, entry.parent) for entry in _recent(places) if entry.parent and entry.host == "codex")
+    found = [_parent(router, seat) for seat in dict.fromkeys([*crossing.usual_parents(router), *logged])]
+    yield from dict.fromkeys(found or [Finding("routing", "ok", "Routing is on.")])
+    for globs, source in zip(settings.allow_lists, settings.allow_list_sources, strict=True):
+        fix = "A Claude Code alias that is not pinned is matched as anthropic/claude-ALIAS-latest."
+        yield Finding("routing", "note", f"`models` in {source} allows only: {', '.join(globs) or 'nothing'}.", fix)
+
+
+def _parent(router: Router, seat: Seat) -> Finding:
+    if text := crossing.advice(router, seat):
+        return Finding("routing", "warning", text, f"Run: {crossing.COMMAND}")
+    decision = crossing.decisions(router, seat, router.policy)["down"]
+    if decision.model_reason == "unknown_family":
+        fix = "Give its family a profile. `tierdown ladders claude --toml` prints one to start from."
+        return Finding("routing", "warning", f"{seat.model} is on no known ladder, so its children keep it.", fix)
+    if decision.model_reason == "no_lower_rung":
+        fix = f"To see why, run: tierdown route --parent {shlex.quote(seat.model)}"
+        return Finding("routing", "warning", f"Nothing usable is below {seat.model}, so its children keep it.", fix)
+    return Finding("routing", "ok", f"Under {seat.model}, a worker runs on {decision.model}.")
+
+
+def _recent(places: Places) -> Iterator[hook_log.Entry]:
+    return hook_log.read(places, time.time() - _DAYS * 86_400)
+
+
+def _hook_log(places: Places) -> Iterator[Finding]:
+    entries = list(_recent(places))
+    counts = Counter(entry.outcome for entry in entries)
+    message = (
+        f"In the last {_DAYS} days the hooks stepped {counts['rewritten']} of {len(entries)} launches down. "
+        "These are not runs: tierdown does not see their tokens."
+    )
+    yield Finding("hooks", "ok", message if entries else f"No hook has run in the last {_DAYS} days.")
+    faults = Counter((entry.host, entry.note) for entry in reversed(entries) if entry.outcome == "fault")
+    for (host, note), count in list(faults.items())[:_MOST_FAULTS]:
+        times = "once" if count == 1 else f"{count} times"
+        fix = f"Correct what it names. {hook_log.path(places)} has the times."
+        yield Finding("hooks", "warning", f"A hook ({host}) failed {times} and changed nothing: {note}", fix)

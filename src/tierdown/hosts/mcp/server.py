@@ -1,0 +1,53 @@
+"""The session behind the official SDK, and how the process ends."""
+
+import asyncio
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any, TextIO
+
+import anyio
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
+
+from tierdown.hosts.mcp import tool
+from tierdown.hosts.mcp.session import Session
+
+
+def make_server(session: Session) -> Server[None]:
+    @asynccontextmanager
+    async def lifespan(_: Server[None]) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await session.aclose()
+
+    async def list_tools(ctx: ServerRequestContext[None], params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[session.definition()])
+
+    async def call_tool(ctx: ServerRequestContext[None], params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name != tool.NAME:
+            raise MCPError(types.INVALID_PARAMS, f"The only tool is {tool.NAME}. Its `action` does the rest.")
+        return await session.call(params.arguments or {}, dict(ctx.meta or {}), ctx.session.report_progress)
+
+    return Server(
+        "tierdown", version=version("tierdown"), lifespan=lifespan, on_list_tools=list_tools, on_call_tool=call_tool
+    )
+
+
+async def serve(session: Session, incoming: TextIO, outgoing: TextIO) -> None:
+    """Until the client goes away or a signal comes. No child outlives this."""
+    server = make_server(session)
+    async with stdio_server(anyio.wrap_file(incoming), anyio.wrap_file(outgoing)) as (reading, writing):
+        with anyio.CancelScope() as serving:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+            await server.run(reading, writing, server.create_initialization_options())
+        if serving.cancel_called:
+            os._exit(0)  # all is stored, and nothing can wake the thread in which the SDK waits for a line

@@ -1,0 +1,129 @@
+"""One client's calls, served by one `Delegator`."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import anyio
+from mcp import types
+
+from tierdown.api import agent_menu
+from tierdown.api.delegation import Delegator, checked_arguments
+from tierdown.api.routing import Router
+from tierdown.api.runtime import Child
+from tierdown.errors import Refused, TierdownError
+from tierdown.hosts.mcp import tool
+from tierdown.hosts.mcp.parent import parent_of_call
+from tierdown.ledger.records import Run
+from tierdown.terminal import one_line, tell
+from tierdown.types import Json, StrPath
+
+Progress = Callable[[float, float | None, str | None], Awaitable[None]]
+
+_LOOK_SECONDS = 0.5
+_QUIET_SECONDS = 10.0  # progress is repeated this often, since some hosts time a call from its last
+_NEEDS_WRITE = "That needs a server started as `tierdown mcp --allow-write`."
+
+
+class Session:
+    def __init__(self, workspace: StrPath, *, allow_write: bool, wait: float) -> None:
+        self._workspace, self._allow_write, self._wait = workspace, allow_write, wait
+        self._opened: Delegator | None = None
+        self._launched: set[str] = set()
+        self._calls = 0
+
+    def definition(self) -> types.Tool:
+        def menu(room: int) -> str:
+            try:
+                return agent_menu.menu(Router(self._workspace).places, room)
+            except TierdownError:  # a server that fails to list its tool is dropped, and nobody sees why
+                return "none, until a settings file is mended. A call says which."
+
+        return tool.definition(self._allow_write, menu)
+
+    async def call(self, given: Json, meta: Json, progress: Progress) -> types.CallToolResult:
+        self._calls += 1
+        try:
+            return await self._act(checked_arguments(given, tool.PARAMETERS), meta, progress)
+        except TierdownError as error:
+            return tool.refusal(error)
+        except OSError as error:
+            return tool.refusal(TierdownError("system", str(error)))
+        finally:
+            self._calls -= 1
+            # Until the first launch, each call reads the settings anew, so the fix for a refusal needs no restart.
+            if not self._calls and not self._launched:
+                with anyio.CancelScope(shield=True):
+                    await self.aclose()
+
+    async def aclose(self) -> None:
+        opened, self._opened = self._opened, None
+        if opened:
+            await opened.aclose()
+
+    @property
+    def _runtime(self) -> Delegator:
+        if self._opened is None:
+            self._opened = Delegator(None, self._workspace)
+            for warning in self._opened.warnings:
+                tell(f"warning: {warning}")
+        return self._opened
+
+    async def _act(self, arguments: Json, meta: Json, progress: Progress) -> types.CallToolResult:
+        deadline = time.monotonic() + (0 if arguments.get("background") else self._wait)
+        action, runtime = arguments.get("action", "launch"), self._runtime
+        if action == "agents":
+            return tool.told(runtime.agents(arguments))
+        if action == "steer":
+            return tool.told(await runtime.steer(self._directable(arguments), arguments))
+        if action == "cancel":
+            return tool.report(await runtime.child(self._directable(arguments).id).cancel(), cancelling=True)
+        if action == "wait":
+            child = runtime.child(runtime.find(arguments).id)
+        else:
+            child = await (self._launch(arguments, meta) if action == "launch" else self._resume(arguments))
+            self._launched.add(child.id)
+        return tool.report(await self._follow(child, deadline, progress))
+
+    async def _launch(self, arguments: Json, meta: Json) -> Child:
+        if not self._allow_write and "verify" in arguments:
+            raise Refused("not_allowed", f"`verify` runs a shell command. {_NEEDS_WRITE} Leave it out.")
+        runtime = self._runtime
+        parent = parent_of_call(runtime.router, meta, arguments.get("parent"), arguments.get("parent_thinking"))
+        return runtime.start(await runtime.prepare_call(arguments, parent=parent, read_only=not self._allow_write))
+
+    async def _resume(self, arguments: Json) -> Child:
+        run_id = self._runtime.find(arguments).id
+        try:
+            return await self._runtime.resume(run_id, arguments.get("task", ""), read_only=not self._allow_write)
+        except Refused as error:
+            if error.code == "not_allowed" and not self._allow_write:
+                raise Refused(error.code, f"{error.message} {_NEEDS_WRITE}") from None
+            raise
+
+    def _directable(self, arguments: Json) -> Run:
+        """Another's child may be a writer, and to steer one is to write."""
+        run = self._runtime.find(arguments)
+        if not self._allow_write and run.id not in self._launched:
+            raise Refused(
+                "not_allowed", f"This server did not launch run {run.id} and cannot direct it. {_NEEDS_WRITE}"
+            )
+        return run
+
+    async def _follow(self, child: Child, deadline: float, progress: Progress) -> Run:
+        """The run at its end or at the deadline. Cancelling the call cancels a child of this server."""
+        run, said, said_at, count = child.snapshot(), "", 0.0, 0
+        try:
+            while not run.done and (now := time.monotonic()) < deadline:
+                doing = f"waiting for {run.waiting_for}" if run.waiting_for else run.last_action
+                message = one_line(f"{run.id}: {(count and doing) or run.decision.note}", 300)
+                if message != said or now - said_at >= _QUIET_SECONDS:
+                    said, said_at, count = message, now, count + 1
+                    await progress(count, None, message)
+                run = await child.wait(min(_LOOK_SECONDS, deadline - now))
+        except asyncio.CancelledError:
+            if child.id in self._launched:
+                with anyio.CancelScope(shield=True):
+                    await child.cancel()
+            raise
+        return run

@@ -1,0 +1,203 @@
+"""Serves one Pi session's requests with one `Delegator`. docs/pi-protocol.md describes them."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cached_property, partial
+
+from tierdown.api import agent_menu
+from tierdown.api.delegation import CONTROL_PARAMETERS, Delegator, checked_arguments
+from tierdown.api.routing import Router
+from tierdown.api.runs import Runs
+from tierdown.api.runtime import Child
+from tierdown.decide.inputs import Parent
+from tierdown.engines.pi.channel import PROTOCOL, Channel, Closed, Message
+from tierdown.engines.pi.sessions import Sessions
+from tierdown.errors import Refused, TierdownError
+from tierdown.hosts.pi import wording
+from tierdown.ledger import reading
+from tierdown.ledger.records import Event, Run
+from tierdown.terminal import one_line, plain
+from tierdown.tokens import Usage
+from tierdown.types import Json
+
+_ACTION_WIDTH = 80
+
+
+class Bridge:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._sessions = Sessions(channel)
+        self._trusted: bool | None = None  # None until `hello`
+        self._views: dict[str, Json] = {}  # of this session's active runs
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._warned = self._closing = False
+        methods: dict[str, Callable[[Json], Awaitable[Json]]] = {
+            "agents": self._agents,
+            "launch": self._launch,
+            "resume": self._resume,
+            "steer": self._steer,
+            "cancel": self._cancel,
+            "result": self._result,
+            "look": self._look,
+            "close": self._close,
+        }
+        channel.handlers.update({name: partial(self._dispatch, method) for name, method in methods.items()})
+        channel.handlers["hello"] = self._hello
+        channel.handlers["models"] = lambda message: self._sessions.offer(message.params["models"])
+
+    async def serve(self) -> None:
+        """Until Pi closes its end or dies. No child outlives this."""
+        reading = asyncio.create_task(self._channel.serve())
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, reading.cancel)
+        try:
+            with suppress(asyncio.CancelledError):
+                await reading
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            if "_runtime" in vars(self):
+                await self._runtime.aclose()
+
+    @cached_property
+    def _runtime(self) -> Delegator:
+        return Delegator(trust_project=bool(self._trusted), engine=self._sessions, on_event=self._on_event)
+
+    def _hello(self, message: Message) -> None:
+        if (spoken := message.params.get("protocol")) != PROTOCOL:
+            text = f"The extension speaks protocol {spoken}, and this tierdown speaks {PROTOCOL}."
+            self._channel.refuse(message, "protocol", text)
+            return
+        self._trusted = message.params.get("trusted") is True
+        self._channel.reply(message, {"protocol": PROTOCOL})
+
+    def _dispatch(self, method: Callable[[Json], Awaitable[Json]], message: Message) -> None:
+        task = asyncio.create_task(self._answer(method, message))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _answer(self, method: Callable[[Json], Awaitable[Json]], message: Message) -> None:
+        try:
+            if self._trusted is None:
+                raise Refused("protocol", "Send `hello` first.")
+            # Models fill in an option that they mean to leave out with an empty string.
+            result = await method({name: value for name, value in message.params.items() if value not in ("", None)})
+        except TierdownError as error:
+            self._channel.refuse(message, error.code, plain(error.message))
+        except Closed:
+            pass
+        except Exception as error:  # one request's fault must not end its siblings
+            self._channel.refuse(message, "system", plain(f"tierdown failed: {type(error).__name__}: {error}"))
+        else:
+            self._channel.reply(message, result)
+
+    async def _agents(self, params: Json) -> Json:
+        if "room" in params:
+            return {"text": agent_menu.menu(Router(trust_project=bool(self._trusted)).places, params["room"])}
+        return {"text": self._runtime.agents(params)}
+
+    async def _launch(self, params: Json) -> Json:
+        conversation = partial(self._channel.request, "conversation")
+        prepared = await self._runtime.prepare_call(_arguments(params), conversation, parent=_parent(params))
+        if prepared.job.verify:
+            approved = await self._channel.request("approve_check", call=params["call"], command=prepared.job.verify)
+            prepared = prepared._replace(job=prepared.job._replace(verify=approved))
+        return self._started(self._runtime.start(prepared))
+
+    async def _resume(self, params: Json) -> Json:
+        run = self._runtime.find(_arguments(params | {"action": "resume"}))
+        if command := check_of_pi_run(self._runtime.runs, run.id):
+            await self._channel.request("approve_check", call=params["call"], command=command)
+        return self._started(await self._runtime.resume(run.id, params.get("task", ""), parent=_parent(params)))
+
+    def _started(self, child: Child) -> Json:
+        run = child.snapshot()
+        view = self._views[run.id] = {**_view(run), "status": "queued", **_spent(Usage(), None)}
+        self._channel.notify("progress", run=view)
+        warnings, self._warned = () if self._warned else self._runtime.warnings, True
+        return {"run": view, "text": wording.started(run), "warnings": [plain(warning) for warning in warnings]}
+
+    async def _steer(self, params: Json) -> Json:
+        arguments = _arguments(params | {"action": "steer"})
+        return {"text": await self._runtime.steer(self._own(arguments), arguments)}
+
+    async def _cancel(self, params: Json) -> Json:
+        return _report(await self._runtime.child(self._own(params).id).cancel())
+
+    async def _result(self, params: Json) -> Json:
+        return _report(self._runtime.find(params))
+
+    async def _look(self, params: Json) -> Json:
+        run = self._runtime.find(params)
+        return {"run": _view(run), "text": wording.look(run, self._runtime.runs.transcript(run.id))}
+
+    async def _close(self, _: Json) -> Json:
+        self._closing = True
+        if self._views:
+            await self._runtime.cancel_all()
+        return {}
+
+    def _own(self, params: Json) -> Run:
+        """Another process's child is not held to this parent's rules, so this parent may not direct it."""
+        run = self._runtime.find(params)
+        if not run.done and run.id not in self._views:
+            raise Refused("not_allowed", f"Run {run.id} belongs to another session. Use the tierdown command for it.")
+        return run
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind in ("text", "queued", "warning") or (view := self._views.get(event.run_id)) is None:
+            return
+        if event.kind == "ended":
+            del self._views[event.run_id]
+            report = _report(self._runtime.runs.get(event.run_id))
+            text = report["text"] + (wording.CUT_SHORT if self._closing and event.text == "cancelled" else "")
+            self._channel.notify("ended", run={**report["run"], **_spent(event.usage, event.cost)}, text=text)
+            return
+        if event.kind == "attempt":
+            view.update(_view(self._runtime.runs.get(event.run_id)))
+        elif event.kind == "tool":
+            view["action"] = one_line(event.text, _ACTION_WIDTH)
+        view.update(_spent(event.usage, event.cost), status="running")
+        self._channel.notify("progress", run=view)
+
+
+def _arguments(params: Json) -> Json:
+    """What the parent model wrote, without what the extension adds."""
+    return checked_arguments(
+        {name: params[name] for name in params if name not in ("call", "parent")}, CONTROL_PARAMETERS
+    )
+
+
+def _parent(params: Json) -> Parent:
+    parent = params["parent"]
+    return Parent(parent["model"], parent.get("thinking"), tuple(parent["tools"]))
+
+
+def _report(run: Run) -> Json:
+    return {"run": _view(run), "text": plain(run.summary())}
+
+
+def _view(run: Run) -> Json:
+    return {
+        "id": run.id,
+        "agent": plain(run.decision.agent),
+        "model": plain(run.decision.model),
+        "thinking": run.decision.thinking,
+        "status": run.status,
+        "action": one_line(run.last_action or "", _ACTION_WIDTH),
+        **_spent(run.usage, run.cost),
+    }
+
+
+def _spent(usage: Usage, cost: float | None) -> Json:
+    return {"usage": usage.to_json(), "cost": cost}
+
+
+def check_of_pi_run(runs: Runs, run_id: str) -> str | None:
+    """The command that a resume would run as its check. Refuses a run that would go on outside Pi's hooks."""
+    job = reading.job_of(runs._db, run_id)
+    if job.engine != Sessions.name:
+        raise Refused("not_allowed", f"Run {run_id} is not a Pi session. Continue it with `tierdown resume`.")
+    return job.verify

@@ -1,0 +1,109 @@
+"""Putting the extension where Pi finds it. It is a copy, so Pi still starts after tierdown has been removed."""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tierdown.config.files import write_atomically
+from tierdown.config.places import Places
+from tierdown.errors import Refused
+
+_PACKAGE = Path(__file__).parents[2]
+_SOURCES = ("engines/pi/node", "hosts/pi/extension")  # copied in this layout, which their imports rely on
+_EARLIER_SOURCES = ("fronts/pi/extension",)  # where earlier releases put their files
+_MARK = "// Written by `tierdown install pi`."
+_ENTRY = """{mark} Run that again after an upgrade; edits here are lost.
+import type {{ ExtensionAPI }} from "@earendil-works/pi-coding-agent";
+import {{ activate }} from "./hosts/pi/extension/index.ts";
+
+export default (pi: ExtensionAPI) => activate(pi, {command});
+"""
+
+
+class Change(NamedTuple):
+    action: Literal["create", "update", "remove"]
+    path: Path
+
+
+class Status(NamedTuple):
+    """`outdated`: another release or Python wrote it. `foreign`: something else has the folder's name."""
+
+    state: Literal["absent", "current", "outdated", "foreign"]
+    path: Path
+
+
+def folder(places: Places, *, project: bool) -> Path:
+    """Pi looks for a project's extensions in the folder that it is started in, and nowhere above."""
+    return (places.workspace / ".pi" if project else places.pi) / "extensions" / "tierdown"
+
+
+def status(places: Places, *, project: bool = False) -> Status:
+    root = folder(places, project=project)
+    if _is_foreign(root):
+        return Status("foreign", root)
+    if not (root / "index.ts").exists():
+        return Status("absent", root)
+    return Status("outdated" if _differences(root, _files()) else "current", root)
+
+
+def install(places: Places, *, project: bool = False, dry_run: bool = False) -> list[Change]:
+    """What was changed, or with `dry_run` would be. Nothing, if the extension is current."""
+    return _make(folder(places, project=project), _files(), dry_run)
+
+
+def uninstall(places: Places, *, project: bool = False, dry_run: bool = False) -> list[Change]:
+    return _make(folder(places, project=project), {}, dry_run)
+
+
+def _files() -> dict[str, bytes]:
+    """The entry comes last, so that Pi never finds it without the rest."""
+    sources = (path for source in _SOURCES for path in sorted((_PACKAGE / source).glob("*.ts")))
+    files = {str(path.relative_to(_PACKAGE)): path.read_bytes() for path in sources}
+    # -P keeps the project's own modules off the path: the process starts in its folder.
+    entry = _ENTRY.format(mark=_MARK, command=json.dumps([sys.executable, "-P", "-m", "tierdown"]))
+    return {**files, "index.ts": entry.encode()}
+
+
+def _installed(root: Path) -> list[Path]:
+    sources = (*_SOURCES, *_EARLIER_SOURCES)
+    found = [root / "index.ts", *(path for source in sources for path in sorted((root / source).glob("*.ts")))]
+    return [path for path in found if path.is_file()]
+
+
+def _is_foreign(root: Path) -> bool:
+    """A link inside the folder counts too: a project could point one at any file of the user's."""
+    entry = root / "index.ts"
+    if root.is_symlink() or root.is_file() or any(path.is_symlink() for path in root.rglob("*")):
+        return True
+    return entry.exists() and _MARK.encode() not in entry.read_bytes()[:200]
+
+
+def _differences(root: Path, wanted: dict[str, bytes]) -> list[Change]:
+    changes = [Change("remove", path) for path in _installed(root) if str(path.relative_to(root)) not in wanted]
+    for name, content in wanted.items():
+        if not (path := root / name).exists():
+            changes.append(Change("create", path))
+        elif path.read_bytes().replace(b"\r\n", b"\n") != content:
+            changes.append(Change("update", path))
+    return changes
+
+
+def _make(root: Path, wanted: dict[str, bytes], dry_run: bool) -> list[Change]:
+    if _is_foreign(root):
+        raise Refused("foreign_extension", f"{root} was not written by tierdown. Move it away, then try again.")
+    changes = _differences(root, wanted)
+    if dry_run or not changes:
+        return changes
+    for change in changes:
+        if change.action == "remove":
+            change.path.unlink()
+        else:
+            write_atomically(change.path, wanted[str(change.path.relative_to(root))])
+    if not wanted:
+        # Pi asks whether to trust a project for as long as it has an `extensions` folder, even an empty one.
+        for path in (*sorted(root.rglob("*"), reverse=True), root, root.parent):
+            with contextlib.suppress(OSError):
+                path.rmdir()
+    return changes

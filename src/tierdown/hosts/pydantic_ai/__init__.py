@@ -1,0 +1,1 @@
+"""tierdown as a toolset for a pydantic-ai agent."""

@@ -1,0 +1,30 @@
+"""What tokens cost at a model's list prices."""
+
+from tierdown.decide.catalogue import Model
+from tierdown.tokens import Usage
+
+
+def is_priced(model: Model | None) -> bool:
+    return model is not None and model.list_price is not None
+
+
+def cost_of(model: Model | None, usage: Usage) -> float | None:
+    """US dollars for one call, since a price tier goes by the size of that call's prompt. None without a price."""
+    if model is None or not is_priced(model):
+        return None
+    tiers = [tier for tier in model.cost.get("tiers") or () if usage.prompt > tier["inputTokensAbove"]]
+    rates = {**model.cost, **max(tiers, key=lambda tier: tier["inputTokensAbove"], default={})}
+    millionths: float = (
+        usage.input * rates["input"]
+        + usage.output * rates["output"]
+        + usage.cache_read * rates.get("cacheRead", rates["input"])
+        + usage.cache_write * rates.get("cacheWrite", rates["input"])
+    )
+    return millionths / 1e6
+
+
+def dollars(amount: float) -> str:
+    """Cents for sums that have them, and enough places to tell small ones apart."""
+    size = abs(amount)
+    places = 2 if size >= 1 or size == 0 else 4 if size >= 0.001 else 6
+    return f"{'-' if amount < 0 else ''}${size:,.{places}f}"

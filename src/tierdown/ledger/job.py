@@ -1,0 +1,63 @@
+"""Everything needed to carry out a launch, fixed when it is asked for."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tierdown.decide.catalogue import Model
+from tierdown.decide.decision import Decision
+from tierdown.decide.grants import writes
+from tierdown.types import Image, Json
+
+
+class Limits(NamedTuple):
+    """For all attempts together. A resume starts the count again."""
+
+    turns: int
+    seconds: float
+    cost: float | None = None
+
+
+class Job(NamedTuple):
+    """Plain data with no key in it, so that any process can take the run on."""
+
+    task: str
+    decision: Decision
+    models: Mapping[str, Model]  # those that the decision names, and the parent's
+    engine: str
+    workspace: str
+    workspace_key: str
+    instructions: str
+    prompt: str  # the task with its attachments and the parent's conversation
+    limits: Limits
+    images: tuple[Image, ...] = ()
+    verify: str | None = None
+    schema: Json | None = None
+    functions: tuple[str, ...] = ()  # the caller's Python tools, which stay with the owner
+    verify_is_function: bool = False
+    warnings: tuple[str, ...] = ()
+    line: int | None = None
+
+    @property
+    def lock_key(self) -> str | None:
+        """The workspace's key if this run must be its only writer."""
+        is_writer = self.verify or self.verify_is_function or self.functions or writes(self.decision.tools)
+        return self.workspace_key if is_writer else None
+
+    def to_json(self) -> Json:
+        """Without the decision, which is stored with the first attempt."""
+        fields = self._asdict()
+        del fields["decision"]
+        models = {ref: model.data for ref, model in self.models.items()}
+        return {**fields, "models": models, "limits": self.limits._asdict()}
+
+    @classmethod
+    def from_json(cls, data: Json, decision: Decision) -> "Job":
+        fields: Json = {
+            **data,
+            "models": {ref: Model(model) for ref, model in data["models"].items()},
+            "limits": Limits(**data["limits"]),
+            "images": tuple(Image(*image) for image in data["images"]),
+            "functions": tuple(data["functions"]),
+            "warnings": tuple(data["warnings"]),
+        }
+        return cls(decision=decision, **fields)

@@ -1,0 +1,121 @@
+"""What an owner writes about one run while it works: attempts, history, transcript and spend."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from tierdown.decide.decision import Decision
+from tierdown.ledger.cost import cost_of
+from tierdown.ledger.database import Database
+from tierdown.ledger.job import Job
+from tierdown.ledger.records import Failure
+from tierdown.tokens import Usage
+
+_THIS_ATTEMPT = "run = ? AND number = ?"
+_MOST_WARNINGS = 20
+_LATE_STEER = "A steer came too late, and reaches the child only if the run is resumed: "
+
+
+class Journal:
+    """Writes go to the run's latest attempt."""
+
+    def __init__(self, db: Database, run_id: str) -> None:
+        self.db = db
+        self.run_id = run_id
+        self.seq: int = db.value("SELECT seq FROM runs WHERE id = ?", (run_id,))
+        self.attempt: int = db.value("SELECT count(*) FROM attempts WHERE run = ?", (self.seq,))
+
+    def open_attempt(self, job: Job, decision: Decision, handover: str = "") -> None:
+        self.attempt += 1
+        self.db.execute(
+            "INSERT INTO attempts (run, number, cost, cost_at_parent, decision, handover) VALUES (?, ?, ?, ?, ?, ?)",
+            (self.seq, self.attempt, *_costs(job, decision, Usage()), json.dumps(decision.to_json()), handover),
+        )
+
+    def standing(self, job: Job) -> tuple[Decision, int]:
+        """This attempt's decision, and how many turns it has had."""
+        sql = f"SELECT decision, turns FROM attempts WHERE {_THIS_ATTEMPT}"
+        stored, turns = self.db.execute(sql, (self.seq, self.attempt)).fetchone()
+        return job.decision if self.attempt == 1 else Decision.from_json(json.loads(stored)), turns
+
+    def handover(self) -> str:
+        """What this attempt is told about the one before it."""
+        return str(self.db.value(f"SELECT handover FROM attempts WHERE {_THIS_ATTEMPT}", (self.seq, self.attempt)))
+
+    def judge(self, failure: Failure | None, error: str | None) -> None:
+        sql = f"UPDATE attempts SET failure = ?, error = ? WHERE {_THIS_ATTEMPT}"
+        self.db.execute(sql, (failure, error, self.seq, self.attempt))
+
+    def spend(self, job: Job, decision: Decision, usage: Usage, turns: int) -> float | None:
+        """Add one call's tokens, and return their cost. A NULL cost stays NULL."""
+        cost, at_parent = _costs(job, decision, usage)
+        self.db.execute(
+            "UPDATE attempts SET input = input + ?, output = output + ?, cache_read = cache_read + ?,"
+            " cache_write = cache_write + ?, turns = turns + ?, cost = cost + ?, cost_at_parent = cost_at_parent + ?"
+            f" WHERE {_THIS_ATTEMPT}",
+            (*vars(usage).values(), turns, cost, at_parent, self.seq, self.attempt),
+        )
+        return cost
+
+    def history(self) -> tuple[str, ...]:
+        sql = "SELECT body FROM messages WHERE run = ? AND attempt = ? ORDER BY seq"
+        return tuple(row[0] for row in self.db.execute(sql, (self.seq, self.attempt)))
+
+    def save(self, messages: Iterable[str], replace: bool = False) -> None:
+        with self.db.transaction():
+            if replace:
+                self.db.execute("DELETE FROM messages WHERE run = ? AND attempt = ?", (self.seq, self.attempt))
+            for body in messages:
+                self.db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?)", (self.seq, self.attempt, body))
+
+    def log(self, role: str, text: str, name: str | None = None) -> None:
+        sql = "INSERT INTO transcript VALUES (NULL, ?, ?, ?, ?, ?)"
+        self.db.execute(sql, (self.seq, self.attempt, role, name, text))
+
+    def set_text(self, text: str) -> None:
+        self.db.execute("UPDATE runs SET text = ? WHERE seq = ?", (text, self.seq))
+
+    def set_action(self, action: str) -> None:
+        self.db.execute("UPDATE runs SET last_action = ? WHERE seq = ?", (action, self.seq))
+
+    def add_files(self, paths: Sequence[str]) -> None:
+        known = json.loads(self.db.value("SELECT files_changed FROM runs WHERE seq = ?", (self.seq,)))
+        merged = json.dumps(sorted({*known, *paths}))
+        self.db.execute("UPDATE runs SET files_changed = ? WHERE seq = ?", (merged, self.seq))
+
+    def warn(self, warning: str) -> bool:
+        """False if the run has this warning already."""
+        known = json.loads(self.db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
+        if warning in known:
+            return False
+        kept = json.dumps([*known[: _MOST_WARNINGS - 1], warning])
+        self.db.execute("UPDATE runs SET warnings = ? WHERE seq = ?", (kept, self.seq))
+        return True
+
+    def steers(self, *, delivered: bool) -> dict[int, str]:
+        sql = "SELECT seq, text FROM steers WHERE run = ? AND delivered = ? ORDER BY seq"
+        return {row[0]: row[1] for row in self.db.execute(sql, (self.seq, delivered))}
+
+    def deliver(self, steers: Iterable[int]) -> None:
+        for seq in steers:
+            self.db.execute("UPDATE steers SET delivered = 1 WHERE seq = ?", (seq,))
+
+    def seal(self) -> bool:
+        """Take no more steers, unless one is waiting. One statement, so none can slip in between."""
+        waiting = "SELECT 1 FROM steers WHERE run = runs.seq AND NOT delivered"
+        sql = f"UPDATE runs SET sealed = 1 WHERE seq = ? AND NOT EXISTS ({waiting})"
+        return self.db.execute(sql, (self.seq,)).rowcount == 1
+
+    def report_late_steers(self) -> None:
+        for text in self.steers(delivered=False).values():
+            self.warn(_LATE_STEER + text[:200])
+
+    def forget_late_steers(self) -> None:
+        """A resume delivers them after all."""
+        known = json.loads(self.db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
+        kept = json.dumps([warning for warning in known if not warning.startswith(_LATE_STEER)])
+        self.db.execute("UPDATE runs SET warnings = ? WHERE seq = ?", (kept, self.seq))
+
+
+def _costs(job: Job, decision: Decision, usage: Usage) -> tuple[float | None, float | None]:
+    parent = job.models.get(decision.parent.model) if decision.parent else None
+    return cost_of(job.models[decision.model], usage), cost_of(parent, usage)

@@ -1,0 +1,215 @@
+"""What a caller is told about a run."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from tierdown.decide.decision import Decision
+from tierdown.ledger.cost import dollars
+from tierdown.ledger.lifecycle import ACTIVE, Status
+from tierdown.tokens import Usage
+from tierdown.types import Json
+
+# Why an attempt was found wanting. All but the last cause a climb.
+Failure = Literal["check_failed", "invalid_result", "gave_up", "unavailable"]
+FAILURE_TEXT: dict[Failure, str] = {
+    "check_failed": "failed its check",
+    "invalid_result": "gave a result that does not fit the schema",
+    "gave_up": "gave up",
+    "unavailable": "is not available to this account",
+}
+EventKind = Literal["queued", "started", "text", "tool", "turn", "warning", "attempt", "ended"]
+
+
+def timestamp(seconds: float | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def step_text(number: int, failed: Decision, failure: Failure, following: Decision) -> str:
+    return f"Attempt {number}: {failed.model} {FAILURE_TEXT[failure]}. Attempt {number + 1}: {following.note}"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    decision: Decision
+    status: Status
+    usage: Usage
+    turns: int
+    cost: float | None
+    cost_at_parent: float | None
+    failure: Failure | None = None
+    error: str | None = None  # the check's output, the child's reason, or the provider's message
+
+    def to_json(self) -> Json:
+        return {
+            "decision": self.decision.to_json(),
+            "status": self.status,
+            "usage": self.usage.to_json(),
+            "turns": self.turns,
+            "cost": self.cost,
+            "cost_at_parent": self.cost_at_parent,
+            "failure": self.failure,
+            "error": self.error,
+        }
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run as the ledger had it when it was read. Costs are US dollars, None where no price is known."""
+
+    id: str
+    status: Status
+    task: str
+    workspace: str
+    text: str
+    error: str | None
+    attempts: tuple[Attempt, ...]
+    created_at: float
+    error_code: str | None = None  # a fault's kind, an attempt's failure, or the setting whose limit was reached
+    started_at: float | None = None
+    ended_at: float | None = None
+    reset_at: float | None = None  # when an exhausted quota returns
+    output: Any = None  # the structured result, where a schema asked for one
+    result_path: str | None = None  # the whole of a `text` that was cut
+    warnings: tuple[str, ...] = ()
+    files_changed: tuple[str, ...] = ()
+    last_action: str | None = None
+    waiting_for: str | None = None
+    line: int | None = None
+
+    @property
+    def done(self) -> bool:
+        return self.status not in ACTIVE
+
+    @property
+    def decision(self) -> Decision:
+        return self.attempts[-1].decision
+
+    @property
+    def usage(self) -> Usage:
+        return sum((attempt.usage for attempt in self.attempts), Usage())
+
+    @property
+    def cost(self) -> float | None:
+        costs = [attempt.cost for attempt in self.attempts[:-1] if attempt.usage.total] + [self.attempts[-1].cost]
+        return None if None in costs else sum(filter(None, costs), 0.0)
+
+    @property
+    def cost_at_parent(self) -> float | None:
+        """The last attempt's tokens at the parent's prices: an estimate at equal tokens."""
+        return self.attempts[-1].cost_at_parent
+
+    @property
+    def saving(self) -> float | None:
+        """Negative for a loss. A run that did not complete saves nothing."""
+        if self.cost is None or self.cost_at_parent is None:
+            return None
+        difference = self.cost_at_parent - self.cost
+        return difference if self.status == "completed" else min(0.0, difference)
+
+    def steps(self) -> list[str]:
+        """A line for each attempt that another took over from, or would have had the run not been stopped."""
+        lines = [
+            step_text(number, before.decision, before.failure, after.decision)
+            for number, (before, after) in enumerate(zip(self.attempts, self.attempts[1:], strict=False), 1)
+            if before.failure
+        ]
+        last = self.attempts[-1]
+        if last.failure and self.done and self.status != "failed":
+            lines.append(
+                f"Attempt {len(self.attempts)}: {last.decision.model} {FAILURE_TEXT[last.failure]}:\n{last.error}"
+            )
+        return lines
+
+    def bill(self) -> str:
+        usage = self.usage
+        tokens = f"{usage.prompt:,} tokens in and {usage.output:,} out"
+        if self.cost is None:
+            return f"Used {tokens}; no price is known."
+        spent = f"Cost {dollars(self.cost)} for {tokens}"
+        if self.cost_at_parent is None or self.saving is None:
+            return f"{spent}."
+        which = "the same tokens" if len(self.attempts) == 1 else "the last attempt's tokens"
+        outcome = f"{'saved' if self.saving > 0 else 'lost'} {dollars(abs(self.saving))}"
+        return (
+            f"{spent}; {which} cost {dollars(self.cost_at_parent)} at the parent's prices "
+            f"({outcome if abs(self.saving) > 1e-12 else 'nothing saved'}, an estimate at equal tokens)."
+        )
+
+    def summary(self) -> str:
+        """The text that a parent model is given."""
+        changed = self.files_changed[:30] + (("...",) if len(self.files_changed) > 30 else ())
+        lines = [
+            f"Run {self.id}: {self.status}. {self.attempts[0].decision.note}",
+            *self.steps(),
+            *(f"Warning: {warning}" for warning in self.warnings),
+            self.waiting_for and f"Waiting for {self.waiting_for}.",
+            self.error and f"Error: {self.error}",
+            changed and f"Files changed: {', '.join(changed)}",
+            self.bill(),
+            self.text and f"\n{self.text}",
+        ]
+        return "\n".join(str(line) for line in lines if line)
+
+    def to_json(self) -> Json:
+        """The public JSON. Its names are spelt out, so that renaming an attribute cannot change them."""
+        fields = {
+            "id": self.id,
+            "status": self.status,
+            "task": self.task,
+            "workspace": self.workspace,
+            "text": self.text,
+            "error": self.error,
+            "attempts": [attempt.to_json() for attempt in self.attempts],
+            "created_at": timestamp(self.created_at),
+            "error_code": self.error_code,
+            "started_at": timestamp(self.started_at),
+            "ended_at": timestamp(self.ended_at),
+            "reset_at": timestamp(self.reset_at),
+            "output": self.output,
+            "result_path": self.result_path,
+            "warnings": list(self.warnings),
+            "files_changed": list(self.files_changed),
+            "last_action": self.last_action,
+            "waiting_for": self.waiting_for,
+            "decision": self.decision.to_json(),
+            "usage": self.usage.to_json(),
+            "cost": self.cost,
+            "cost_at_parent": self.cost_at_parent,
+            "saving": self.saving,
+        }
+        if not isinstance(self.output, str | int | float | None):
+            from pydantic_core import to_jsonable_python
+
+            fields["output"] = to_jsonable_python(self.output)
+        if self.line is not None:
+            fields["line"] = self.line
+        return fields
+
+
+class Entry(NamedTuple):
+    """One item of a run's transcript."""
+
+    attempt: int
+    role: Literal["user", "assistant", "tool_call", "tool_result", "tool_error", "check", "notice"]
+    name: str | None  # a tool's
+    text: str
+
+
+class Event(NamedTuple):
+    """Something that a run of this owner just did. `usage` and `cost` are totals since its launch or resume."""
+
+    run_id: str
+    kind: EventKind
+    text: str = ""
+    usage: Usage = Usage()
+    cost: float | None = None
+
+
+class Ending(NamedTuple):
+    status: Status
+    text: str = ""
+    error: str | None = None
+    error_code: str | None = None
+    output: Any = None
+    reset_at: float | None = None

@@ -1,0 +1,34 @@
+"""Keeps keys from children: out of their shells' environment, and out of any text."""
+
+import os
+from collections.abc import Iterable
+
+from tierdown.config.credentials import Credentials
+from tierdown.engines.contract import HostEngine
+from tierdown.tools.redact import Redactor
+
+
+class Secrets:
+    def __init__(self, credentials: Credentials) -> None:
+        self.shell_env = dict(os.environ)
+        self._host: HostEngine | None = None
+        self._values = set(credentials.secrets())
+        self._redactor = Redactor(self._values)
+        self._withhold(credentials.secret_variables())
+
+    def redact(self, text: str) -> str:
+        text = self._redactor(text)
+        return self._host.redact(text) if self._host else text
+
+    def learn_from(self, host: HostEngine) -> None:
+        """Keep back the host's keys too."""
+        self._host = host
+        if present := self.shell_env.keys() & set(host.secret_variables()):
+            self._values.update(self.shell_env[name] for name in present)
+            self._redactor = Redactor(self._values)
+            self._withhold(present)
+
+    def _withhold(self, names: Iterable[str]) -> None:
+        copies = [name for name, value in self.shell_env.items() if self.redact(value) != value]
+        for name in (*names, *copies):
+            self.shell_env.pop(name, None)

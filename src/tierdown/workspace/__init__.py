@@ -1,0 +1,1 @@
+"""The folder that children work in, and who may write there."""

@@ -1,0 +1,96 @@
+import pytest
+
+from tests.hosts.rig import hook, program, write
+from tests.in_process import command, command_json
+
+pytestmark = pytest.mark.usefixtures("bin_folder")
+
+SETTINGS = "~/.claude/settings.json"
+
+
+def finding(words, status=0):
+    """The one finding that says `words`. Every warning and fault must come with a fix."""
+    findings = command_json("doctor", status=status)
+    assert all(each["fix"] for each in findings if each["level"] in ("warning", "broken"))
+    [found] = (each for each in findings if words in each["message"])
+    return found
+
+
+def hooks(matcher, runs):
+    return {"hooks": {"PreToolUse": [{"matcher": matcher, "hooks": [{"type": "command", "command": runs}]}]}}
+
+
+def test_a_bare_machine_has_nothing_wrong():
+    assert {each["level"] for each in command_json("doctor")} == {"ok", "note"}
+
+
+def test_a_host_without_the_hook_is_given_the_command(bin_folder):
+    program(bin_folder, "claude")
+    assert finding("hook is not installed")["fix"] == "Run: tierdown install claude"
+    command("install", "claude", "--project")
+    assert finding("hook is installed")["level"] == "ok"
+
+
+def test_pis_extension():
+    [outcome] = command_json("install", "pi")
+    assert finding("extension is installed")["level"] == "ok"
+    write(outcome["changes"][0]["path"], "// older")
+    assert finding("another release")["fix"] == "Run: tierdown install pi"
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "words"),
+    [
+        (SETTINGS, "{", "not valid JSON"),
+        (SETTINGS, hooks("Agent", "/gone/python -P -m tierdown hook claude"), "which is gone"),
+        (SETTINGS, hooks("Bash", "uvx tierdown hook claude"), "leaves out Agent"),
+        ("{home}/config.toml", "routing = 3", "routing must be"),
+        ("{home}/models.json", "{", "models.json"),
+        (".claude/agents/a.md", "---\nname: a\n", "a.md"),
+    ],
+)
+def test_what_is_broken_is_said_once_and_fails(home, path, content, words):
+    write(path.format(home=home), content)
+    assert finding(words, status=1)["level"] == "broken"
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "words", "fix"),
+    [
+        (SETTINGS, {"env": {"CLAUDE_CODE_EFFORT_LEVEL": "max"}}, "CLAUDE_CODE_EFFORT_LEVEL", "settings.json"),
+        (SETTINGS, {"env": {"CLAUDE_CODE_SUBAGENT_MODEL": "opus"}}, "on opus", "settings.json"),
+        (SETTINGS, {"env": {"CLAUDE_CODE_USE_VERTEX": 1}}, "Vertex", "ANTHROPIC_DEFAULT_HAIKU_MODEL"),
+        (SETTINGS, {"disableAllHooks": True}, "disableAllHooks", "Remove"),
+        (SETTINGS, {"availableModels": ["opus", "haiku"]}, "leaves out sonnet", "Add"),
+        (SETTINGS, {"model": "claude-fable-5-2"}, "MCP tool", "cross_versions true"),
+        (".claude/agents/a.md", "---\nname: a\nmodel: opus\n---\nA.", "a (opus)", "remove that line"),
+        ("~/.codex/config.toml", "features.hooks = false", "turns all hooks off", "Remove"),
+        ("~/.codex/config.toml", 'agents.default_subagent_model = "x"', "default_subagent_model", "Remove"),
+        ("~/.codex/config.toml", 'model = "gpt-6.3-astra"', "saving of 75%", "cross_versions true"),
+        ("~/.pi/agent/settings.json", {"defaultProvider": "x", "defaultModel": "y"}, "no known ladder", "profile"),
+        ("{home}/config.toml", "routing = false", "routing is off", "true"),
+        ("{home}/config.toml", "ruting = false", "ruting", "tierdown config"),
+        ("{home}/config.toml", 'parent = "openai/gpt-6-sol"', "openai has no key", "OPENAI_API_KEY"),
+        ("{home}/config.toml", 'parent = "openai/gpt-6-sol"\nmodels = ["x/*"]', "Nothing usable", "tierdown route"),
+    ],
+)
+def test_what_defeats_routing_comes_with_its_fix(home, bin_folder, path, content, words, fix):
+    program(bin_folder, "claude")
+    program(bin_folder, "codex")
+    write(path.format(home=home), content)
+    assert fix in finding(words)["fix"]
+
+
+def test_providers_are_named_and_keys_are_not(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-very-secret")
+    output, _ = command("doctor")
+    assert "have credentials: anthropic." in output
+    assert "very-secret" not in output
+
+
+def test_the_hook_log_is_summed_up():
+    hook("claude", {"tool_name": "Agent", "model": "claude-opus-5-5", "tool_input": {}})
+    hook("claude", b"")
+    hook("claude", b"")
+    assert "does not see their tokens" in finding("stepped 1 of 3")["message"]
+    assert "not a JSON object" in finding("failed 2 times")["message"]
