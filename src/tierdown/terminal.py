@@ -22,17 +22,17 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
-def say(text: str) -> None:
+def print_result(text: str) -> None:
     """Print a result."""
     print(plain(text), flush=True)
 
 
-def tell(text: str) -> None:
+def print_note(text: str) -> None:
     """Print a note or a warning, apart from the result."""
     print(plain(text), file=sys.stderr, flush=True)
 
 
-def emit(value: object) -> None:
+def print_json(value: object) -> None:
     """Print one line of JSON."""
     print(json.dumps(value), flush=True)
 

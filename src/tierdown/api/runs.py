@@ -63,7 +63,7 @@ class Runs:
         return reading.transcript(self._db, reading.full_id(self._db, run_id))
 
     def is_active(self, run_id: str) -> bool:
-        states.reap(self._db)
+        states.mark_orphans_interrupted(self._db)
         return reading.status_of(self._db, reading.full_id(self._db, run_id)) in ACTIVE
 
     def wait(self, run_id: str, timeout: float | None = None) -> Run:
@@ -79,7 +79,7 @@ class Runs:
         from tierdown.tools.redact import Redactor
 
         text = Redactor(Credentials(self._places).secrets())(require_text(text, "steer"))
-        states.reap(self._db)
+        states.mark_orphans_interrupted(self._db)
         states.steer(self._db, reading.full_id(self._db, run_id), text)
 
     def cancel(self, run_id: str, timeout: float | None = CANCEL_SECONDS) -> Run:

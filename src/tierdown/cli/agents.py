@@ -5,7 +5,7 @@ import os
 
 from tierdown.api.agents import describe_agent, list_agents
 from tierdown.config.agents import Agent
-from tierdown.terminal import emit, one_line, say
+from tierdown.terminal import one_line, print_json, print_result
 
 EXAMPLE = """\
 tierdown agents
@@ -28,23 +28,23 @@ def run(args: argparse.Namespace) -> int:
             raise agents[0].error
     for agent in agents:
         if args.json:
-            emit(agent.to_json())
+            print_json(agent.to_json())
             continue
         (_summary if args.name is None else _details)(agent)
         for label, message in [("refused", agent.error)] * bool(agent.error) + [("warning", w) for w in agent.warnings]:
-            say(f"  {label}: {one_line(str(message).removeprefix(f'{agent.source}: '), _WIDE)}")
+            print_result(f"  {label}: {one_line(str(message).removeprefix(f'{agent.source}: '), _WIDE)}")
     return 0
 
 
 def _summary(agent: Agent) -> None:
     definition = agent.definition
-    say(f"{one_line(definition.name, 100)}  {_place(agent.source)}")
+    print_result(f"{one_line(definition.name, 100)}  {_place(agent.source)}")
     if agent.error is None:
         if definition.description:
-            say(f"  {one_line(definition.description, 116)}")
+            print_result(f"  {one_line(definition.description, 116)}")
         target = f"model {definition.model}" if definition.model else f"tier {definition.tier}"
         thinking = f", thinking {definition.thinking}" if definition.thinking else ""
-        say(f"  {one_line(target + thinking, 200)}; tools: {_text(agent.to_json()['tools'], _WIDE)}")
+        print_result(f"  {one_line(target + thinking, 200)}; tools: {_text(agent.to_json()['tools'], _WIDE)}")
 
 
 def _details(agent: Agent) -> None:
@@ -54,9 +54,11 @@ def _details(agent: Agent) -> None:
         field: _text(value, 48 if field in ("description", "prompt") else _WIDE) for field, value in values.items()
     }
     width = min(max(map(len, texts.values())), 48)
-    say(f"{one_line(agent.definition.name, 100)}  {_place(agent.source)}")
+    print_result(f"{one_line(agent.definition.name, 100)}  {_place(agent.source)}")
     for field, text in texts.items():
-        say(f"  {field:11}  {text:{width}}  {_place(agent.origins[field]) if field in agent.origins else 'default'}")
+        print_result(
+            f"  {field:11}  {text:{width}}  {_place(agent.origins[field]) if field in agent.origins else 'default'}"
+        )
 
 
 def _text(value: object, width: int) -> str:

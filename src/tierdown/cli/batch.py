@@ -16,7 +16,7 @@ from tierdown.cli.foreground import on_interrupt
 from tierdown.config import task_files
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.records import Run
-from tierdown.terminal import emit, say, tell
+from tierdown.terminal import print_json, print_note, print_result
 
 EXAMPLE = """\
 echo '{"task": "Where are retries configured?", "agent": "explore"}' > tasks.jsonl
@@ -47,7 +47,7 @@ async def _run(args: argparse.Namespace, tasks: Mapping[int, dict[str, Any]]) ->
     settings = {name: getattr(args, name) for name in _SETTINGS}
     async with Runtime(catalogue=args.catalogue, engine=args.engine, settings=settings) as runtime:
         for warning in runtime.warnings:
-            tell(f"warning: {warning}")
+            print_note(f"warning: {warning}")
         prepared = [await _prepare(runtime, args, number, fields) for number, fields in tasks.items()]
         children = [runtime.start(each) for each in prepared]
         statuses: Counter[str] = Counter()
@@ -59,7 +59,7 @@ async def _run(args: argparse.Namespace, tasks: Mapping[int, dict[str, Any]]) ->
                 costs.append((ended.cost, ended.saving))
                 advance(partial(_print, ended, args.json))
     if not args.json:
-        tell(_totals(statuses, costs))
+        print_note(_totals(statuses, costs))
     return 0 if statuses["completed"] == len(children) else 1
 
 
@@ -72,7 +72,7 @@ async def _prepare(runtime: Runtime, args: argparse.Namespace, number: int, fiel
 
 
 def _print(ended: Run, as_json: bool) -> None:
-    emit(ended.to_json()) if as_json else say(f"Line {ended.line}. {ended.summary()}\n")
+    print_json(ended.to_json()) if as_json else print_result(f"Line {ended.line}. {ended.summary()}\n")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import argparse
 
 from tierdown.api.runs import Runs
 from tierdown.cli import options
-from tierdown.terminal import emit, say
+from tierdown.terminal import print_json, print_result
 
 EXAMPLE = "tierdown cancel 3f9a"
 
@@ -17,13 +17,13 @@ def run(args: argparse.Namespace) -> int:
     with Runs() as runs:
         stopped = runs.cancel(args.id)
     if args.json:
-        emit(stopped.to_json())
+        print_json(stopped.to_json())
     elif stopped.status == "cancelled":
-        say(f"Run {stopped.id}: cancelled. {stopped.bill()}")
+        print_result(f"Run {stopped.id}: cancelled. {stopped.bill()}")
     elif stopped.done:
-        say(f"Run {stopped.id} had ended already: {stopped.status}.")
+        print_result(f"Run {stopped.id} had ended already: {stopped.status}.")
     else:
-        say(
+        print_result(
             f"The owner of run {stopped.id} does not answer; it may be suspended. It will cancel the run when it wakes."
         )
     return 0 if stopped.done else 1

@@ -4,7 +4,7 @@ import argparse
 import textwrap
 
 from tierdown.config.catalogue import update as catalogue
-from tierdown.terminal import emit, say
+from tierdown.terminal import print_json, print_result
 
 EXAMPLE = "tierdown catalogue"
 
@@ -26,26 +26,26 @@ def run(args: argparse.Namespace) -> int:
 def _show(args: argparse.Namespace) -> None:
     status = catalogue.status()
     if args.json:
-        emit(status._asdict() | {"snapshots": [source._asdict() for source in status.snapshots]})
+        print_json(status._asdict() | {"snapshots": [source._asdict() for source in status.snapshots]})
         return
-    say(f"{status.models:,} models of {len(status.providers)} providers")
+    print_result(f"{status.models:,} models of {len(status.providers)} providers")
     for source in status.snapshots:
         use = f"used for {source.providers} of them" if source.providers else "not used, as the other is newer"
-        say(f"  {'shipped' if source.shipped else source.file}: Pi {source.pi}, {source.date[:10]}, {use}")
+        print_result(f"  {'shipped' if source.shipped else source.file}: Pi {source.pi}, {source.date[:10]}, {use}")
     if status.models_json:
-        say(f"  {status.models_json}: your additions and changes")
+        print_result(f"  {status.models_json}: your additions and changes")
     providers = ", ".join(f"{name}({count})" for name, count in status.providers.items())
-    say("\n" + textwrap.fill(providers, 100, break_on_hyphens=False, break_long_words=False))
+    print_result("\n" + textwrap.fill(providers, 100, break_on_hyphens=False, break_long_words=False))
 
 
 def _update(args: argparse.Namespace) -> None:
     update = catalogue.update()
     if args.json:
-        emit(update._asdict())
+        print_json(update._asdict())
     elif update.file is None:
-        say(f"Pi {update.pi} has nothing newer: its catalogue is from {update.date[:10]}. Update Pi first.")
+        print_result(f"Pi {update.pi} has nothing newer: its catalogue is from {update.date[:10]}. Update Pi first.")
     else:
-        say(f"Took the catalogue of Pi {update.pi} ({update.date[:10]}) into {update.file}")
+        print_result(f"Took the catalogue of Pi {update.pi} ({update.date[:10]}) into {update.file}")
         for label, refs in (("added", update.added), ("removed", update.removed), ("changed", update.changed)):
             if refs:
-                say(f"  {len(refs)} {label}: {', '.join(refs[:_NAMED])}{', …' * (len(refs) > _NAMED)}")
+                print_result(f"  {len(refs)} {label}: {', '.join(refs[:_NAMED])}{', …' * (len(refs) > _NAMED)}")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from tierdown.terminal import emit
+from tierdown.terminal import print_json
 
 EXAMPLE = 'eval "$(tierdown completion bash)"'
 
@@ -22,5 +22,5 @@ def run(args: argparse.Namespace) -> int:
             if action.metavar == "FILE":
                 action.complete = shtab.FILE
     script = shtab.complete(parser, args.shell)
-    emit({"shell": args.shell, "script": script}) if args.json else print(script)
+    print_json({"shell": args.shell, "script": script}) if args.json else print(script)
     return 0

@@ -5,7 +5,7 @@ import json
 
 from tierdown.config import settings_overview as settings
 from tierdown.errors import Refused
-from tierdown.terminal import emit, say, tell
+from tierdown.terminal import print_json, print_note, print_result
 
 EXAMPLE = """\
 tierdown config
@@ -35,12 +35,14 @@ def run(args: argparse.Namespace) -> int:
 def _change(args: argparse.Namespace) -> None:
     change = settings.change(args.key, args.value)
     if args.json:
-        emit(change._asdict() | {"file": str(change.file)})
+        print_json(change._asdict() | {"file": str(change.file)})
         return
     if args.action == "set":
-        say(f"Set {change.key} in {change.file}")
+        print_result(f"Set {change.key} in {change.file}")
     else:
-        say(f"Removed {change.key} from {change.file}" if change.changed else f"{change.file} has no {change.key}")
+        print_result(
+            f"Removed {change.key} from {change.file}" if change.changed else f"{change.file} has no {change.key}"
+        )
     _warn(change.warnings)
 
 
@@ -48,13 +50,13 @@ def _show(args: argparse.Namespace) -> None:
     found = settings.overview()
     if args.json:
         rows = [setting._asdict() for setting in found.settings]
-        emit({"file": str(found.file), "settings": rows, "warnings": found.warnings})
+        print_json({"file": str(found.file), "settings": rows, "warnings": found.warnings})
         return
     lines = [(setting.key, _text(setting.value), setting.source) for setting in found.settings]
     key_width, value_width = (min(max(len(line[column]) for line in lines), 32) for column in (0, 1))
     for key, value, source in lines:
-        say(f"{key:{key_width}}  {value:{value_width}}  {source}")
-    say(f"\nYour settings: {found.file}")
+        print_result(f"{key:{key_width}}  {value:{value_width}}  {source}")
+    print_result(f"\nYour settings: {found.file}")
     _warn(found.warnings)
 
 
@@ -66,4 +68,4 @@ def _text(value: object) -> str:
 
 def _warn(warnings: tuple[str, ...]) -> None:
     for warning in warnings:
-        tell(f"warning: {warning}")
+        print_note(f"warning: {warning}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tierdown.api.runtime import Runtime
 from tierdown.cli.demo_stage import AGENT, PARENT, TASK, stage
 from tierdown.cli.foreground import Follower
-from tierdown.terminal import tell
+from tierdown.terminal import print_note
 
 EXAMPLE = "tierdown demo"
 
@@ -25,10 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    tell(_OPENING)
+    print_note(_OPENING)
     with stage() as workspace:
         status = asyncio.run(_run(workspace, args.json))
-    tell(_CLOSING)
+    print_note(_CLOSING)
     return status
 
 

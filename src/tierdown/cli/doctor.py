@@ -4,7 +4,7 @@ import argparse
 from itertools import groupby
 
 from tierdown.hosts.doctor import examine
-from tierdown.terminal import emit, one_line, say
+from tierdown.terminal import one_line, print_json, print_result
 
 EXAMPLE = "tierdown doctor"
 
@@ -19,12 +19,12 @@ def run(args: argparse.Namespace) -> int:
     findings = examine()
     if args.json:
         for finding in findings:
-            emit(finding._asdict() | {"fix": finding.fix or None})
+            print_json(finding._asdict() | {"fix": finding.fix or None})
     else:
         for area, group in groupby(findings, lambda finding: finding.area):
-            say(area)
+            print_result(area)
             for finding in group:
-                say(f"  {finding.level:8} {one_line(finding.message, _WIDTH)}")
+                print_result(f"  {finding.level:8} {one_line(finding.message, _WIDTH)}")
                 if finding.fix:
-                    say(f"  {'':8} {one_line(finding.fix, _WIDTH)}")
+                    print_result(f"  {'':8} {one_line(finding.fix, _WIDTH)}")
     return int(any(finding.level == "broken" for finding in findings))

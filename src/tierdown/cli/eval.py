@@ -10,7 +10,7 @@ from tierdown.analysis.evaluation.scores import Interval, Results, Score, Trial
 from tierdown.cli import options
 from tierdown.cli.foreground import on_interrupt
 from tierdown.cli.report_text import count, money, percent
-from tierdown.terminal import columns, emit, one_line, say, tell
+from tierdown.terminal import columns, one_line, print_json, print_note, print_result
 
 EXAMPLE = """\
 echo '{"task": "Fix the failing test", "verify": "make test"}' > checks.jsonl
@@ -47,11 +47,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     defaults = {name: getattr(args, name) for name in ("agent", "max_turns", "max_time")}
-    request = trials.Request(
+    request = trials.EvalRequest(
         args.file, defaults, args.parent, args.parent_thinking, args.catalogue, args.engine, args.max_cost
     )
-    results = asyncio.run(_run(trials.Evaluation(request, tell, _tell_progress)))
-    emit(results.to_json()) if args.json else say(_text(results))
+    results = asyncio.run(_run(trials.Evaluation(request, print_note, _tell_progress)))
+    print_json(results.to_json()) if args.json else print_result(_text(results))
     return 0 if len(results.compared) == results.tasks else 1
 
 
@@ -62,7 +62,7 @@ async def _run(evaluation: trials.Evaluation) -> Results:
 
 def _tell_progress(task: list[Trial]) -> None:
     outcomes = ", ".join(f"{_NAMES[trial.policy]}: {trial.outcome.replace('_', ' ')}" for trial in task)
-    tell(f"Task {task[0].line} ({one_line(task[0].run.task, 40)}) {outcomes}")
+    print_note(f"Task {task[0].line} ({one_line(task[0].run.task, 40)}) {outcomes}")
 
 
 def _text(results: Results) -> str:

@@ -11,7 +11,7 @@ from tierdown.api.runtime import Child
 from tierdown.cli.outcome import print_outcome
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.records import Event, Run
-from tierdown.terminal import emit, one_line, say, tell
+from tierdown.terminal import one_line, print_json, print_note, print_result
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -65,7 +65,7 @@ class Follower:
             for warning in run.warnings:
                 self._tell(f"warning: {warning}")
             if background:
-                emit(run.to_json()) if self._as_json else say(run.id)
+                print_json(run.to_json()) if self._as_json else print_result(run.id)
                 self._tell(f"Running in the background. For the result: tierdown wait {run.id}")
                 return 0
             run = await (self._wait_visibly(child) if sys.stderr.isatty() else child.wait())
@@ -86,4 +86,4 @@ class Follower:
     def _tell(self, line: str) -> None:
         if not self._as_json and line not in self._told:
             self._told.add(line)
-            tell(line)
+            print_note(line)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tierdown.errors import Refused, TierdownError
-from tierdown.terminal import emit, tell
+from tierdown.terminal import print_json, print_note
 
 EXAMPLE = """echo '{"tool_name": "Agent", "model": "claude-opus-5-5", "tool_input": {}}' | tierdown hook claude"""
 HOSTS = ("claude", "codex")
@@ -32,7 +32,7 @@ def serve(arguments: Sequence[str]) -> int:
         from tierdown.hosts import events
 
         if answer := (events.claude if host == "claude" else events.codex)(_read_event()):
-            emit(answer)
+            print_json(answer)
     except BrokenPipeError:  # the host has gone, and the flush at exit must not fail too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Exception, KeyboardInterrupt) as error:
@@ -60,4 +60,4 @@ def _report(host: str, error: BaseException) -> None:
 
         log_fault(host, message)
     with suppress(Exception):
-        tell(f"tierdown: the hook changed nothing. {message}")
+        print_note(f"tierdown: the hook changed nothing. {message}")

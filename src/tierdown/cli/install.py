@@ -4,7 +4,7 @@ import argparse
 import os
 
 from tierdown.hosts.install import HOSTS, Outcome, install
-from tierdown.terminal import emit, say
+from tierdown.terminal import print_json, print_result
 
 EXAMPLE = """\
 tierdown install claude --dry-run
@@ -38,7 +38,7 @@ def _by_action(outcome: Outcome) -> dict[str, list[str]]:
 def show(outcome: Outcome, args: argparse.Namespace, if_unchanged: str) -> None:
     if args.json:
         changes = [{"action": change.action, "path": str(change.path)} for change in outcome.changes]
-        emit(
+        print_json(
             {
                 "host": args.host,
                 "dry_run": args.dry_run,
@@ -50,10 +50,10 @@ def show(outcome: Outcome, args: argparse.Namespace, if_unchanged: str) -> None:
         return
     for action, paths in _by_action(outcome).items():
         what = " and ".join(paths) if len(paths) < 3 else f"{len(paths)} files in {os.path.commonpath(paths)}"
-        say(f"Would {action} {what}" if args.dry_run else f"{action.title()}d {what}")
+        print_result(f"Would {action} {what}" if args.dry_run else f"{action.title()}d {what}")
     if outcome.command and outcome.changes:
-        say(f"The hook's command is: {outcome.command}")
+        print_result(f"The hook's command is: {outcome.command}")
     if not outcome.changes:
-        say(f"{if_unchanged} Nothing to change.")
+        print_result(f"{if_unchanged} Nothing to change.")
     for step in outcome.steps:
-        say(f"\n{step}")
+        print_result(f"\n{step}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tierdown.analysis.ladders import Drawing, Seat, draw
-from tierdown.terminal import emit, say, tell
+from tierdown.terminal import print_json, print_note, print_result
 
 EXAMPLE = """\
 tierdown ladders
@@ -26,19 +26,21 @@ def run(args: argparse.Namespace) -> int:
     if args.runnable:
         drawings = [each._replace(seats=tuple(seat for seat in each.seats if not seat.obstacle)) for each in drawings]
     for warning in warnings:
-        tell(f"warning: {warning}")
+        print_note(f"warning: {warning}")
     if args.json:
         for drawing in drawings:
-            emit({"family": drawing.ladder.family, "toml": drawing.profile} if args.toml else drawing.to_json())
+            print_json({"family": drawing.ladder.family, "toml": drawing.profile} if args.toml else drawing.to_json())
     elif args.toml:
-        say("\n".join(drawing.profile for drawing in drawings).rstrip())
+        print_result("\n".join(drawing.profile for drawing in drawings).rstrip())
     else:
         detailed = bool(args.family or args.provider or args.runnable)
         shown = [drawing for drawing in drawings if drawing.seats or args.family or not detailed]
         for drawing in shown:
-            say("\n".join([*_summary(drawing), *(_models(drawing) if detailed else ()), ""]))
+            print_result("\n".join([*_summary(drawing), *(_models(drawing) if detailed else ()), ""]))
         more = "" if detailed else " Name a family to see its models."
-        say(f"Prices are US dollars for a million tokens, in / out.{more}" if shown else "No ladder has such a model.")
+        print_result(
+            f"Prices are US dollars for a million tokens, in / out.{more}" if shown else "No ladder has such a model."
+        )
     return 0
 
 

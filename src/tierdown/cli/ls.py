@@ -13,7 +13,7 @@ from tierdown.api.runs import Runs
 from tierdown.errors import Refused
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.records import Run
-from tierdown.terminal import columns, emit, one_line, say, tell
+from tierdown.terminal import columns, one_line, print_json, print_note, print_result
 
 EXAMPLE = "tierdown ls --limit 10"
 _REFRESH_SECONDS = 0.5
@@ -41,16 +41,16 @@ def run(args: argparse.Namespace) -> int:
         listed = runs.latest(limit)
     _print(listed, args.json)
     if limit and len(listed) >= limit:
-        tell(f"Showing the newest {len(listed)} runs; --all shows every one.")
+        print_note(f"Showing the newest {len(listed)} runs; --all shows every one.")
     return 0
 
 
 def _print(listed: Sequence[Run], as_json: bool) -> None:
     if as_json:
         for each in listed:
-            emit(each.to_json())
+            print_json(each.to_json())
     else:
-        say(_table(listed))
+        print_result(_table(listed))
 
 
 def _watch_table(runs: Runs, limit: int | None) -> None:

@@ -6,7 +6,7 @@ from tierdown.api.routing import Router
 from tierdown.cli import options
 from tierdown.decide.decision import Decision
 from tierdown.errors import Refused, did_you_mean
-from tierdown.terminal import columns, emit, say, tell
+from tierdown.terminal import columns, print_json, print_note, print_result
 
 EXAMPLE = "tierdown matrix --provider anthropic --parent-thinking high"
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     router = Router(catalogue=args.catalogue)
     for warning in router.settings.warnings:
-        tell(f"warning: {warning}")
+        print_note(f"warning: {warning}")
     providers = router.catalogue.providers
     if args.provider is not None and args.provider not in providers:
         hint = did_you_mean(args.provider, providers)
@@ -28,13 +28,13 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         for row in rows:
             for decision in row:
-                emit(decision.to_json())
+                print_json(decision.to_json())
         return 0
     table: list[list[str]] = []
     for row in rows:
         table = table or [["parent", *(decision.agent for decision in row)]]
         table.append([row[0].parent.model if row[0].parent else "", *map(cell, row)])
-    say(f"{columns(table)}\n\n= keeps the parent's model" if table else "The catalogue is empty.")
+    print_result(f"{columns(table)}\n\n= keeps the parent's model" if table else "The catalogue is empty.")
     return 0
 
 

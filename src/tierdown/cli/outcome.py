@@ -1,19 +1,19 @@
 """Prints how a run stands. The answer goes to standard output, and all else to standard error."""
 
 from tierdown.ledger.records import Run
-from tierdown.terminal import emit, say, tell
+from tierdown.terminal import print_json, print_note, print_result
 
 
 def print_outcome(run: Run, as_json: bool, already_told: frozenset[str] = frozenset()) -> int:
     """Returns the exit status."""
     if as_json:
-        emit(run.to_json())
+        print_json(run.to_json())
     else:
         if run.text:
-            say(run.text)
+            print_result(run.text)
         for line in remarks(run):
             if line not in already_told:
-                tell(line)
+                print_note(line)
     return 0 if run.status == "completed" else 1
 
 

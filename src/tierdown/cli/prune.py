@@ -4,7 +4,7 @@ import argparse
 
 from tierdown.api.runs import Runs
 from tierdown.cli import options
-from tierdown.terminal import emit, say
+from tierdown.terminal import print_json, print_result
 
 EXAMPLE = "tierdown prune --older-than 90d --dry-run"
 
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     with Runs() as runs:
         count = runs.prune(args.older_than / 86400, dry_run=args.dry_run)
     if args.json:
-        emit({"removed": count, "dry_run": args.dry_run})
+        print_json({"removed": count, "dry_run": args.dry_run})
     else:
-        say(f"{'Would remove' if args.dry_run else 'Removed'} {count} run{'' if count == 1 else 's'}.")
+        print_result(f"{'Would remove' if args.dry_run else 'Removed'} {count} run{'' if count == 1 else 's'}.")
     return 0

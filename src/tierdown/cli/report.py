@@ -15,7 +15,7 @@ from tierdown.analysis.tally import Line
 from tierdown.cli import options, report_text
 from tierdown.config.files import write_atomically
 from tierdown.errors import Refused
-from tierdown.terminal import columns, emit, plain, say, tell
+from tierdown.terminal import columns, plain, print_json, print_note, print_result
 
 EXAMPLE = """\
 tierdown report --since 7d
@@ -44,9 +44,9 @@ def run(args: argparse.Namespace) -> int:
         if args.html:
             _write_page(built, args.html)
         if args.json:
-            emit(built.to_json())
+            print_json(built.to_json())
         elif not args.html:
-            say(_text(built))
+            print_result(_text(built))
     if args.csv:
         _print_csv(report.lines(args.since))
     return 0
@@ -78,7 +78,7 @@ def _write_page(built: Report, name: str) -> None:
         write_atomically(Path(os.path.expanduser(name)), render(built))
     except OSError as error:
         raise Refused("bad_file", f"--html {name} cannot be written: {error.strerror}.") from None
-    tell(f"Wrote {name}")
+    print_note(f"Wrote {name}")
 
 
 def _text(built: Report) -> str:

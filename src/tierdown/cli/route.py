@@ -5,7 +5,7 @@ import argparse
 from tierdown.api.routing import Router
 from tierdown.cli import options
 from tierdown.decide.decision import Decision
-from tierdown.terminal import emit, say, tell
+from tierdown.terminal import print_json, print_note, print_result
 
 EXAMPLE = "tierdown route --agent explore --parent anthropic/claude-opus-5-5 --parent-thinking high"
 
@@ -17,14 +17,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     router = Router(catalogue=args.catalogue, base_url=args.base_url)
     for warning in router.settings.warnings:
-        tell(f"warning: {warning}")
+        print_note(f"warning: {warning}")
     parent = router.parent(args.parent, args.parent_thinking)
     decision = router.route(parent=parent, agent=args.agent, model=args.model, thinking=args.thinking)
     if args.json:
-        emit(decision.to_json())
+        print_json(decision.to_json())
     else:
         climbs = ", then ".join(map(_step, decision.climbs))
-        say(f"{decision.note}\nIf it fails its check or gives up: {climbs or 'there is no climb'}.")
+        print_result(f"{decision.note}\nIf it fails its check or gives up: {climbs or 'there is no climb'}.")
     return 0
 
 

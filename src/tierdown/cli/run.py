@@ -7,7 +7,7 @@ from tierdown.api.runtime import Runtime
 from tierdown.cli import options
 from tierdown.cli.foreground import Follower
 from tierdown.config.attachments import read_conversation
-from tierdown.terminal import tell
+from tierdown.terminal import print_note
 
 EXAMPLE = """\
 tierdown run "Where are retries configured?" --agent explore \\
@@ -29,7 +29,7 @@ async def _run(args: argparse.Namespace, task: str) -> int:
     follower = Follower(args.json)
     async with Runtime(catalogue=args.catalogue, engine=args.engine, on_event=follower.on_event) as runtime:
         for warning in runtime.warnings:
-            tell(f"warning: {warning}")
+            print_note(f"warning: {warning}")
         launch = runtime.launch(
             task,
             parent=runtime.parent(args.parent, args.parent_thinking),

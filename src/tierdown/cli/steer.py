@@ -4,7 +4,7 @@ import argparse
 
 from tierdown.api.runs import Runs
 from tierdown.cli import options
-from tierdown.terminal import emit, say
+from tierdown.terminal import print_json, print_result
 
 EXAMPLE = 'tierdown steer 3f9a "Only under src/"'
 
@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
         runs.steer(args.id, options.text_argument(args.text))
         steered = runs.get(args.id)
     if args.json:
-        emit(steered.to_json())
+        print_json(steered.to_json())
     else:
-        say(f"Run {steered.id} gets the message before its next model call.")
+        print_result(f"Run {steered.id} gets the message before its next model call.")
     return 0

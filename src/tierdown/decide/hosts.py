@@ -48,7 +48,7 @@ class Named(NamedTuple):
     source: str
 
 
-class Launch(NamedTuple):
+class HostCall(NamedTuple):
     """One call of the host's tool. Models and efforts are in the host's words."""
 
     host: Host
@@ -197,7 +197,7 @@ def _model(provider: str, model_id: str, snapshot: Catalogue, accepted: tuple[st
     )
 
 
-def rewrite(launch: Launch, offer: Offer, snapshot: Catalogue, policy: Policy, tiers: Mapping[str, Tier]) -> Rewrite:
+def rewrite(launch: HostCall, offer: Offer, snapshot: Catalogue, policy: Policy, tiers: Mapping[str, Tier]) -> Rewrite:
     word = launch.model and bare_id(launch.model.value)
     named = None if word is None else _named_model(word, offer, snapshot)
     kept = {offer.parent.ref, *([named.ref] if named else [])}
@@ -248,7 +248,7 @@ def _named_model(word: str, offer: Offer, snapshot: Catalogue) -> Model:
     return model
 
 
-def _inputs(launch: Launch, named: Model | None, tier: Tier) -> tuple[Request, Definition]:
+def _inputs(launch: HostCall, named: Model | None, tier: Tier) -> tuple[Request, Definition]:
     """What the call names is the request's, and what is named anywhere else is the definition's."""
     request, definition = Request(), Definition(launch.agent, tools=(), tier=tier)
     remarks = []

@@ -26,7 +26,7 @@ class Launch(NamedTuple):
     thinking: Level | None  # None where the model does not reason
     workspace: str
     instructions: str  # the whole system prompt
-    tools: tuple[ToolSpec, ...] = ()  # served by `Owner.call_tool`
+    tools: tuple[ToolSpec, ...] = ()  # served by `OwnerCalls.call_tool`
     engine_tools: tuple[str, ...] = ()  # granted too, but the engine's own: `web_search`, a Pi extension's tools
     history: tuple[str, ...] = ()  # what this engine saved before, one JSON text a message
     prompt: str | None = None  # the next user message; None goes on from the history
@@ -43,7 +43,7 @@ class Reply(NamedTuple):
     model: str | None = None  # the id that the provider says answered
 
 
-class Owner(Protocol):
+class OwnerCalls(Protocol):
     """The runtime's side of one child. An exception from any method must leave `Engine.run` unchanged."""
 
     def save(self, messages: Sequence[str], *, replace: bool = False) -> None:
@@ -80,7 +80,7 @@ class Engine(Protocol):
     def obstacle(self, model: Model) -> Obstacle | None:
         """Why this engine cannot run `model` (its API, a missing key), or None. Makes no call."""
 
-    async def run(self, launch: Launch, owner: Owner) -> str:
+    async def run(self, launch: Launch, owner: OwnerCalls) -> str:
         """Talk until the model answers without a tool call, and return that answer.
 
         The model and level go to the provider exactly, with no retry of the engine's own. Anything but a whole,

@@ -24,7 +24,7 @@ from tierdown.hosts.codex import files as codex
 from tierdown.hosts.hook_files import HookFile, hook_file
 from tierdown.hosts.pi import install as install_pi
 
-Level = Literal["ok", "note", "warning", "broken"]
+Severity = Literal["ok", "note", "warning", "broken"]
 
 _NAMES = {"claude": "Claude Code", "codex": "Codex", "pi": "Pi"}
 _TOOLS = {"claude": "Agent", "codex": "spawn_agent"}
@@ -32,7 +32,7 @@ _TOOLS = {"claude": "Agent", "codex": "spawn_agent"}
 
 class Finding(NamedTuple):
     area: str
-    level: Level
+    level: Severity
     message: str
     fix: str = ""
 
@@ -95,7 +95,7 @@ def check_pi(places: Places) -> Iterator[Finding]:
         yield Finding("pi", "warning", "The extension is not installed.", "Run: tierdown install pi")
 
 
-def from_error(area: str, level: Level, error: Refused) -> Finding:
+def from_error(area: str, level: Severity, error: Refused) -> Finding:
     """An error gives its fix last, unless that sentence is the one that names the file."""
     cause, _, fix = error.message.rpartition(". ")
     if cause and not fix.startswith("/"):

@@ -84,7 +84,7 @@ def decisions(router: Router, seat: Seat, policy: Policy) -> dict[Tier, Decision
         return {
             tier: decide(Request(), Definition("", tier=tier), parent, catalogue, ladders, policy) for tier in _JOBS
         }
-    launch = hosts.Launch("codex", "agent", seat.model.partition("/")[2], None)
+    launch = hosts.HostCall("codex", "agent", seat.model.partition("/")[2], None)
     listed = codex.Config(router.places, remember=False).models() or hosts.codex_snapshot(catalogue)
     offer = hosts.codex_offer(launch.parent, listed, catalogue, ladders)
     return {tier: hosts.rewrite(launch, offer, catalogue, policy, {"agent": tier}).decision for tier in _JOBS}

@@ -8,7 +8,7 @@ from tierdown.api.routing import Router
 from tierdown.config.agents import HostAgent
 from tierdown.config.places import locate
 from tierdown.decide import hosts
-from tierdown.decide.hosts import CALL, Host, Launch, Named, Offer
+from tierdown.decide.hosts import CALL, Host, HostCall, Named, Offer
 from tierdown.errors import Refused
 from tierdown.hosts import hook_log
 
@@ -94,7 +94,7 @@ def _first(*choices: tuple[str | None, str] | None) -> Named | None:
     )
 
 
-def _claude(call: Call, agent: str, router: Router) -> tuple[Launch, Offer]:
+def _claude(call: Call, agent: str, router: Router) -> tuple[HostCall, Offer]:
     from tierdown.hosts.claude_code import files as claude_code
     from tierdown.hosts.claude_code.files import EFFORT_VARIABLE, FORCE_VARIABLE, MODEL_VARIABLE
 
@@ -122,10 +122,10 @@ def _claude(call: Call, agent: str, router: Router) -> tuple[Launch, Offer]:
     effort = _first((env.get(EFFORT_VARIABLE), EFFORT_VARIABLE), (call.effort, CALL), (file.effort, file.path))
     account = claude_code.account(router.places, env, parent)
     offer = hosts.claude_offer(parent, account, router.catalogue, router.settings.ladders)
-    return Launch("claude", agent, parent, call.parent_effort, model, effort), offer
+    return HostCall("claude", agent, parent, call.parent_effort, model, effort), offer
 
 
-def _codex(call: Call, agent: str, router: Router) -> tuple[Launch, Offer]:
+def _codex(call: Call, agent: str, router: Router) -> tuple[HostCall, Offer]:
     from tierdown.hosts.codex import files as codex
 
     if not call.parent:
@@ -144,4 +144,4 @@ def _codex(call: Call, agent: str, router: Router) -> tuple[Launch, Offer]:
         (file.effort, file.path), (call.effort, CALL), config.named("agents", "default_subagent_reasoning_effort")
     )
     offer = hosts.codex_offer(call.parent, listed, router.catalogue, router.settings.ladders)
-    return Launch("codex", agent, call.parent, parent_effort, model, effort), offer
+    return HostCall("codex", agent, call.parent, parent_effort, model, effort), offer

@@ -23,7 +23,7 @@ _ATTEMPTS = f"""
 
 def since(db: Database, start: float) -> Iterator[Run]:
     """As `reading.since`, but with only the start of each task and no answer, error or file."""
-    states.reap(db)
+    states.mark_orphans_interrupted(db)
     # Most runs share their decision with many others, and parsing it is most of the cost of reading one.
     decision = lru_cache(4096)(lambda stored: Decision.from_json(json.loads(stored)))
     for (run_id, status, task, workspace, created_at), group in groupby(

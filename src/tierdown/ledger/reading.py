@@ -68,7 +68,7 @@ def transcript(db: Database, run_id: str) -> list[Entry]:
 
 def _select(db: Database, clause: str, parameters: tuple[object, ...]) -> Iterator[Run]:
     # While the outer cursor is open, every query below sees the same snapshot.
-    living = states.reap(db)
+    living = states.mark_orphans_interrupted(db)
     load: Load | None = None
     for row in db.execute(f"{_RUNS} {clause}", parameters):
         waiting_for = None

@@ -43,7 +43,7 @@ def finish(db: Database, run_id: str, ending: Ending) -> None:
 
 def prune(db: Database, before: float, dry_run: bool) -> int:
     """Remove the runs that ended before `before`, in steps short enough not to hold up running children."""
-    states.reap(db)
+    states.mark_orphans_interrupted(db)
     old = "status NOT IN ('queued', 'running') AND ended_at < ?"
     run_ids = [row[0] for row in db.execute(f"SELECT id FROM runs WHERE {old}", (before,))]
     if dry_run:
@@ -56,7 +56,9 @@ def prune(db: Database, before: float, dry_run: bool) -> int:
                     (db.state / _result_file(run_id)).unlink(missing_ok=True)
                     removed += 1
     owners.forget_the_dead(db.state)
-    if removed and not states.reap(db):  # VACUUM holds the write lock throughout, so only when nothing runs
+    if removed and not states.mark_orphans_interrupted(
+        db
+    ):  # VACUUM holds the write lock throughout, so only when nothing runs
         db.execute("VACUUM")
     return removed
 

@@ -97,11 +97,11 @@ def change_pool(db: Database, run_id: str, pool: str, cap: int | None) -> set[in
 
 
 def running_in(db: Database, pool: str) -> set[int]:
-    reap(db)
+    mark_orphans_interrupted(db)
     return {row[0] for row in db.execute("SELECT ticket FROM runs WHERE status = 'running' AND pool = ?", (pool,))}
 
 
-def reap(db: Database) -> set[str]:
+def mark_orphans_interrupted(db: Database) -> set[str]:
     """Mark the runs of dead owners as interrupted. Returns the owners that have runs and live."""
     living = set()
     for owner in _active_owners(db):

@@ -86,7 +86,7 @@ class Queue:
             place.started.set_result(place.lock)
 
     def _admit(self, take: Callable[[Claim], bool]) -> list[Claim]:
-        others = states.reap(self._db) - {self._owner}
+        others = states.mark_orphans_interrupted(self._db) - {self._owner}
         load = Load(self._running.values())
         waiting: set[Claim] = set()
         for owner in others:

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple, get_args
 from tierdown.ledger.records import Run
 from tierdown.types import Json
 
-Policy = Literal["parent", "stepped_down", "climbing"]
-POLICIES: tuple[Policy, ...] = get_args(Policy)
+Approach = Literal["parent", "stepped_down", "climbing"]
+POLICIES: tuple[Approach, ...] = get_args(Approach)
 Outcome = Literal["passed", "failed", "fault", "cut_off"]
 Interval = tuple[float, float | None]  # None where there is no upper bound
 
@@ -26,7 +26,7 @@ class Trial(NamedTuple):
     """One task under one policy."""
 
     line: int
-    policy: Policy
+    policy: Approach
     run: Run
 
     @property
@@ -63,7 +63,7 @@ class Trial(NamedTuple):
 class Score(NamedTuple):
     """A cost is None unless every compared run of the policy has a price, and a ratio where nothing passed."""
 
-    policy: Policy
+    policy: Approach
     tasks: int
     passed: int
     pass_rate: float | None
@@ -142,7 +142,7 @@ def _costs_per_pass(trials: Sequence[Trial]) -> list[float]:
     return found
 
 
-def _score(policy: Policy, trials: Sequence[Trial], per_pass: list[float], parents: list[float]) -> Score:
+def _score(policy: Approach, trials: Sequence[Trial], per_pass: list[float], parents: list[float]) -> Score:
     tasks, passed = len(trials), sum(trial.outcome == "passed" for trial in trials)
     pairs = zip(per_pass, parents if policy != "parent" and parents[:1] != [math.inf] else [], strict=False)
     ratios = [ours / theirs if theirs and ours < math.inf else math.inf for ours, theirs in pairs]

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from tierdown.analysis.evaluation import sample
 from tierdown.analysis.evaluation.copies import Stopped, copy_project, relocate
-from tierdown.analysis.evaluation.scores import POLICIES, Policy, Results, Trial
+from tierdown.analysis.evaluation.scores import POLICIES, Approach, Results, Trial
 from tierdown.api.jobs import Prepared
 from tierdown.api.routing import Router
 from tierdown.api.runs import Runs
@@ -31,7 +31,7 @@ _FIELDS = ("task", "verify", "agent", "conversation", "attach", "schema", "max_t
 _GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
-class Request(NamedTuple):
+class EvalRequest(NamedTuple):
     file: str | None  # None for the shipped sample
     defaults: Mapping[str, Any]  # for the fields that a line leaves out
     parent: str | None = None
@@ -57,7 +57,9 @@ class _TrialRuntime(Runtime):
 class Evaluation:
     """Its runs go to a ledger of their own, which is removed with the copies: they are in no `report`."""
 
-    def __init__(self, request: Request, tell: Callable[[str], None], on_task: Callable[[list[Trial]], None]) -> None:
+    def __init__(
+        self, request: EvalRequest, tell: Callable[[str], None], on_task: Callable[[list[Trial]], None]
+    ) -> None:
         """`tell` gets warnings and the plan, and `on_task` each task's trials as they end."""
         if request.max_cost is not None and not 0 < request.max_cost < math.inf:
             raise Refused("usage", f"--max-cost must be a number above 0, not {request.max_cost!r}.")
@@ -169,7 +171,7 @@ class Evaluation:
             return [Trial(line, policy, await child.wait()) for policy, child in zip(POLICIES, children, strict=True)]
 
     @asynccontextmanager
-    async def _runtime(self, root: Path, policy: Policy) -> AsyncIterator[Runtime]:
+    async def _runtime(self, root: Path, policy: Approach) -> AsyncIterator[Runtime]:
         """The user's settings and keys, with the eval's own ledger and its one budget."""
         async with _TrialRuntime(
             self._parent,
@@ -186,7 +188,7 @@ class Evaluation:
             finally:
                 self._running.remove(runtime)
 
-    async def _prepare(self, runtime: Runtime, root: Path, line: int, policy: Policy) -> Prepared:
+    async def _prepare(self, runtime: Runtime, root: Path, line: int, policy: Approach) -> Prepared:
         fields = {**self._request.defaults, **self._tasks[line]}
         task, check = (relocate(fields.pop(name), self._root, root) for name in ("task", "verify"))
         if policy == "parent":

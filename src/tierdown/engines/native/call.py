@@ -29,7 +29,7 @@ from pydantic_ai.usage import RequestUsage
 from tierdown.engines.contract import Launch
 from tierdown.engines.faults import Fault, classify
 from tierdown.engines.native import history
-from tierdown.engines.native.apis import Dialect
+from tierdown.engines.native.apis import RequestOptions
 from tierdown.engines.native.transport import ENVELOPE, Envelope
 from tierdown.tokens import Usage
 
@@ -44,9 +44,11 @@ class Caller(WrapperModel):
     through the agent's graph.
     """
 
-    def __init__(self, model: models.Model, dialect: Dialect, launch: Launch, streamed: Callable[[str], None]) -> None:
+    def __init__(
+        self, model: models.Model, request_options: RequestOptions, launch: Launch, streamed: Callable[[str], None]
+    ) -> None:
         super().__init__(model)
-        self._dialect = dialect
+        self._options = request_options
         self._launch = launch
         self._streamed = streamed
         self._tool_tokens = history.tokens_in(launch.tools)
@@ -63,13 +65,13 @@ class Caller(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: models.ModelRequestParameters,
     ) -> ModelResponse:
-        settings = dict(self._dialect.settings)
+        settings = dict(self._options.settings)
         if limit := self._max_tokens(messages):
             settings["max_tokens"] = limit
-        headers = self._dialect.headers
+        headers = self._options.headers
         if self._launch.model.provider == "github-copilot":
             headers = _copilot_headers(messages) | headers
-        token = ENVELOPE.set(Envelope(headers, self._dialect.query, self._launch.idle_timeout, self._dialect.amend))
+        token = ENVELOPE.set(Envelope(headers, self._options.query, self._launch.idle_timeout, self._options.amend))
         try:
             response = await self._stream(messages, cast(ModelSettings, settings), model_request_parameters)
         except UserError:
@@ -105,10 +107,10 @@ class Caller(WrapperModel):
         It never falls so low that the answer is sure to be cut: better that the provider reports an overflow.
         """
         model = self._launch.model
-        limit: int | None = model.max_tokens or self._dialect.settings.get("max_tokens")
+        limit: int | None = model.max_tokens or self._options.settings.get("max_tokens")
         if limit and (window := model.context_window):
             left = window - int(history.context_tokens(messages, self._tool_tokens) * _MISCOUNT) - _SLACK
-            limit = min(limit, max(left, min(4096, window // 8), self._dialect.least_output))
+            limit = min(limit, max(left, min(4096, window // 8), self._options.least_output))
         return limit
 
 

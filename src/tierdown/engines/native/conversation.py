@@ -16,7 +16,7 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_core import SchemaValidator, core_schema
 
 from tierdown.decide.grants import READ_ONLY_TOOLS
-from tierdown.engines.contract import Launch, Owner, Reply
+from tierdown.engines.contract import Launch, OwnerCalls, Reply
 from tierdown.engines.faults import Fault
 from tierdown.engines.native import history
 from tierdown.engines.native.apis import Api
@@ -33,7 +33,7 @@ _AGENT: Agent[None, str] = Agent(name="tierdown", retries=_ALWAYS, deps_type=typ
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # the owner checks the arguments themselves
 
 
-async def converse(launch: Launch, owner: Owner, api: Api, access: Access) -> str:
+async def converse(launch: Launch, owner: OwnerCalls, api: Api, access: Access) -> str:
     conversation = _Conversation(launch, owner)
     try:
         return await conversation.run(api, access)
@@ -47,13 +47,13 @@ async def converse(launch: Launch, owner: Owner, api: Api, access: Access) -> st
 class _Conversation(AbstractToolset[None]):
     """Also the agent's toolset, since a tool's result is saved as soon as it is known."""
 
-    def __init__(self, launch: Launch, owner: Owner) -> None:
+    def __init__(self, launch: Launch, owner: OwnerCalls) -> None:
         self._launch = launch
         self._owner = owner
         self.owners_error: Exception | None = None
         self._last = ModelResponse([])
         self._served: set[str | None] = set()  # the calls of `_last` that went to the owner
-        self._turnstile: AbstractAsyncContextManager[None] = nullcontext()
+        self._tool_order_lock: AbstractAsyncContextManager[None] = nullcontext()
         self._tools = {
             spec.name: ToolsetTool(
                 toolset=self,
@@ -78,8 +78,8 @@ class _Conversation(AbstractToolset[None]):
         if self._launch.instructions:
             messages.insert(0, ModelRequest([SystemPromptPart(history.well_formed(self._launch.instructions))]))
 
-        model, dialect = api.prepare(self._launch, access)
-        caller = Caller(model, dialect, self._launch, self._streamed)
+        model, request_options = api.prepare(self._launch, access)
+        caller = Caller(model, request_options, self._launch, self._streamed)
         try:
             if not self._launch.history and not self._launch.engine_tools:
                 messages = await self._head_start(messages, caller)
@@ -154,7 +154,7 @@ class _Conversation(AbstractToolset[None]):
         self._served.clear()
         # `sequential` keeps a writer's place; the lock also keeps the readers on either side of it in order.
         only_reads = all(call.tool_name in READ_ONLY_TOOLS for call in response.tool_calls)
-        self._turnstile = nullcontext() if only_reads else asyncio.Lock()
+        self._tool_order_lock = nullcontext() if only_reads else asyncio.Lock()
         saved = history.dump([response])
         searches = [(call, result.model_response_str()) for call, result in response.native_tool_calls]
         with self._asking() as owner:
@@ -181,7 +181,7 @@ class _Conversation(AbstractToolset[None]):
                 owner.save(saved)
 
     @contextmanager
-    def _asking(self) -> Iterator[Owner]:
+    def _asking(self) -> Iterator[OwnerCalls]:
         """Notes what the owner raises, so that it leaves the run as it is, whatever the libraries wrap it in."""
         try:
             yield self._owner
@@ -199,7 +199,7 @@ class _Conversation(AbstractToolset[None]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[None], tool: ToolsetTool[None]
     ) -> object:
-        async with self._turnstile:
+        async with self._tool_order_lock:
             with self._asking() as owner:
                 result = await owner.call_tool(name, tool_args)
         text, images = result.text or "(no output)", result.images

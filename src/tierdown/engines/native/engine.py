@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tierdown.decide import wire
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Obstacle
-from tierdown.engines.contract import Launch, Owner
+from tierdown.engines.contract import Launch, OwnerCalls
 from tierdown.engines.faults import Fault
 from tierdown.types import Access
 
@@ -42,7 +42,7 @@ class NativeEngine:
         found = self._reach(model)
         return found if isinstance(found, Obstacle) else None
 
-    async def run(self, launch: Launch, owner: Owner) -> str:
+    async def run(self, launch: Launch, owner: OwnerCalls) -> str:
         access = self._reach(launch.model)
         if isinstance(access, Obstacle):
             raise Fault("engine", f"{launch.model.ref} {access.cause}. {access.fix}".strip())

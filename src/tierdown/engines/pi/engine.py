@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
-from tierdown.engines.contract import Launch, Owner
+from tierdown.engines.contract import Launch, OwnerCalls
 from tierdown.engines.faults import Fault
 from tierdown.engines.pi.channel import Channel, Closed
 from tierdown.engines.pi.sessions import Sessions, obstacle_among
@@ -83,7 +83,7 @@ class PiEngine:
         """`text` without the keys that Pi holds."""
         return self._pi.sessions.redact(text) if self._pi else text
 
-    async def run(self, launch: Launch, owner: Owner) -> str:
+    async def run(self, launch: Launch, owner: OwnerCalls) -> str:
         try:
             pi = await self._running()
         except Refused as error:

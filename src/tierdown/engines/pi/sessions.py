@@ -8,7 +8,7 @@ from typing import Any
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
-from tierdown.engines.contract import INTERRUPTED, Launch, Owner, Reply
+from tierdown.engines.contract import INTERRUPTED, Launch, OwnerCalls, Reply
 from tierdown.engines.faults import Fault, classify
 from tierdown.engines.pi.channel import Channel, Message
 from tierdown.engines.pi.keys import Fingerprint, hide
@@ -56,7 +56,7 @@ class Sessions:
     def obstacle(self, model: Model) -> Obstacle | None:
         return obstacle_among(self.models, model)
 
-    async def run(self, launch: Launch, owner: Owner) -> str:
+    async def run(self, launch: Launch, owner: OwnerCalls) -> str:
         number = next(self._numbers)
         inbox = self._inboxes[number] = _Inbox()
         try:
@@ -83,7 +83,7 @@ class Sessions:
     async def _next(self, inbox: _Inbox) -> Message | None:
         return None if self._channel.closed and inbox.empty() else await inbox.get()
 
-    async def _stop(self, number: int, inbox: _Inbox, owner: Owner) -> None:
+    async def _stop(self, number: int, inbox: _Inbox, owner: OwnerCalls) -> None:
         """Abort the session and count what it had used. The exception under way is the one that must leave."""
         self._channel.notify("child.stop", child=number)
         with contextlib.suppress(Exception):
@@ -129,7 +129,7 @@ def _describe(launch: Launch) -> dict[str, object]:
     }
 
 
-async def _serve(message: Message, owner: Owner) -> object:
+async def _serve(message: Message, owner: OwnerCalls) -> object:
     """Make the call on `owner` that a message stands for."""
     params = message.params
     match message.method:

@@ -15,7 +15,7 @@ from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.mcp import tool
 from tierdown.hosts.mcp.parent import parent_of_call
 from tierdown.ledger.records import Run
-from tierdown.terminal import one_line, tell
+from tierdown.terminal import one_line, print_note
 from tierdown.types import Json, StrPath
 
 Progress = Callable[[float, float | None, str | None], Awaitable[None]]
@@ -66,7 +66,7 @@ class Session:
         if self._opened is None:
             self._opened = Delegator(None, self._workspace)
             for warning in self._opened.warnings:
-                tell(f"warning: {warning}")
+                print_note(f"warning: {warning}")
         return self._opened
 
     async def _act(self, arguments: Json, meta: Json, progress: Progress) -> types.CallToolResult:

@@ -1,7 +1,7 @@
 """One module for each provider API, each with a class `Api` and each importing only its own SDK.
 
 The catalogue alone says what a model takes. pydantic-ai's profiles guess that from the model's name, and would refuse
-or rewrite requests that a gateway accepts, so `Host` offers none of them.
+or rewrite requests that a gateway accepts, so `SdkProvider` offers none of them.
 """
 
 import base64
@@ -37,7 +37,7 @@ _AFFINITY: dict[str, dict[str | None, tuple[str, ...]]] = {
 }
 
 
-class Host(Provider[Client], Generic[Client]):
+class SdkProvider(Provider[Client], Generic[Client]):
     """Named for the API's maker whoever serves it, so that token counts are read by the API's own rules."""
 
     def __init__(self, maker: str, client: Client) -> None:
@@ -57,7 +57,7 @@ class Host(Provider[Client], Generic[Client]):
         return self._client
 
 
-class Dialect(NamedTuple):
+class RequestOptions(NamedTuple):
     """What one child's requests need."""
 
     settings: Json  # pydantic-ai's model settings
@@ -75,29 +75,29 @@ class Api(ABC):
     def __init__(self, base_url: str, transport: Transport) -> None:
         # The SDKs add their path to the end of the text, so a query is kept from them, and a login with it.
         self._url = httpx2.URL(base_url)
-        self.host = self.connect(str(self._url.copy_with(query=None, fragment=None, userinfo=b"")), transport)
+        self.provider = self.connect(str(self._url.copy_with(query=None, fragment=None, userinfo=b"")), transport)
         self._models: dict[str, tuple[Json, models.Model]] = {}
 
     @abstractmethod
-    def connect(self, base_url: str, transport: Transport) -> Host[Any]: ...
+    def connect(self, base_url: str, transport: Transport) -> SdkProvider[Any]: ...
 
     @abstractmethod
     def build(self, model: Model, compat: Json) -> models.Model: ...
 
     @abstractmethod
-    def dialect(self, launch: Launch, compat: Json, reasoning: Json) -> Dialect: ...
+    def request_options(self, launch: Launch, compat: Json, reasoning: Json) -> RequestOptions: ...
 
     def searches(self, model: models.Model) -> bool:
         """Whether the provider's web search can be offered beside function tools."""
         return True
 
-    def prepare(self, launch: Launch, access: Access) -> tuple[models.Model, Dialect]:
+    def prepare(self, launch: Launch, access: Access) -> tuple[models.Model, RequestOptions]:
         model, compat = launch.model, wire.compat(launch.model)
         if model.ref not in self._models or self._models[model.ref][0] != model.data:
             self._models[model.ref] = model.data, self.build(model, compat)
         reasoning = wire.reasoning_fields(model, launch.thinking) if launch.thinking else None
-        dialect = self.dialect(launch, compat, reasoning or {})
-        headers = {"user-agent": "tierdown", **dialect.headers, **_session_headers(launch, compat)}
+        request_options = self.request_options(launch, compat, reasoning or {})
+        headers = {"user-agent": "tierdown", **request_options.headers, **_session_headers(launch, compat)}
         if self._url.userinfo:
             login = f"{self._url.username}:{self._url.password}"
             headers["authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
@@ -106,7 +106,7 @@ class Api(ABC):
         elif access.key:
             headers["authorization"] = f"Bearer {access.key}"
         headers.update((name.lower(), value) for name, value in access.headers.items())
-        return self._models[model.ref][1], dialect._replace(headers=headers, query=self._url.query)
+        return self._models[model.ref][1], request_options._replace(headers=headers, query=self._url.query)
 
 
 def sampling(launch: Launch) -> Json:

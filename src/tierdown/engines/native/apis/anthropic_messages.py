@@ -21,15 +21,15 @@ _DEFAULT_ANSWER = 8192  # this API must be given a limit, even for a model whose
 class Api(apis.Api):
     key_header = "x-api-key"
 
-    def connect(self, base_url: str, transport: Transport) -> apis.Host[Any]:
+    def connect(self, base_url: str, transport: Transport) -> apis.SdkProvider[Any]:
         client = AsyncAnthropic(api_key=apis.NO_KEY, base_url=base_url, max_retries=0, http_client=transport.client)
-        return apis.Host("anthropic", client)
+        return apis.SdkProvider("anthropic", client)
 
     def build(self, model: Model, compat: Json) -> AnthropicModel:
         kind = _UnsignedThinking if compat.get("allowEmptySignature") else AnthropicModel
-        return kind(model.id, provider=self.host, profile=apis.PROFILE | {"supports_cache": True})
+        return kind(model.id, provider=self.provider, profile=apis.PROFILE | {"supports_cache": True})
 
-    def dialect(self, launch: Launch, compat: Json, reasoning: Json) -> apis.Dialect:
+    def request_options(self, launch: Launch, compat: Json, reasoning: Json) -> apis.RequestOptions:
         thinking = reasoning.get("thinking", {})
         budget = thinking.get("budget_tokens", 0)
         settings = {
@@ -47,7 +47,7 @@ class Api(apis.Api):
             "thinking-binding-controls-2026-08-01": "block_binding" in thinking,
         }
         wanted = ",".join(beta for beta, needed in betas.items() if needed)
-        return apis.Dialect(
+        return apis.RequestOptions(
             settings,
             {"anthropic-beta": wanted} if wanted else {},
             _unsign if compat.get("allowEmptySignature") else None,

@@ -27,7 +27,7 @@ _BY_GENERATION = (
 class Api(apis.Api):
     key_header = "x-goog-api-key"
 
-    def connect(self, base_url: str, transport: Transport) -> apis.Host[Any]:
+    def connect(self, base_url: str, transport: Transport) -> apis.SdkProvider[Any]:
         options = HttpOptions(
             base_url=base_url,
             api_version="",  # the base URL ends with it
@@ -35,18 +35,18 @@ class Api(apis.Api):
             httpx_client=httpx2.Client(transport=httpx2.BaseTransport(), trust_env=False),  # never used, slow to make
             async_client_args={"ssl": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)},  # likewise: it is for WebSockets
         )
-        return apis.Host("google", Client(vertexai=False, api_key=apis.NO_KEY, http_options=options))
+        return apis.SdkProvider("google", Client(vertexai=False, api_key=apis.NO_KEY, http_options=options))
 
     def build(self, model: Model, compat: Json) -> GoogleModel:
         known: Any = google_model_profile(model.id)
         profile = {name: known[name] for name in _BY_GENERATION} | {"google_supports_strict_tool_definition": False}
-        return GoogleModel(model.id, provider=self.host, profile=apis.PROFILE | profile)
+        return GoogleModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
 
     def searches(self, model: models.Model) -> bool:
         return bool(model.profile.get("google_supports_tool_combination"))
 
-    def dialect(self, launch: Launch, compat: Json, reasoning: Json) -> apis.Dialect:
+    def request_options(self, launch: Launch, compat: Json, reasoning: Json) -> apis.RequestOptions:
         def amend(body: Json) -> None:
             body.setdefault("generationConfig", {}).update(reasoning)
 
-        return apis.Dialect({}, {}, amend if reasoning else None)
+        return apis.RequestOptions({}, {}, amend if reasoning else None)

@@ -8,9 +8,9 @@ from tierdown.engines.native import apis
 from tierdown.engines.native.transport import Transport
 
 
-def connect(base_url: str, transport: Transport) -> apis.Host[AsyncOpenAI]:
+def connect(base_url: str, transport: Transport) -> apis.SdkProvider[AsyncOpenAI]:
     client = AsyncOpenAI(api_key=apis.NO_KEY, base_url=base_url, max_retries=0, http_client=transport.client)
-    return apis.Host("openai", client)
+    return apis.SdkProvider("openai", client)
 
 
 def send_as_is(resource: Any, *names: str) -> None:

@@ -17,10 +17,10 @@ from tierdown.types import Json
 
 
 class Api(apis.Api):
-    def connect(self, base_url: str, transport: Transport) -> apis.Host[Any]:
-        host = openai_client.connect(base_url, transport)
-        openai_client.send_as_is(host.client.chat.completions, "messages", "tools")
-        return host
+    def connect(self, base_url: str, transport: Transport) -> apis.SdkProvider[Any]:
+        provider = openai_client.connect(base_url, transport)
+        openai_client.send_as_is(provider.client.chat.completions, "messages", "tools")
+        return provider
 
     def build(self, model: Model, compat: Json) -> models.Model:
         developer = model.reasoning and compat.get("supportsDeveloperRole")
@@ -34,13 +34,13 @@ class Api(apis.Api):
         if compat["thinkingFormat"] == "openrouter":  # its signed reasoning travels in `reasoning_details`
             from pydantic_ai.models.openrouter import OpenRouterModel
 
-            return OpenRouterModel(model.id, provider=self.host, profile=apis.PROFILE | profile)
-        return OpenAIChatModel(model.id, provider=self.host, profile=apis.PROFILE | profile)
+            return OpenRouterModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
+        return OpenAIChatModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
 
     def searches(self, model: models.Model) -> bool:
         return False
 
-    def dialect(self, launch: Launch, compat: Json, reasoning: Json) -> apis.Dialect:
+    def request_options(self, launch: Launch, compat: Json, reasoning: Json) -> apis.RequestOptions:
         key_mode = compat.get("promptCacheKeyMode", "auto")
         keyed = key_mode == "enabled" or (key_mode == "auto" and "api.openai.com" in launch.model.base_url)
         gateway = {
@@ -65,7 +65,9 @@ class Api(apis.Api):
             for change in changes:
                 change(body)
 
-        return apis.Dialect({"extra_body": body | reasoning | apis.sampling(launch)}, {}, amend if changes else None)
+        return apis.RequestOptions(
+            {"extra_body": body | reasoning | apis.sampling(launch)}, {}, amend if changes else None
+        )
 
 
 def _from(role: str, body: Json) -> list[Json]:

@@ -15,10 +15,10 @@ from tierdown.types import Json
 
 
 class Api(apis.Api):
-    def connect(self, base_url: str, transport: Transport) -> apis.Host[Any]:
-        host = openai_client.connect(base_url, transport)
-        openai_client.send_as_is(host.client.responses, "input", "tools")
-        return host
+    def connect(self, base_url: str, transport: Transport) -> apis.SdkProvider[Any]:
+        provider = openai_client.connect(base_url, transport)
+        openai_client.send_as_is(provider.client.responses, "input", "tools")
+        return provider
 
     def build(self, model: Model, compat: Json) -> OpenAIResponsesModel:
         profile = OpenAIModelProfile(
@@ -26,9 +26,9 @@ class Api(apis.Api):
             openai_supports_encrypted_reasoning_content=model.reasoning,
             openai_supports_phase=True,
         )
-        return OpenAIResponsesModel(model.id, provider=self.host, profile=apis.PROFILE | profile)
+        return OpenAIResponsesModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
 
-    def dialect(self, launch: Launch, compat: Json, reasoning: Json) -> apis.Dialect:
+    def request_options(self, launch: Launch, compat: Json, reasoning: Json) -> apis.RequestOptions:
         body: Json = {"include": omit, **reasoning}
         if compat.get("promptCacheKeyMode") != "disabled":
             body["prompt_cache_key"] = launch.run_id
@@ -39,4 +39,4 @@ class Api(apis.Api):
             "openai_store": False,
             "openai_send_reasoning_ids": launch.model.reasoning,
         }
-        return apis.Dialect(settings, {}, least_output=16)
+        return apis.RequestOptions(settings, {}, least_output=16)
