@@ -12,7 +12,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tierdown.tools.git_process import Git
+from tierdown.git import Git, GitFailed
 from tierdown.tools.output import Deadline, ToolError
 from tierdown.tools.paths import open_regular, printable, repository_top
 
@@ -76,13 +76,13 @@ class Changes:
         dirty = set(self._tree.measured if self._tree else ())
         try:
             self._list("", indexed, dirty, Deadline(_SCAN_SECONDS))
-        except ToolError:  # a broken repository must not stop the command
+        except (GitFailed, ToolError):  # a broken repository must not stop the command
             return None
         dirty.update(self._tree.indexed.keys() - indexed.keys() if self._tree else ())  # untracked, yet maybe there
         return _Tree(indexed, {path: self._measure(path) for path in dirty})
 
     def _list(self, prefix: str, indexed: dict[str, str], dirty: set[str], deadline: Deadline) -> None:
-        git = Git(os.path.join(self._root, prefix), self._env, deadline)
+        git = Git(os.path.join(self._root, prefix), self._env, check=deadline.check)
         listing = git.output("ls-files", "-z", "-t", "--stage", "--modified", "--others", "--exclude-standard")
         nested: set[str] = set()
         for record in os.fsdecode(listing).split("\0")[:-1]:

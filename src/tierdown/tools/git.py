@@ -5,7 +5,7 @@ import re
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 
-from tierdown.tools.git_process import Git, GitFailed
+from tierdown.git import Git, GitFailed
 from tierdown.tools.output import Deadline, Redact, ToolError, page
 from tierdown.tools.paths import Workspace
 
@@ -48,7 +48,7 @@ def git(
             raise ToolError(f"{revision} is not a revision, and this tool takes no options. See its arguments.")
     # Without a path, `.` keeps a subfolder's history to the subfolder.
     only = [_path(workspace, path) for path in paths]
-    repository = Git(workspace.root, env, deadline)
+    repository = Git(workspace.root, env, check=deadline.check)
     if _prefix(repository):
         only = only or ["."]
     form = "--stat=200" if stat else "--patch"

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tierdown.git import GitFailed
 from tierdown.tools.arguments import checked
 from tierdown.tools.changes import Changes
 from tierdown.tools.commands import CommandResult, Commands
@@ -88,6 +89,8 @@ class Toolbox:
             result = await self._call(name, arguments)
         except ToolError as error:
             result = ToolResult(str(error), is_error=True)
+        except GitFailed as error:
+            result = ToolResult(f"{error}\nRead the files instead.", is_error=True)
         except OSError as error:
             advice = _ADVICE.get(error.errno or 0, "Try another way, or report this in your answer.")
             where = f"{arguments['path']}: " if arguments and arguments.get("path") else ""

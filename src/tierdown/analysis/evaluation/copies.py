@@ -4,13 +4,13 @@ import errno
 import os
 import re
 import shutil
-import subprocess
 import threading
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from tierdown.errors import Refused
+from tierdown.git import Git, GitFailed
 
 # Other checkouts' records, and the submodules' data, which each submodule's copy gets for itself.
 _NOT_OF_THIS_CHECKOUT = {"worktrees", "modules", "commondir", "gitdir", "index.lock", "locked"}
@@ -114,8 +114,8 @@ class _Copier:
             config.write_bytes(settings)
             if re.search(rb"(?im)worktree\s*=|bare\s*=\s*true", settings):
                 for key in ("core.worktree", "core.bare"):
-                    with suppress(FileNotFoundError):  # with no git, nothing obeys them
-                        subprocess.run(["git", "config", "--file", config, "--unset-all", key], cwd="/", check=False)
+                    with suppress(GitFailed):  # it was not set, or there is no git to obey it
+                        Git("/", os.environ).output("config", "--file", str(config), "--unset-all", key)
 
     def _move_environment(self, environment: Path) -> None:
         """Scripts and editable installs name the project by its path, so checks would test the original."""

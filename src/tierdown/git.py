@@ -1,0 +1,105 @@
+"""Runs git safely: a repository's configuration can name programs, and none of them may start.
+
+Hooks, filters, the file system monitor, the pager and fetching are off for every command. A command that prints a patch
+must also be given `--no-ext-diff` and `--no-textconv`, which have no setting.
+"""
+
+import os
+import selectors
+import subprocess
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from contextlib import suppress
+
+_KEPT_VARIABLES = {"GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CEILING_DIRECTORIES"}
+_VARIABLES = {
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_ALLOW_PROTOCOL": "",  # stops the fetch in a git too old for the variable above
+    "LC_ALL": "C",
+}
+_SETTINGS = (
+    "core.fsmonitor=",
+    "core.hooksPath=/dev/null",
+    "core.quotePath=false",
+    "diff.autoRefreshIndex=false",  # diff rewrites the index even without optional locks
+    "log.follow=false",  # a rename could lead out of the workspace
+    "log.showSignature=false",
+)
+_MAX_MESSAGE = 64 * 1024
+
+
+class GitFailed(Exception):
+    """git could not start, or ended with an exit code that was not expected."""
+
+
+class Git:
+    """git in one folder. Make a new one for each job, since it switches off the filters that are set now.
+
+    The `GIT_` variables of `env` are dropped; give those that you mean, such as `GIT_DIR`, in `variables`. `settings`
+    are more `name=value` settings. `check` is called ten times a second, and stops git by raising.
+    """
+
+    def __init__(
+        self,
+        folder: str,
+        env: Mapping[str, str],
+        *,
+        variables: Mapping[str, str] | None = None,
+        settings: Sequence[str] = (),
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._folder = folder
+        self._check = check
+        kept = {name: value for name, value in env.items() if not name.startswith("GIT_") or name in _KEPT_VARIABLES}
+        self._env = {**kept, **_VARIABLES, **(variables or {})}
+        self._settings = [*_SETTINGS, *settings]
+        keys = os.fsdecode(self.output("config", "--list", "--name-only", "-z")).split("\0")
+        for driver in {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}:
+            if "=" in driver:
+                raise GitFailed(f"git was not run, because its {driver} cannot be switched off.")
+            self._settings += [f"{driver}.{key}" for key in ("clean=", "smudge=", "process=", "required=false")]
+
+    def output(self, *arguments: str, stdin: bytes = b"", ok: Collection[int] = (0,)) -> bytes:
+        """All of standard output. An exit code that is not in `ok` raises `GitFailed`."""
+        return b"".join(self.stream(*arguments, stdin=stdin, ok=ok))
+
+    def stream(self, *arguments: str, stdin: bytes = b"", ok: Collection[int] = (0,)) -> Generator[bytes, None, None]:
+        """Standard output as it comes. Closing the generator stops git."""
+        settings = [word for setting in self._settings for word in ("-c", setting)]
+        command = ["git", "--no-pager", *settings, *arguments]
+        pipe = subprocess.PIPE
+        try:
+            process = subprocess.Popen(
+                command, cwd=self._folder, env=self._env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            )
+        except OSError as error:
+            raise GitFailed(f"git could not start: {error.strerror}.") from None
+        with process, selectors.PollSelector() as pipes:
+            assert process.stdin and process.stdout and process.stderr
+            os.set_blocking(process.stdin.fileno(), False)
+            pipes.register(process.stdin, selectors.EVENT_WRITE)
+            pipes.register(process.stdout, selectors.EVENT_READ)
+            pipes.register(process.stderr, selectors.EVENT_READ)
+            unsent, message = memoryview(stdin), b""
+            try:
+                while pipes.get_map():
+                    self._check()
+                    for ready, _ in pipes.select(0.1):
+                        if ready.fileobj is process.stdin:
+                            with suppress(BrokenPipeError):  # git gave up, and its exit code says why
+                                if unsent := unsent[os.write(ready.fd, unsent) :]:
+                                    continue
+                            pipes.unregister(process.stdin)
+                            process.stdin.close()
+                        elif not (chunk := os.read(ready.fd, 65536)):
+                            pipes.unregister(ready.fileobj)
+                        elif ready.fileobj is process.stdout:
+                            yield chunk
+                        elif len(message) <= _MAX_MESSAGE:
+                            message += chunk
+                if process.wait() not in ok:
+                    whole_lines = message[: message.rfind(b"\n") + 1]
+                    raise GitFailed(f"git failed: {whole_lines.decode(errors='replace').strip()}")
+            finally:
+                process.kill()
