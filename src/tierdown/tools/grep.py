@@ -11,11 +11,9 @@ from typing import BinaryIO
 import regex
 
 from tierdown.tools.files import is_binary
-from tierdown.tools.globs import selector
-from tierdown.tools.listings import MAX_PATTERN
 from tierdown.tools.output import MARGIN, Deadline, Listing, OutOfTime, Redact, ToolError
 from tierdown.tools.paths import Workspace, open_regular, printable
-from tierdown.tools.walk import walk
+from tierdown.tools.walk import MAX_PATTERN, selector, walk
 
 MATCH_SECONDS = 2.0
 _BLOCK = 256 * 1024
@@ -46,8 +44,8 @@ def grep(
     context: int = 0,
     limit: int = 0,
 ) -> str:
-    if max(len(pattern), len(glob)) > MAX_PATTERN:
-        raise ToolError(f"The pattern or glob is over {MAX_PATTERN} characters. Shorten it.")
+    if len(pattern) > MAX_PATTERN:
+        raise ToolError(f"The pattern is over {MAX_PATTERN} characters. Shorten it.")
     if "\n" in pattern:
         raise ToolError("grep matches within one line. Search for one line, and use context to see the others.")
     start = workspace.resolve(path)
@@ -57,8 +55,8 @@ def grep(
         if os.path.isdir(start):
             wanted = selector(glob or "*")
             nothing = "No file was searched: none matches `glob`, which starts at `path`." if glob else nothing
-            for entry, parts in walk(workspace, start, deadline):
-                if entry.is_file(follow_symlinks=False) and wanted(parts, False):
+            for entry, below in walk(workspace, start, deadline):
+                if entry.is_file(follow_symlinks=False) and wanted(below):
                     nothing = "No matches."
                     try:
                         search.scan(entry.path, workspace.name(entry.path))

@@ -3,12 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from tierdown.tools.globs import selector
 from tierdown.tools.output import Deadline, Listing, OutOfTime, Redact, ToolError
 from tierdown.tools.paths import Workspace, printable
-from tierdown.tools.walk import walk
-
-MAX_PATTERN = 4000
+from tierdown.tools.walk import selector, walk
 
 
 def ls(workspace: Workspace, redact: Redact, deadline: Deadline, path: str = "", limit: int = 0) -> str:
@@ -20,13 +17,9 @@ def ls(workspace: Workspace, redact: Redact, deadline: Deadline, path: str = "",
 
 def find(workspace: Workspace, redact: Redact, deadline: Deadline, pattern: str, path: str = "", limit: int = 0) -> str:
     folder = _folder(workspace, path)
-    if len(pattern) > MAX_PATTERN:
-        raise ToolError(f"The pattern is over {MAX_PATTERN} characters. Shorten it.")
     wanted = selector(pattern.replace(f"{folder}/", "/", 1) if pattern.startswith(f"{folder}/") else pattern or "*")
     found = (
-        workspace.name(entry.path) + "/" * is_folder
-        for entry, parts in walk(workspace, folder, deadline)
-        if wanted(parts, is_folder := entry.is_dir(follow_symlinks=False))
+        workspace.name(os.path.join(folder, below)) for _, below in walk(workspace, folder, deadline) if wanted(below)
     )
     return (
         _listed(found, limit or 1000, redact, "narrow the pattern or path")

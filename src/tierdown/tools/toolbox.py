@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from tierdown.git import GitFailed
@@ -14,7 +15,6 @@ from tierdown.tools.changes import Changes
 from tierdown.tools.commands import CommandResult, Commands
 from tierdown.tools.files import Files
 from tierdown.tools.git import git
-from tierdown.tools.listings import find, ls
 from tierdown.tools.output import MAX_BYTES, Deadline, Redact, ToolError, with_note
 from tierdown.tools.paths import Workspace
 from tierdown.tools.specs import SPECS
@@ -30,10 +30,9 @@ _ADVICE = {
 }
 
 
-def _grep(*given: Any, **arguments: Any) -> ToolResult | str:
-    from tierdown.tools.grep import grep  # its pattern library is slow to load, and a first request need not wait
-
-    return grep(*given, **arguments)
+def _on_first_use(name: str) -> Callable[..., str]:
+    """The function `module:name`. Pattern libraries are slow to load, and a first request need not wait for them."""
+    return lambda *given, **arguments: resolve_name(name)(*given, **arguments)
 
 
 class Toolbox:
@@ -69,9 +68,9 @@ class Toolbox:
             "read": (self._in_order, files.read),
             "edit": (self._in_order, files.edit),
             "write": (self._in_order, files.write),
-            "ls": (self._searches, partial(ls, space, redact)),
-            "find": (self._searches, partial(find, space, redact)),
-            "grep": (self._searches, partial(_grep, space, redact)),
+            "ls": (self._searches, partial(_on_first_use("tierdown.tools.listings:ls"), space, redact)),
+            "find": (self._searches, partial(_on_first_use("tierdown.tools.listings:find"), space, redact)),
+            "grep": (self._searches, partial(_on_first_use("tierdown.tools.grep:grep"), space, redact)),
             "git": (self._searches, partial(git, space, redact, env)),
         }
         self._deadlines: set[Deadline] = set()

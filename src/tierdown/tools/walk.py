@@ -1,61 +1,89 @@
-"""Walk a tree as git sees it, with or without a repository."""
+"""Walks a tree as git sees it, with or without a repository. Paths of folders end in a slash throughout."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tierdown.tools.globs import Glob
+import bracex
+from wcmatch import glob
+
 from tierdown.tools.output import Deadline, ToolError
 from tierdown.tools.paths import Workspace, open_regular, repository_top
 
+MAX_PATTERN = 4000
+_MAX_ALTERNATIVES = 256
 _MAX_IGNORE_FILE = 1024 * 1024
+_AS_GIT = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
 
-Parts = tuple[str, ...]
+
+def _is_name(pattern: str) -> bool:
+    """Whether a pattern is for a name at any depth, as .gitignore has it, or for a whole path."""
+    return "/" not in pattern.removesuffix("/")
+
+
+def _expression(pattern: str) -> str:
+    inside_only = re.sub(r"/\*\*(/?)$", r"/**/*\1", pattern)  # to wcmatch, `a/**` is also `a` itself
+    return "|".join(glob.translate(inside_only.lstrip("/"), flags=_AS_GIT)[0]) or "(?!)"
+
+
+def selector(pattern: str) -> Callable[[str], bool]:
+    """A test of paths against a model's glob, which may also have `{a,b}` and a leading `!` or `./`."""
+    if len(pattern) > MAX_PATTERN:
+        raise ToolError(f"The glob is over {MAX_PATTERN} characters. Shorten it.")
+    try:
+        options = bracex.expand(pattern.removeprefix("!"), keep_escapes=True, limit=_MAX_ALTERNATIVES)
+    except (bracex.ExpansionLimitException, RecursionError):
+        raise ToolError(f"The glob has over {_MAX_ALTERNATIVES} alternatives. Use * in place of some braces.") from None
+    paths = [f"**/{option}" if _is_name(option) else re.sub(r"^\./", "/", option) for option in options]
+    expression = re.compile("|".join(map(_expression, paths)))
+    return lambda path: bool(expression.match(path)) != pattern.startswith("!")
 
 
 class _IgnoreFile:
-    def __init__(self, text: str, depth: int) -> None:
-        self._depth = depth
-        self._rules: list[tuple[Glob, bool]] = []
+    def __init__(self, text: str, folder: str) -> None:
+        self._folder = folder
+        self._rules: list[tuple[bool, str, bool]] = []  # whether it is for a name, its expression, whether it ignores
         for line in reversed(text.split("\n")):  # the last rule that matches decides
             line = line.removesuffix("\r")
             rule = line.rstrip(" ")
-            rule += " " if rule.endswith("\\") and rule != line else ""
+            if rule.endswith("\\") and rule != line:
+                rule += " "
             if rule and not rule.startswith("#"):
-                self._rules.append((Glob(rule.removeprefix("!")), not rule.startswith("!")))
-        # Most names match no rule, and one expression shows that much faster than a loop.
-        self._any_name = re.compile("|".join(glob.name_expression for glob, _ in self._rules))
+                self._rules.append((_is_name(rule), _expression(rule.removeprefix("!")), not rule.startswith("!")))
+        # One expression for each kind is much faster than a loop. A group's name is the place of its rule.
+        self._names, self._paths = (
+            re.compile("|".join(f"(?P<_{at}>{rule[1]})" for at, rule in enumerate(self._rules) if rule[0] == kind))
+            for kind in (True, False)
+        )
 
-    def verdict(self, parts: Parts, is_folder: bool) -> bool | None:
-        if self._any_name.match(parts[-1]):
-            below = parts[self._depth :]
-            for glob, ignores in self._rules:
-                if glob.matches(below, is_folder):
-                    return ignores
-        return None
+    def verdict(self, path: str, name: str) -> bool | None:
+        """Whether this file ignores `path`, or None if no rule of it matches."""
+        matches = (self._names.match(name), self._paths.match(path[len(self._folder) :]))
+        places = [int(match.lastgroup[1:]) for match in matches if match and match.lastgroup]
+        return self._rules[min(places)][2] if places else None
 
 
 Rules = tuple[_IgnoreFile, ...]  # the nearest first
 
 
-def _rules_in(folder: str, depth: int, inherited: Rules) -> Rules:
+def _rules_in(folder: str, inherited: Rules) -> Rules:
     names = [".gitignore"]
-    if os.path.exists(f"{folder}/.git"):  # a repository takes no rules from the one around it
+    if os.path.exists(f"{folder}.git"):  # a repository takes no rules from the one around it
         names, inherited = [".git/info/exclude", *names], ()
     for name in names:
         try:
-            with open_regular(f"{folder}/{name}") as file:
+            with open_regular(folder + name) as file:
                 text = file.read(_MAX_IGNORE_FILE).decode("utf-8-sig", "surrogateescape")
         except (OSError, ToolError):
             continue
-        inherited = (_IgnoreFile(text, depth), *inherited)
+        inherited = (_IgnoreFile(text, folder), *inherited)
     return inherited
 
 
-def _ignored(rules: Rules, parts: Parts, is_folder: bool) -> bool:
+def _ignored(rules: Rules, folder: str, name: str) -> bool:
     for file in rules:
-        if (verdict := file.verdict(parts, is_folder)) is not None:
+        if (verdict := file.verdict(folder + name, name)) is not None:
             return verdict
     return False
 
@@ -67,27 +95,28 @@ def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
         return iter(())
 
 
-def walk(workspace: Workspace, start: str, deadline: Deadline) -> Iterator[tuple[os.DirEntry[str], Parts]]:
+def walk(workspace: Workspace, start: str, deadline: Deadline) -> Iterator[tuple[os.DirEntry[str], str]]:
     """What is under `start` and not ignored, in order, each with its path from `start`. Links are not followed."""
-    folder = repository_top(workspace.root) or workspace.root
-    above = Path(start).relative_to(folder).parts
-    rules = _rules_in(folder, 0, ())
-    for depth, name in enumerate(above, 1):
-        folder = os.path.join(folder, name)
+    top = os.path.join(repository_top(workspace.root) or workspace.root, "")
+    rules = _rules_in(top, ())
+    for name in Path(start).relative_to(top).parts:
         # An ignored folder that was asked for by name is searched, so the rules that hide it are set aside.
-        rules = _rules_in(folder, depth, () if _ignored(rules, above[:depth], True) else rules)
+        inherited = () if _ignored(rules, top, f"{name}/") else rules
+        top += f"{name}/"
+        rules = _rules_in(top, inherited)
 
-    stack = [(_entries(start), above, rules)]
+    stack = [(_entries(top), top, rules)]
     while stack:
         deadline.check()
-        entries, parent, rules = stack[-1]
+        entries, folder, rules = stack[-1]
         entry = next(entries, None)
         if entry is None:
             stack.pop()
             continue
-        parts, is_folder = (*parent, entry.name), entry.is_dir(follow_symlinks=False)
-        if entry.name == ".git" or _ignored(rules, parts, is_folder):
+        name = f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
+        if entry.name == ".git" or _ignored(rules, folder, name):
             continue
-        yield entry, parts[len(above) :]
-        if is_folder:
-            stack.append((_entries(entry.path), parts, _rules_in(entry.path, len(parts), rules)))
+        path = folder + name
+        yield entry, path[len(top) :]
+        if name.endswith("/"):
+            stack.append((_entries(path), path, _rules_in(path, rules)))
