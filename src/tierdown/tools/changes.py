@@ -33,7 +33,7 @@ class _Tree(NamedTuple):
 
 
 class Changes:
-    """Calls come one at a time. `paths` may be read from any thread."""
+    """The files that one child has changed. Calls come one at a time. `paths` may be read from any thread."""
 
     def __init__(self, root: str, env: Mapping[str, str]) -> None:
         self.paths: tuple[str, ...] = ()
@@ -75,13 +75,13 @@ class Changes:
         indexed: dict[str, str] = {}
         dirty = set(self._tree.measured if self._tree else ())
         try:
-            self._list("", indexed, dirty, Deadline(_SCAN_SECONDS))
+            self._list("", Deadline(_SCAN_SECONDS), indexed=indexed, dirty=dirty)
         except (GitFailed, ToolError):  # a broken repository must not stop the command
             return None
         dirty.update(self._tree.indexed.keys() - indexed.keys() if self._tree else ())  # untracked, yet maybe there
         return _Tree(indexed, {path: self._measure(path) for path in dirty})
 
-    def _list(self, prefix: str, indexed: dict[str, str], dirty: set[str], deadline: Deadline) -> None:
+    def _list(self, prefix: str, deadline: Deadline, *, indexed: dict[str, str], dirty: set[str]) -> None:
         git = Git(os.path.join(self._root, prefix), self._env, check=deadline.check)
         listing = git.output("ls-files", "-z", "-t", "--stage", "--modified", "--others", "--exclude-standard")
         nested: set[str] = set()
@@ -102,7 +102,7 @@ class Changes:
         for folder in nested:
             real = os.path.join(self._root, folder)
             if os.path.normpath(folder) != os.path.normpath(prefix) and os.path.exists(f"{real}.git"):
-                self._list(folder, indexed, dirty, deadline)
+                self._list(folder, deadline, indexed=indexed, dirty=dirty)
 
     def _measure(self, path: str) -> str:
         real = os.path.join(self._root, path)
@@ -115,7 +115,7 @@ class Changes:
         stamp = (status.st_ino, status.st_size, status.st_mode, status.st_mtime_ns, status.st_ctime_ns)
         if (known := self._hashed.get(path)) and known[0] == stamp:
             return known[1]
-        by_stamp = str(stamp[1:4])
+        by_stamp = f"{status.st_size} {status.st_mode} {status.st_mtime_ns}"
         try:
             if stat.S_ISLNK(status.st_mode):
                 mode, data = "120000", os.fsencode(os.readlink(real))

@@ -27,7 +27,7 @@ class CommandResult(NamedTuple):
 
 
 class Commands:
-    def __init__(self, folder: str, env: Mapping[str, str], redact: Redact, hold: Sequence[int]) -> None:
+    def __init__(self, folder: str, env: Mapping[str, str], redact: Redact, *, hold: Sequence[int]) -> None:
         self.unattended = False  # whether a command may have gone on, or left something going, after its call
         self._folder = folder
         self._env = env
@@ -38,7 +38,7 @@ class Commands:
         self._stopped = False
 
     async def run(self, command: str, seconds: float, more_env: Mapping[str, str]) -> CommandResult:
-        """Cancelling this closes the command's socket, which ends the command and its descendants."""
+        """Run one command. Cancelling closes its socket, which ends the command and its descendants."""
         report, left_running = b"", True
         try:
             request = self._request(command, seconds, {**self._env, **more_env})

@@ -12,7 +12,7 @@ UNDECODABLE = "\ufffd"
 
 
 def apply_edits(data: bytes, edits: Sequence[Mapping[str, str]]) -> bytes:
-    """Matching takes CRLF and LF as the same, and new lines end like the line that they are put in."""
+    """`data` after the edits. CRLF and LF match each other, and new lines end like the line that they are put in."""
     if not edits:
         raise ToolError("`edits` is empty. Give at least one oldText and newText.")
     text = _with_lf(data)

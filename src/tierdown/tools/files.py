@@ -54,38 +54,27 @@ def _current(real: str) -> _Content | None:
 class Files:
     """One child's view of the files. Calls come one at a time."""
 
-    def __init__(self, workspace: Workspace, redact: Redact, wrote: Callable[[str, bool], None], resumed: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, redact: Redact, wrote: Callable[[str, bool], None], *, resumed: bool
+    ) -> None:
         self._workspace = workspace
         self._redact = redact
         self._wrote = wrote
         self._resumed = resumed
         self._seen: dict[str, object] = {}
 
-    def read(self, deadline: Deadline, path: str, offset: int = 1, limit: int = 0) -> ToolResult | str:
+    def read(self, deadline: Deadline, *, path: str, offset: int = 1, limit: int = 0) -> ToolResult | str:
         real = self._workspace.resolve(path)
         if not os.path.exists(real):
             self._seen.pop(real, None)
         with open_regular(real) as file:
             content = _load(file)
-            try:
-                shown = self._show(path, content, _text_chunks(content, file, deadline), offset, limit)
-            except _NotText:
+            if not_text := _other_than_text(path, content):
                 self._seen[real] = content.version  # there is no more to see, so it may be replaced
-                raise
+                return not_text
+            text = page(_text_chunks(content, file, deadline), self._redact, offset, limit=limit)
         self._seen[real] = content.version
-        return shown
-
-    def _show(self, path: str, content: _Content, chunks: Iterator[bytes], offset: int, limit: int) -> ToolResult | str:
-        if image := _IMAGE.match(content.data):
-            if not content.whole or len(content.data) > MAX_IMAGE:
-                raise _NotText(f"{path} is an image over {MAX_IMAGE / 1e6:g} MB. Read a smaller copy of it.")
-            picture = Image(f"image/{image.lastgroup}", base64.b64encode(content.data).decode())
-            return ToolResult(f"{path} ({picture.media_type})", images=(picture,))
-        if content.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            raise _NotText(f"{path} is UTF-16, and read shows UTF-8. Convert a copy, for example with iconv.")
-        if is_binary(content.data):
-            raise _NotText(f"{path} is a binary file. read shows only text and PNG, JPEG, GIF and WebP images.")
-        return page(chunks, self._redact, offset, limit).replace("\r\n", "\n") or "[The file is empty.]"
+        return text.replace("\r\n", "\n") or "[The file is empty.]"
 
     def edit(self, deadline: Deadline, path: str, edits: Sequence[Mapping[str, str]]) -> str:
         real = self._workspace.resolve_for_writing(path)
@@ -97,7 +86,7 @@ class Files:
         data = apply_edits(old.data, edits)
         if data == old.data:
             raise ToolError("These edits change nothing. Make newText differ from oldText.")
-        return self._store(deadline, path, real, old, data, f"Edited {path}.")
+        return self._store(deadline, path, real=real, old=old, data=data, done=f"Edited {path}.")
 
     def write(self, deadline: Deadline, path: str, content: str) -> str:
         real = self._workspace.resolve_for_writing(path)
@@ -113,7 +102,7 @@ class Files:
                 done = f"Wrote {path}, keeping its line ends and any byte-order mark."
             if old.whole and data == old.data:
                 return f"{path} already has this content."
-        return self._store(deadline, path, real, old, data, done)
+        return self._store(deadline, path, real=real, old=old, data=data, done=done)
 
     def _unchanged(self, path: str, real: str) -> _Content | None:
         current = _current(real)
@@ -124,7 +113,7 @@ class Files:
             raise ToolError(f"{path} {what} since you read it, so nothing was written. Read it again first.")
         return current
 
-    def _store(self, deadline: Deadline, path: str, real: str, old: _Content | None, data: bytes, done: str) -> str:
+    def _store(self, deadline: Deadline, path: str, *, real: str, old: _Content | None, data: bytes, done: str) -> str:
         before = old.data.decode(errors="replace") if old else ""
         if data.count(MARKER.encode()) > before.count(MARKER):
             if self._redact(before) != before:
@@ -147,8 +136,18 @@ class Files:
         return done
 
 
-class _NotText(ToolError):
-    pass
+def _other_than_text(path: str, content: _Content) -> ToolResult | None:
+    """The image that a file holds, or why it cannot be shown. None for text."""
+    if image := _IMAGE.match(content.data):
+        if not content.whole or len(content.data) > MAX_IMAGE:
+            return ToolResult(f"{path} is an image over {MAX_IMAGE / 1e6:g} MB. Read a smaller copy of it.", True)
+        picture = Image(f"image/{image.lastgroup}", base64.b64encode(content.data).decode())
+        return ToolResult(f"{path} ({picture.media_type})", images=(picture,))
+    if content.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return ToolResult(f"{path} is UTF-16, and read shows UTF-8. Convert a copy, for example with iconv.", True)
+    if is_binary(content.data):
+        return ToolResult(f"{path} is a binary file. read shows only text and PNG, JPEG, GIF and WebP images.", True)
+    return None
 
 
 def is_binary(start: bytes) -> bool:
@@ -163,14 +162,14 @@ def _text_chunks(content: _Content, file: BinaryIO, deadline: Deadline) -> Itera
 
 
 def _in_style_of(old: bytes, new: bytes) -> bytes:
-    """read hides CRLF and the byte-order mark, so a rewrite could not keep them by itself."""
+    """`new` with the line ends and byte-order mark of `old`. read hides them, so a child cannot keep them."""
     if b"\r\n" not in new and 2 * old.count(b"\r\n") > old.count(b"\n"):
         new = new.replace(b"\n", b"\r\n")
     return BOM_UTF8 + new.removeprefix(BOM_UTF8) if old.startswith(BOM_UTF8) else new
 
 
 def _replace(real: str, data: bytes, last_check: Callable[[], None]) -> None:
-    """Whatever fails, the file has all of its old content or all of the new."""
+    """Put `data` in the file. Whatever fails, it has all of its old content or all of the new."""
     status = os.stat(real) if os.path.exists(real) else None
     if status and not (status.st_mode & 0o222 and os.access(real, os.W_OK)):
         raise ToolError(f"{real} is read-only. Leave it, or say in your answer that it needs a change.")

@@ -33,6 +33,7 @@ def git(
     redact: Redact,
     env: Mapping[str, str],
     deadline: Deadline,
+    *,
     command: str,
     revisions: Sequence[str] = (),
     paths: Sequence[str] = (),
@@ -46,11 +47,10 @@ def git(
     for revision in revisions:
         if revision.startswith("-") or "\0" in revision:
             raise ToolError(f"{revision} is not a revision, and this tool takes no options. See its arguments.")
-    # Without a path, `.` keeps a subfolder's history to the subfolder.
     only = [_path(workspace, path) for path in paths]
     repository = Git(workspace.root, env, check=deadline.check)
-    if _prefix(repository):
-        only = only or ["."]
+    if _in_subfolder(repository):
+        only = only or ["."]  # keeps the history to the subfolder
     form = "--stat=200" if stat else "--patch"
 
     if command == "show" and len(revisions) == 1 and (file := re.fullmatch(r"([^:{]*):(.*)", revisions[0])):
@@ -59,10 +59,11 @@ def git(
     else:
         commits = [_revision(repository, revision) for revision in revisions]
         if command == "diff":
-            chunks = _diff(repository, form, commits, only)
+            chunks = _diff(repository, commits, form=form, only=only)
         elif command == "log":
             count = f"--max-count={min(limit or 20, 10**6)}"
-            chunks = repository.stream("log", *_DIFF, *_COMMITS, count, *[form] * stat, *commits, "--", *only)
+            options = [count, form] if stat else [count]
+            chunks = repository.stream("log", *_DIFF, *_COMMITS, *options, *commits, "--", *only)
         else:
             chunks = repository.stream("show", *_DIFF, *_COMMITS, form, *commits, "--", *only)
     with closing(chunks):
@@ -73,19 +74,16 @@ def git(
     return text or f"[git {command} has nothing to show for this.{why}]"
 
 
-def _prefix(repository: Git) -> bytes:
-    """The workspace's path from the top of the working tree."""
-    try:
-        inside, _, prefix = repository.output("rev-parse", "--is-inside-work-tree", "--show-prefix").partition(b"\n")
-    except GitFailed as error:
-        raise ToolError(f"{error}\nThere is no history to look at. Read the files instead.") from None
+def _in_subfolder(repository: Git) -> bool:
+    """Whether the workspace is below the top of the working tree."""
+    inside, _, prefix = repository.output("rev-parse", "--is-inside-work-tree", "--show-prefix").partition(b"\n")
     if inside != b"true":
         raise ToolError("The workspace is not in a git working tree. Read the files instead.")
-    return prefix.strip()
+    return bool(prefix.strip())
 
 
 def _path(workspace: Workspace, path: str) -> str:
-    """git shows a link itself, never its target, so the last name stays unresolved."""
+    """`path` from the workspace's root. Its last name stays unresolved, since git shows a link and not its target."""
     if path.startswith(("-", ":")) and not os.path.lexists(os.path.join(workspace.root, path)):
         raise ToolError(f"{path} is not a path, and this tool takes no options. For such a file, write ./{path}.")
     folder, name = os.path.split(path)
@@ -121,7 +119,7 @@ def _commit(repository: Git, name: str) -> str:
     )
 
 
-def _diff(repository: Git, form: str, commits: Sequence[str], only: Sequence[str]) -> Chunks:
+def _diff(repository: Git, commits: Sequence[str], *, form: str, only: Sequence[str]) -> Chunks:
     diff = ("diff", *_DIFF, form)
     if not commits or (len(commits) == 1 and commits[0].isalnum()):  # against the working tree
         untracked = repository.stream("ls-files", "--others", "--exclude-standard", "--", *only)

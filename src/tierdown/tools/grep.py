@@ -36,6 +36,7 @@ def grep(
     workspace: Workspace,
     redact: Redact,
     deadline: Deadline,
+    *,
     pattern: str,
     path: str = "",
     glob: str = "",
@@ -49,7 +50,8 @@ def grep(
     if "\n" in pattern:
         raise ToolError("grep matches within one line. Search for one line, and use context to see the others.")
     start = workspace.resolve(path)
-    search = _Search(_compile(pattern, literal, ignoreCase), redact, deadline, min(context, _MAX_CONTEXT), limit or 100)
+    compiled = _compile(pattern, literal, ignoreCase)
+    search = _Search(compiled, redact, deadline, context=min(context, _MAX_CONTEXT), limit=limit or 100)
     nothing = "No matches."
     try:
         if os.path.isdir(start):
@@ -87,7 +89,7 @@ def _compile(pattern: str, literal: bool, ignore_case: bool) -> regex.Pattern[st
 
 
 class _Search:
-    def __init__(self, pattern: regex.Pattern[str], redact: Redact, deadline: Deadline, context: int, limit: int):
+    def __init__(self, pattern: regex.Pattern[str], redact: Redact, deadline: Deadline, *, context: int, limit: int):
         self.listing = Listing(redact)
         self.notes: list[str] = []
         self._pattern = pattern
@@ -163,7 +165,7 @@ class _Search:
             start = max(len(self._redact(line[:column])) - _SHOWN_WIDTH // 4, 0)
             line = self._redact(line)
             end = start + _SHOWN_WIDTH
-            line = "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+            line = ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")
             self.note("Long lines are cut at …; read shows more of them.")
         if not self.listing.add(f"{printable(place)} {line}"):
             raise _Full("There are more matches than fit in one result. Narrow the pattern, path, glob or context.")

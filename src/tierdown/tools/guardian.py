@@ -22,7 +22,7 @@ LINUX = sys.platform == "linux"
 _PR_SET_CHILD_SUBREAPER = 36
 _TICK = 0.2
 # After the shell exits, how long to wait for output from such as `> >(tee log)`. `sleep 60 &` costs this much.
-_LAST_WORDS = 0.05
+_LATE_OUTPUT = 0.05
 _SHIELDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGTSTP)
 
 
@@ -86,7 +86,7 @@ class Family:
             self.sessions = {session for pid, _, session in processes if pid in members} - {os.getsid(0)}
         return members
 
-    def reap(self) -> bool:
+    def collect_exits(self) -> bool:
         """Collect the children that have exited, and say whether any is left."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -97,7 +97,7 @@ class Family:
         return True
 
     def alive(self) -> bool:
-        has_children = self.reap()
+        has_children = self.collect_exits()
         return has_children if self.adopts else bool(self.members())
 
     def end(self) -> None:
@@ -111,7 +111,7 @@ class Family:
 
 
 def _kill(pid: int) -> bool:
-    """False if that is not allowed."""
+    """Kill a process and its group. Returns False if that is not allowed."""
     try:
         group = os.getpgid(pid)
         os.kill(pid, signal.SIGKILL)
@@ -147,13 +147,13 @@ class Output:
         return ready
 
     def drain(self) -> None:
-        ends = time.monotonic() + _LAST_WORDS
+        ends = time.monotonic() + _LATE_OUTPUT
         while self.pipes and self.wait([], ends - time.monotonic()) and time.monotonic() < ends:
             pass
 
 
-def _spawn(argv: list[bytes], folder: bytes, env: dict[bytes, bytes], output: int) -> tuple[int, str]:
-    """The shell's process id, and why it did not start if it did not."""
+def _spawn(argv: list[bytes], folder: bytes, env: dict[bytes, bytes], *, output: int) -> tuple[int, str]:
+    """Start the shell. Returns its process id, and why it did not start if it did not."""
     failure, report = os.pipe()
     if not (pid := os.fork()):
         try:
@@ -185,21 +185,21 @@ def _keep(caller: socket.socket, guardian_gone: int) -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     pipe, command_output = os.pipe()
     output = Output(pipe, head_size, tail_size)
-    next_census = time.monotonic() + _TICK
+    next_listing = time.monotonic() + _TICK
 
     def wanted(stops: list[int]) -> bool:
-        nonlocal next_census
+        nonlocal next_listing
         ready = output.wait([woken, *stops], _TICK)
         if woken in ready:
             os.read(woken, 4096)
-            family.reap()
-        if not family.adopts and time.monotonic() > next_census:
+            family.collect_exits()
+        if not family.adopts and time.monotonic() > next_listing:
             family.members()
-            next_census = time.monotonic() + _TICK
+            next_listing = time.monotonic() + _TICK
         return not any(stop in ready for stop in stops)
 
     try:
-        shell, failure = _spawn(argv, folder, env, command_output)
+        shell, failure = _spawn(argv, folder, env, output=command_output)
         running = family.exits[shell] = 256  # no exit status is that large
         if not family.adopts:
             family.sessions.add(shell)
@@ -215,7 +215,7 @@ def _keep(caller: socket.socket, guardian_gone: int) -> None:
         caller.sendall(marshal.dumps(report))
         caller.close()
         # The pipe is still read, so that a server in the background neither blocks nor dies when it logs.
-        while (family.reap() if family.adopts else family.sessions) and wanted([guardian_gone]):
+        while (family.collect_exits() if family.adopts else family.sessions) and wanted([guardian_gone]):
             pass
     finally:
         family.end()
@@ -235,7 +235,7 @@ def main(owner: int, locks: list[int]) -> None:
     try:
         # A fork of the owner can keep the socket open after the owner's death, so the parent is watched too.
         while os.getppid() == owner:
-            family.reap()
+            family.collect_exits()
             if not select.select([requests], [], [], _TICK)[0]:
                 continue
             passed = socket.recv_fds(requests, 1, 1)[1]
@@ -254,7 +254,7 @@ def main(owner: int, locks: list[int]) -> None:
     finally:
         os.close(here)
         patience = time.monotonic() + 5
-        while not family.adopts and family.reap() and time.monotonic() < patience:
+        while not family.adopts and family.collect_exits() and time.monotonic() < patience:
             time.sleep(0.005)  # only the keepers know their orphans
         family.end()
 

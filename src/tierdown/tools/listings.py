@@ -8,21 +8,23 @@ from tierdown.tools.paths import Workspace, printable
 from tierdown.tools.walk import selector, walk
 
 
-def ls(workspace: Workspace, redact: Redact, deadline: Deadline, path: str = "", limit: int = 0) -> str:
+def ls(workspace: Workspace, redact: Redact, deadline: Deadline, *, path: str = "", limit: int = 0) -> str:
     folder = _folder(workspace, path)
     names = sorted(os.listdir(folder), key=lambda name: (name.lower(), name))
-    marked = (name + "/" * os.path.isdir(os.path.join(folder, name)) for name in names)
-    return _listed(marked, limit or 500, redact, "use find with a pattern") or "[The folder is empty.]"
+    marked = (f"{name}/" if os.path.isdir(os.path.join(folder, name)) else name for name in names)
+    return _listed(marked, redact, limit=limit or 500, narrow="use find with a pattern") or "[The folder is empty.]"
 
 
-def find(workspace: Workspace, redact: Redact, deadline: Deadline, pattern: str, path: str = "", limit: int = 0) -> str:
+def find(
+    workspace: Workspace, redact: Redact, deadline: Deadline, *, pattern: str, path: str = "", limit: int = 0
+) -> str:
     folder = _folder(workspace, path)
     wanted = selector(pattern.replace(f"{folder}/", "/", 1) if pattern.startswith(f"{folder}/") else pattern or "*")
     found = (
         workspace.name(os.path.join(folder, below)) for _, below in walk(workspace, folder, deadline) if wanted(below)
     )
     return (
-        _listed(found, limit or 1000, redact, "narrow the pattern or path")
+        _listed(found, redact, limit=limit or 1000, narrow="narrow the pattern or path")
         or "[No paths match. The pattern is a glob from `path`, such as *name*. Git-ignored paths are skipped.]"
     )
 
@@ -35,7 +37,7 @@ def _folder(workspace: Workspace, path: str) -> str:
     return real
 
 
-def _listed(names: Iterable[str], limit: int, redact: Redact, narrow: str) -> str:
+def _listed(names: Iterable[str], redact: Redact, *, limit: int, narrow: str) -> str:
     listing = Listing(redact)
     try:
         for name in names:

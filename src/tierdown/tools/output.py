@@ -50,7 +50,7 @@ def with_note(text: str, note: str) -> str:
     return f"{text}\n\n[{note}]" if text else f"[{note}]"
 
 
-def page(chunks: Iterable[bytes], redact: Redact, offset: int = 1, limit: int = MAX_LINES) -> str:
+def page(chunks: Iterable[bytes], redact: Redact, offset: int = 1, *, limit: int = MAX_LINES) -> str:
     """Lines from `offset` on, with a note if more follow. Reads no further into `chunks` than it must."""
     offset, limit = max(offset, 1), min(limit or MAX_LINES, MAX_LINES)
     to_skip, window, ended, open_line = offset - 1, b"", True, False
@@ -88,7 +88,7 @@ class Listing:
         self._room = MAX_BYTES
 
     def add(self, line: str) -> bool:
-        """False, now and from now on, if the line does not fit."""
+        """Add a line. Returns False, now and from now on, if it does not fit."""
         line = self._redact(line)
         self._room -= len(line.encode(errors="replace")) + 1
         if self._room >= 0:

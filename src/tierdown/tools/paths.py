@@ -58,7 +58,7 @@ class Workspace:
         return literal
 
     def _in_git_folder(self, real: str) -> bool:
-        """A `.git` link or file can point at a folder of any name."""
+        """Whether `real` is among git's data, which a `.git` link or file can put in a folder of any name."""
         return any(
             all(os.path.exists(folder / entry) for entry in ("HEAD", "objects", "refs"))
             for folder in Path(real).parents

@@ -57,13 +57,13 @@ class Toolbox:
         self._granted = [name for name in SPECS if name in granted]
         self._redact = redact
         self._command_timeout = command_timeout
-        self._commands = Commands(space.root, env, redact, hold)
+        self._commands = Commands(space.root, env, redact, hold=hold)
         self._changes = Changes(space.root, env)
         # Threads start on first use. One does all that has state, in order, so two edits of a file cannot race, and
         # closing can wait for a write. Searches go apart, because closing need not wait for them.
         self._in_order = ThreadPoolExecutor(1, "tierdown-files")
         self._searches = ThreadPoolExecutor(2, "tierdown-search")
-        files = Files(space, redact, self._changes.wrote, resumed)
+        files = Files(space, redact, self._changes.wrote, resumed=resumed)
         self._tools: dict[str, tuple[ThreadPoolExecutor, Callable[..., ToolResult | str]]] = {
             "read": (self._in_order, files.read),
             "edit": (self._in_order, files.edit),
