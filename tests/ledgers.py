@@ -4,10 +4,8 @@ import time
 
 from tierdown.api.routing import Router
 from tierdown.decide.inputs import Parent
-from tierdown.ledger import results, states
-from tierdown.ledger.database import Database
+from tierdown.ledger import store
 from tierdown.ledger.job import Job, Limits
-from tierdown.ledger.journal import Journal
 from tierdown.ledger.records import Ending
 from tierdown.tokens import Usage
 
@@ -20,7 +18,7 @@ class Ledger:
     """Needs the scripted server's models.json, where a million input tokens cost $4, $2 and $1."""
 
     def __init__(self, home):
-        self.db = Database(home)
+        self.ledger = store.Ledger(home)
         self.router = Router(home=home)
 
     def add(self, *failures, status="completed", task="a task", at=None, tokens=10**6, parent=PARENT, **request):
@@ -30,9 +28,9 @@ class Ledger:
         models = {ref: self.router.catalogue.get(ref) for ref in refs}
         workspace = str(self.router.places.workspace)
         job = Job(task, decision, models, "native", workspace, workspace, "", task, Limits(9, 9))
-        run_id = states.enqueue(self.db, job, "owner", ("pool", 1, None))
-        states.move(self.db, run_id, "running", created_at=at or time.time())
-        journal = Journal(self.db, run_id)
+        run_id = self.ledger.enqueue(job, "owner", ("pool", 1, None))
+        self.ledger.move(run_id, "running", created_at=at or time.time())
+        journal = self.ledger.journal(run_id)
         for number, failure in enumerate(failures or [None], 1):
             if failure != "unavailable":
                 journal.spend(job, decision, Usage(tokens), 1)
@@ -40,5 +38,5 @@ class Ledger:
             if number < len(failures):
                 decision = (planned.fall_back_from if failure == "unavailable" else planned.climb_from)(decision)
                 journal.open_attempt(job, decision)
-        results.finish(self.db, run_id, Ending(status))
+        journal.finish(Ending(status))
         return run_id

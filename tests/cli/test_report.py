@@ -31,7 +31,7 @@ def ledger(server, home):
     server.write_models(home)
     found = Ledger(home)
     yield found
-    found.db.close()
+    found.ledger.close()
 
 
 @pytest.fixture

@@ -94,7 +94,7 @@ async def test_prune_removes_old_runs_whole_and_keeps_active_ones(scripted):
     assert not Path(old.result_path).exists()
     assert runs.prune(0) == 1
     for table in ("jobs", "attempts", "messages", "transcript"):
-        assert runs._db.value(f"SELECT count(*) FROM {table}") == 0
+        assert runs.ledger.db.value(f"SELECT count(*) FROM {table}") == 0
 
 
 async def test_an_id_prefix_must_be_unique(scripted):

@@ -99,7 +99,7 @@ def test_a_suspended_owner_does_not_block_the_queue(scripted, home, owner):
     suspended = owner("run", "second", "--agent", "explore")
     with tierdown.Runs() as runs:
         eventually(lambda: len(runs.latest()) == 2)
-        with runs._db.transaction():  # so that it is not stopped inside a transaction of its own
+        with runs.ledger.db.transaction():  # so that it is not stopped inside a transaction of its own
             os.kill(suspended.pid, signal.SIGSTOP)
             eventually(lambda: psutil.Process(suspended.pid).status() == psutil.STATUS_STOPPED)
     gate.set()

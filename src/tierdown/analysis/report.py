@@ -12,7 +12,6 @@ from tierdown.api.runs import Runs
 from tierdown.config.files import DATA
 from tierdown.config.places import locate
 from tierdown.hosts import hook_log
-from tierdown.ledger import bills
 from tierdown.ledger.records import timestamp
 from tierdown.types import Json, StrPath
 
@@ -60,7 +59,7 @@ class Report:
 def lines(since: float | None = None, home: StrPath | None = None) -> Iterator[Line]:
     """The runs created from `since` (seconds since the epoch) on, oldest first, one in memory at a time."""
     with Runs(home) as runs:
-        yield from map(Line.of, bills.since(runs._db, since or 0.0))
+        yield from map(Line.of, runs.ledger.bills_since(since or 0.0))
 
 
 def build(since: float | None = None, home: StrPath | None = None) -> Report:

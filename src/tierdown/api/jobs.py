@@ -75,6 +75,7 @@ def require_known(options: Mapping[str, object], kind: type) -> None:
 def prepare(
     task: str,
     options: Options,
+    *,
     router: Router,
     engine: Engine,
     catalogue: Catalogue,
@@ -101,40 +102,40 @@ def prepare(
     specs += (function.spec for function in code.functions.values())
     tokens = estimate_tokens(instructions + prompt + json.dumps(specs)) + len(images) * _TOKENS_AN_IMAGE
     request = Request(
-        options.get("model"),
-        options.get("thinking"),
-        bool(images),
-        tokens,
-        read_only,
-        tuple(code.functions),
-        _host_tools(engine, parent),
+        model=options.get("model"),
+        thinking=options.get("thinking"),
+        images=bool(images),
+        tokens=tokens,
+        read_only=read_only,
+        functions=tuple(code.functions),
+        host_tools=_host_tools(engine, parent),
     )
     decision = router.decide(request, definition, parent, catalogue, obstacle=engine.obstacle, unavailable=unavailable)
     job = Job(
-        redact(task),
-        decision,
-        _models(decision, catalogue),
-        engine.name,
-        str(workspace),
-        workspace_key(workspace),
-        instructions,
-        prompt,
-        Limits(
-            definition.max_turns or router.settings.max_turns,
-            router.settings.max_time,
-            definition.max_cost or router.settings.max_cost,
+        task=redact(task),
+        decision=decision,
+        models=_models(decision, catalogue),
+        engine=engine.name,
+        workspace=str(workspace),
+        workspace_key=workspace_key(workspace),
+        instructions=instructions,
+        prompt=prompt,
+        limits=Limits(
+            turns=definition.max_turns or router.settings.max_turns,
+            seconds=router.settings.max_time,
+            cost=definition.max_cost or router.settings.max_cost,
         ),
-        tuple(images),
-        command,
-        schema,
-        tuple(code.functions),
-        code.verify is not None,
-        tuple(warnings),
+        images=tuple(images),
+        verify=command,
+        schema=schema,
+        functions=tuple(code.functions),
+        verify_is_function=code.verify is not None,
+        warnings=tuple(warnings),
     )
     return Prepared(_with_limits(job, options, router.settings), code)
 
 
-def prepare_resume(job: Job, options: CallerOptions, router: Router, engine: Engine, model: str) -> Prepared:
+def prepare_resume(job: Job, options: CallerOptions, *, router: Router, engine: Engine, model: str) -> Prepared:
     """Nothing is decided again, but the new caller must be able to do all that the child can."""
     parent, read_only = options.get("parent"), options.get("read_only", False)
     caller = parent if isinstance(parent, Parent) else None

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Self, Unpack
 
 from tierdown.api import jobs
+from tierdown.api.background import hand_over
 from tierdown.api.engines import Engines
 from tierdown.api.jobs import CallerOptions, Options, Prepared
 from tierdown.api.routing import Router
@@ -21,10 +21,10 @@ from tierdown.decide.decision import Decision
 from tierdown.decide.inputs import Parent
 from tierdown.engines.contract import Engine, HostEngine
 from tierdown.errors import Refused
-from tierdown.ledger import reading, states
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.owners import OwnerLock
 from tierdown.ledger.records import Event, Run
+from tierdown.ledger.store import Ledger
 from tierdown.runtime.context import CallerCode
 from tierdown.runtime.limits import Budget
 from tierdown.runtime.secrets import Secrets
@@ -40,13 +40,13 @@ class Child:
     def __init__(self, runtime: "Runtime", run_id: str, decision: Decision) -> None:
         self.id = run_id
         self.decision = decision
-        self._runtime = runtime
+        self._runs, self._supervisor, self._parsers = runtime.runs, runtime.supervisor, runtime.parsers
 
     def __repr__(self) -> str:
         return f"Child({self.id!r})"
 
     def snapshot(self) -> Run:
-        found, parse = self._runtime.runs.get(self.id), self._runtime._parsers.get(self.id)
+        found, parse = self._runs.get(self.id), self._parsers.get(self.id)
         if parse and found.status == "completed":
             with suppress(ValueError):  # another process has resumed it, without the type
                 return replace(found, output=parse(json.dumps(found.output)))
@@ -54,25 +54,23 @@ class Child:
 
     async def wait(self, timeout: float | None = None) -> Run:
         """The run once it has ended, or as it stands after `timeout` seconds. Giving up the wait stops nothing."""
-        supervisor = self._runtime._supervisor
-        if supervisor and (ending := supervisor.ending(self.id)):
+        if ending := self._supervisor.ending(self.id):
             with suppress(TimeoutError):
                 await asyncio.wait_for(ending, timeout)
         else:
             started = time.monotonic()
-            while self._runtime.runs.is_active(self.id) and (timeout is None or time.monotonic() - started < timeout):
+            while self._runs.is_active(self.id) and (timeout is None or time.monotonic() - started < timeout):
                 await asyncio.sleep(POLL_SECONDS)
         return self.snapshot()
 
     async def steer(self, text: str) -> None:
         """The child gets `text` before its next model call. Raises `Refused` with the code `too_late` otherwise."""
-        self._runtime.runs.steer(self.id, self._runtime._redact(text))
+        self._runs.steer(self.id, self._supervisor.services.redact(text))
 
     async def cancel(self) -> Run:
         """Stop the child and its commands. A run that has ended stays as it is."""
-        if self._runtime._supervisor:
-            self._runtime._supervisor.cancel(self.id)
-        self._runtime.runs.cancel(self.id, timeout=0)
+        self._supervisor.cancel(self.id)
+        self._runs.cancel(self.id, timeout=0)
         return await self.wait(CANCEL_SECONDS)
 
 
@@ -91,10 +89,16 @@ class Runtime:
         settings: Mapping[str, object] | None = None,
         engine: str | Engine | None = None,
         on_event: Callable[[Event], None] | None = None,
+        ledger: Ledger | None = None,
+        budget: Budget | None = None,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
-        """`settings` are over those of the files. An `Engine` that is passed in stays the caller's to close."""
+        """`settings` are over those of the files. `environment` is that of children's commands, less any key in it.
+
+        Runtimes that are given one `ledger` and `budget` share them. A ledger or `Engine` stays the caller's to close.
+        """
         self._overrides = {**(settings or {}), **({"engine": engine} if isinstance(engine, str) else {})}
-        self._home, self._parent, self._on_event = home, parent, on_event
+        self._home, self._parent = home, parent
         self._trust_project = trust_project
         self._router = Router(
             workspace,
@@ -104,13 +108,24 @@ class Runtime:
             trust_project=trust_project,
             settings=self._overrides,
         )
-        self.runs = Runs(home)
+        self.runs = Runs(home, ledger=ledger)
+        self._owns_ledger = ledger is None
         credentials = Credentials(self._router.places)
-        self._secrets = Secrets(credentials)
+        self._secrets = Secrets(credentials, os.environ if environment is None else environment)
         self._redact = self._secrets.redact
         self._engines = Engines(self._router.places, credentials, None if isinstance(engine, str) else engine)
-        self._supervisor: Supervisor | None = None
-        self._parsers: dict[str, Callable[[str], object]] = {}  # of the runs whose schema is a type
+        chosen = self._router.settings
+        self._services = Services(
+            ledger=self.runs.ledger,
+            engine=self._engines.get,
+            env=self._secrets.shell_env,
+            redact=self._redact,
+            budget=budget or Budget(chosen.budget_launches, chosen.budget_tokens, chosen.budget_cost),
+            settings=chosen,
+            on_event=on_event,
+        )
+        self.supervisor = Supervisor(self._services)
+        self.parsers: dict[str, Callable[[str], object]] = {}  # of the runs whose schema is a type
         self._closed = False
 
     @property
@@ -130,13 +145,12 @@ class Runtime:
 
     async def aclose(self) -> None:
         self._closed = True
-        supervisor, self._supervisor = self._supervisor, None
         try:
-            if supervisor:
-                await supervisor.aclose()
+            await self.supervisor.aclose()
         finally:
             await self._engines.aclose()
-        self.runs.close()
+        if self._owns_ledger:
+            self.runs.close()
 
     async def launch(self, task: str, *, background: bool = False, **options: Unpack[Options]) -> Child:
         """Decide, store and queue a child. With `background`, a detached process owns it and outlives this one."""
@@ -164,19 +178,26 @@ class Runtime:
         elif options.get("base_url") or router.base_url:
             raise Refused("usage", "--base-url needs the native engine. Add --engine native.")
         options["parent"] = options.get("parent") or self._parent
-        unavailable = frozenset(self._services.unavailable)
-        return jobs.prepare(task, options, router, engine, catalogue, self._redact, unavailable)
+        unavailable = frozenset(self._services.budget.unavailable)
+        return jobs.prepare(
+            task,
+            options,
+            router=router,
+            engine=engine,
+            catalogue=catalogue,
+            redact=self._redact,
+            unavailable=unavailable,
+        )
 
     def start(self, prepared: Prepared, *, background: bool = False) -> Child:
         """The second half of `launch`."""
         job = prepared.job
         caps = self._services.caps(job.models[job.decision.model])
-        return self._own(prepared, background, lambda owner: states.enqueue(self._services.db, job, owner, caps))
+        return self._own(prepared, background, lambda owner: self.runs.ledger.enqueue(job, owner, caps))
 
     async def cancel_all(self) -> None:
         """Stop every child that this Runtime owns."""
-        if self._supervisor:
-            await self._supervisor.cancel_all()
+        await self.supervisor.cancel_all()
 
     def child(self, run_id: str) -> Child:
         """A handle on any run in the ledger, by a unique prefix of its id."""
@@ -189,17 +210,17 @@ class Runtime:
         """Continue a run's last attempt with `text`: the same model, level, history, workspace and tools."""
         jobs.require_known(options, CallerOptions)
         text = self._redact(require_text(text, "message"))
-        found, db = self.runs.get(run_id), self._services.db
-        job = reading.job_of(db, found.id)
-        refuse_recursion(db.state, job.workspace_key)
+        found, ledger = self.runs.get(run_id), self.runs.ledger
+        job = ledger.job_of(found.id)
+        refuse_recursion(ledger.state, job.workspace_key)
         engine, _ = await self._ready(job.engine)
         options["parent"] = options.get("parent") or self._parent
-        prepared = jobs.prepare_resume(job, options, self._router, engine, found.decision.model)
-        prepared = prepared._replace(code=prepared.code._replace(parse=self._parsers.get(found.id)))
+        prepared = jobs.prepare_resume(job, options, router=self._router, engine=engine, model=found.decision.model)
+        prepared = prepared._replace(code=prepared.code._replace(parse=self.parsers.get(found.id)))
         caps = self._services.caps(job.models[found.decision.model])
 
         def requeue(owner: str) -> str:
-            states.requeue(db, found.id, prepared.job, text, owner, caps)
+            ledger.requeue(found.id, prepared.job, text=text, owner=owner, caps=caps)
             return found.id
 
         return self._own(prepared, background, requeue)
@@ -212,16 +233,13 @@ class Runtime:
         if background:
             run_id = self._detach(prepared, store)
         else:
-            supervisor = self._supervisor or self._supervise(OwnerLock.create(self._services.db.state))
-            run_id = store(supervisor.owner.id)
-            supervisor.take(run_id, job, code)
+            run_id = store(self.supervisor.owner_id())
+            self.supervisor.take(run_id, job, code)
         if code.parse:
-            self._parsers[run_id] = code.parse
+            self.parsers[run_id] = code.parse
         return Child(self, run_id, job.decision)
 
     def _detach(self, prepared: Prepared, store: Callable[[str], str]) -> str:
-        from tierdown.api.detached import hand_over
-
         if any(prepared.code) or self._engines.given:
             raise Refused(
                 "cannot_detach",
@@ -236,16 +254,13 @@ class Runtime:
         }
         return hand_over(self._services, store, arguments)
 
-    async def _adopt(self, owner: OwnerLock, run_id: str) -> Child:
+    async def adopt(self, owner: OwnerLock, run_id: str) -> Child:
         """In a detached process: take on the run that `hand_over` stored."""
-        job = reading.job_of(self._services.db, run_id)
+        job = self.runs.ledger.job_of(run_id)
         await self._ready(job.engine)
-        self._supervise(owner).take(run_id, job, CallerCode())
+        self.supervisor.owner = owner
+        self.supervisor.take(run_id, job, CallerCode())
         return Child(self, run_id, job.decision)
-
-    def _supervise(self, owner: OwnerLock) -> Supervisor:
-        self._supervisor = Supervisor(self._services, owner)
-        return self._supervisor
 
     async def _ready(self, name: str) -> tuple[Engine, Catalogue | None]:
         """The engine, and its own list of models if it has one."""
@@ -255,24 +270,6 @@ class Runtime:
         offered = await engine.catalogue()
         self._secrets.learn_from(engine)
         return engine, offered
-
-    @cached_property
-    def _services(self) -> Services:
-        settings = self._router.settings
-        return Services(
-            self.runs._db,
-            self._engines.get,
-            self._secrets.shell_env,
-            self._redact,
-            Budget(settings.budget_launches, settings.budget_tokens, settings.budget_cost),
-            settings.concurrency,
-            settings.concurrency_per_model,
-            settings.retries,
-            settings.retry_delay,
-            settings.idle_timeout,
-            settings.command_timeout,
-            self._on_event,
-        )
 
 
 def run(
@@ -286,7 +283,8 @@ def run(
     **options: Unpack[Options],
 ) -> Run:
     """The blocking form: run one child to its end. Raises `Refused` if it cannot be launched."""
-    if asyncio._get_running_loop():
+    with suppress(RuntimeError):  # which says that no loop is running
+        asyncio.get_running_loop()
         raise Refused("usage", "tierdown.run blocks, and a loop is running here. Use `await Runtime.run(...)`.")
     catalogue = options.pop("catalogue", None)
 

@@ -86,9 +86,5 @@ class Database:
             if self._connection.in_transaction:
                 self._connection.rollback()
 
-    def outside_version(self) -> int:
-        """Changes when another connection commits."""
-        return int(self.value("PRAGMA data_version"))
-
     def close(self) -> None:
         self._connection.close()

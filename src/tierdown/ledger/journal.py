@@ -1,17 +1,22 @@
 """What an owner writes about one run while it works: attempts, history, transcript and spend."""
 
 import json
+import time
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 
 from tierdown.decide.decision import Decision
 from tierdown.ledger.cost import cost_of
-from tierdown.ledger.database import Database
+from tierdown.ledger.database import Database, open_private
 from tierdown.ledger.job import Job
-from tierdown.ledger.records import Failure
+from tierdown.ledger.lifecycle import move_statement
+from tierdown.ledger.records import Ending, Failure
 from tierdown.tokens import Usage
 
 _THIS_ATTEMPT = "run = ? AND number = ?"
 _MOST_WARNINGS = 20
+# Hosts cut a tool's output at about 20 KB, and the note and the bill must fit beside the text.
+_RESULT_BYTES = 16_000
 _LATE_STEER = "A steer came too late, and reaches the child only if the run is resumed: "
 
 
@@ -19,14 +24,18 @@ class Journal:
     """Writes go to the run's latest attempt."""
 
     def __init__(self, db: Database, run_id: str) -> None:
-        self.db = db
+        self._db = db
         self.run_id = run_id
         self.seq: int = db.value("SELECT seq FROM runs WHERE id = ?", (run_id,))
         self.attempt: int = db.value("SELECT count(*) FROM attempts WHERE run = ?", (self.seq,))
 
+    def step(self) -> AbstractContextManager[None]:
+        """The writes inside it are stored all together or not at all. Never held across an await."""
+        return self._db.transaction()
+
     def open_attempt(self, job: Job, decision: Decision, handover: str = "") -> None:
         self.attempt += 1
-        self.db.execute(
+        self._db.execute(
             "INSERT INTO attempts (run, number, cost, cost_at_parent, decision, handover) VALUES (?, ?, ?, ?, ?, ?)",
             (self.seq, self.attempt, *_costs(job, decision, Usage()), json.dumps(decision.to_json()), handover),
         )
@@ -34,76 +43,77 @@ class Journal:
     def standing(self, job: Job) -> tuple[Decision, int]:
         """This attempt's decision, and how many turns it has had."""
         sql = f"SELECT decision, turns FROM attempts WHERE {_THIS_ATTEMPT}"
-        stored, turns = self.db.execute(sql, (self.seq, self.attempt)).fetchone()
+        stored, turns = self._db.execute(sql, (self.seq, self.attempt)).fetchone()
         return job.decision if self.attempt == 1 else Decision.from_json(json.loads(stored)), turns
 
     def handover(self) -> str:
         """What this attempt is told about the one before it."""
-        return str(self.db.value(f"SELECT handover FROM attempts WHERE {_THIS_ATTEMPT}", (self.seq, self.attempt)))
+        return str(self._db.value(f"SELECT handover FROM attempts WHERE {_THIS_ATTEMPT}", (self.seq, self.attempt)))
 
     def judge(self, failure: Failure | None, error: str | None) -> None:
         sql = f"UPDATE attempts SET failure = ?, error = ? WHERE {_THIS_ATTEMPT}"
-        self.db.execute(sql, (failure, error, self.seq, self.attempt))
+        self._db.execute(sql, (failure, error, self.seq, self.attempt))
 
     def spend(self, job: Job, decision: Decision, usage: Usage, turns: int) -> float | None:
         """Add one call's tokens, and return their cost. A NULL cost stays NULL."""
         cost, at_parent = _costs(job, decision, usage)
-        self.db.execute(
+        tokens = (usage.input, usage.output, usage.cache_read, usage.cache_write)
+        self._db.execute(
             "UPDATE attempts SET input = input + ?, output = output + ?, cache_read = cache_read + ?,"
             " cache_write = cache_write + ?, turns = turns + ?, cost = cost + ?, cost_at_parent = cost_at_parent + ?"
             f" WHERE {_THIS_ATTEMPT}",
-            (*vars(usage).values(), turns, cost, at_parent, self.seq, self.attempt),
+            (*tokens, turns, cost, at_parent, self.seq, self.attempt),
         )
         return cost
 
     def history(self) -> tuple[str, ...]:
         sql = "SELECT body FROM messages WHERE run = ? AND attempt = ? ORDER BY seq"
-        return tuple(row[0] for row in self.db.execute(sql, (self.seq, self.attempt)))
+        return tuple(row[0] for row in self._db.execute(sql, (self.seq, self.attempt)))
 
     def save(self, messages: Iterable[str], replace: bool = False) -> None:
-        with self.db.transaction():
+        with self.step():
             if replace:
-                self.db.execute("DELETE FROM messages WHERE run = ? AND attempt = ?", (self.seq, self.attempt))
+                self._db.execute("DELETE FROM messages WHERE run = ? AND attempt = ?", (self.seq, self.attempt))
             for body in messages:
-                self.db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?)", (self.seq, self.attempt, body))
+                self._db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?)", (self.seq, self.attempt, body))
 
     def log(self, role: str, text: str, name: str | None = None) -> None:
         sql = "INSERT INTO transcript VALUES (NULL, ?, ?, ?, ?, ?)"
-        self.db.execute(sql, (self.seq, self.attempt, role, name, text))
+        self._db.execute(sql, (self.seq, self.attempt, role, name, text))
 
     def set_text(self, text: str) -> None:
-        self.db.execute("UPDATE runs SET text = ? WHERE seq = ?", (text, self.seq))
+        self._db.execute("UPDATE runs SET text = ? WHERE seq = ?", (cut(text), self.seq))
 
     def set_action(self, action: str) -> None:
-        self.db.execute("UPDATE runs SET last_action = ? WHERE seq = ?", (action, self.seq))
+        self._db.execute("UPDATE runs SET last_action = ? WHERE seq = ?", (action, self.seq))
 
     def add_files(self, paths: Sequence[str]) -> None:
-        known = json.loads(self.db.value("SELECT files_changed FROM runs WHERE seq = ?", (self.seq,)))
+        known = json.loads(self._db.value("SELECT files_changed FROM runs WHERE seq = ?", (self.seq,)))
         merged = json.dumps(sorted({*known, *paths}))
-        self.db.execute("UPDATE runs SET files_changed = ? WHERE seq = ?", (merged, self.seq))
+        self._db.execute("UPDATE runs SET files_changed = ? WHERE seq = ?", (merged, self.seq))
 
     def warn(self, warning: str) -> bool:
         """False if the run has this warning already."""
-        known = json.loads(self.db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
+        known = json.loads(self._db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
         if warning in known:
             return False
         kept = json.dumps([*known[: _MOST_WARNINGS - 1], warning])
-        self.db.execute("UPDATE runs SET warnings = ? WHERE seq = ?", (kept, self.seq))
+        self._db.execute("UPDATE runs SET warnings = ? WHERE seq = ?", (kept, self.seq))
         return True
 
     def steers(self, *, delivered: bool) -> dict[int, str]:
         sql = "SELECT seq, text FROM steers WHERE run = ? AND delivered = ? ORDER BY seq"
-        return {row[0]: row[1] for row in self.db.execute(sql, (self.seq, delivered))}
+        return {row[0]: row[1] for row in self._db.execute(sql, (self.seq, delivered))}
 
     def deliver(self, steers: Iterable[int]) -> None:
         for seq in steers:
-            self.db.execute("UPDATE steers SET delivered = 1 WHERE seq = ?", (seq,))
+            self._db.execute("UPDATE steers SET delivered = 1 WHERE seq = ?", (seq,))
 
     def seal(self) -> bool:
         """Take no more steers, unless one is waiting. One statement, so none can slip in between."""
         waiting = "SELECT 1 FROM steers WHERE run = runs.seq AND NOT delivered"
         sql = f"UPDATE runs SET sealed = 1 WHERE seq = ? AND NOT EXISTS ({waiting})"
-        return self.db.execute(sql, (self.seq,)).rowcount == 1
+        return self._db.execute(sql, (self.seq,)).rowcount == 1
 
     def report_late_steers(self) -> None:
         for text in self.steers(delivered=False).values():
@@ -111,9 +121,35 @@ class Journal:
 
     def forget_late_steers(self) -> None:
         """A resume delivers them after all."""
-        known = json.loads(self.db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
+        known = json.loads(self._db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
         kept = json.dumps([warning for warning in known if not warning.startswith(_LATE_STEER)])
-        self.db.execute("UPDATE runs SET warnings = ? WHERE seq = ?", (kept, self.seq))
+        self._db.execute("UPDATE runs SET warnings = ? WHERE seq = ?", (kept, self.seq))
+
+    def finish(self, ending: Ending) -> None:
+        """Store how the run ended. A long answer goes to a file."""
+        text, file = cut(ending.text), None
+        if len(text) < len(ending.text):
+            file = result_file(self.run_id)
+            path = self._db.state / file
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            with open(path, "w", encoding="utf-8", errors="replace", opener=open_private) as whole:
+                whole.write(ending.text)
+            text += f"\n\n[Cut after {len(text):,} of {len(ending.text):,} characters. The whole is in {path}]"
+        columns = ending._asdict() | {"text": text, "output": json.dumps(ending.output)}
+        columns |= {"ended_at": time.time(), "result_file": file}
+        del columns["status"]
+        with self.step():
+            self._db.execute(*move_statement(self.run_id, ending.status, columns))
+            self.report_late_steers()
+
+
+def cut(text: str) -> str:
+    """The start of an answer that a host will show whole."""
+    return text[:_RESULT_BYTES].encode(errors="replace")[:_RESULT_BYTES].decode(errors="ignore")
+
+
+def result_file(run_id: str) -> str:
+    return f"results/{run_id}.md"
 
 
 def _costs(job: Job, decision: Decision, usage: Usage) -> tuple[float | None, float | None]:

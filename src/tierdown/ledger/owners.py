@@ -16,7 +16,8 @@ class OwnerLock:
     def create(cls, state: Path) -> "OwnerLock":
         owner_id = f"{os.getpid()}-{os.urandom(6).hex()}"
         path = _path(state, owner_id)
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        for folder in (state, path.parent):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         return cls(state, owner_id, descriptor)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tierdown.decide.catalogue import Model
 from tierdown.decide.decision import Decision
 from tierdown.engines.faults import Fault
-from tierdown.ledger import results
+from tierdown.ledger.journal import cut
 from tierdown.ledger.records import FAILURE_TEXT, Ending, Failure, step_text, timestamp
 from tierdown.runtime import checks, prompts
 from tierdown.runtime.context import RunContext
@@ -37,9 +37,9 @@ class Attempts:
         self._toolbox = Toolbox(
             Path(self._job.workspace),
             [tool for tool in self._job.decision.tools if tool in SPECS],
-            env=inside(services.env, services.db.state, self._job.workspace_key),
+            env=inside(services.env, services.ledger.state, self._job.workspace_key),
             redact=services.redact,
-            command_timeout=services.command_timeout,
+            command_timeout=services.settings.command_timeout,
             hold=lock,
             resumed=self._journal.standing(self._job)[1] > 0,
         )
@@ -76,7 +76,7 @@ class Attempts:
                 error = f"{decision.model} {FAILURE_TEXT[verdict.failure]}:\n{verdict.evidence}"
                 return Ending("failed", self._context.text_so_far, error, verdict.failure)
             if verdict.failure != "unavailable":
-                handover = prompts.handover(verdict.failure, results.cut(verdict.answer), verdict.evidence)
+                handover = prompts.handover(verdict.failure, cut(verdict.answer), verdict.evidence)
             self._context.meter.check()
             await self._move_to(self._job.models[following.model])
             self._context.emit("attempt", step_text(self._journal.attempt, decision, verdict.failure, following))
@@ -84,13 +84,13 @@ class Attempts:
             decision, has_replied = following, False
 
     def _following(self, decision: Decision, failure: Failure) -> Decision | None:
-        planned, unavailable = self._job.decision, self._services.unavailable
+        planned, unavailable = self._job.decision, self._services.budget.unavailable
         if failure == "unavailable":
             return planned.fall_back_from(decision, unavailable)
         return planned.climb_from(decision, unavailable)
 
     async def _attempt(self, decision: Decision, has_replied: bool) -> _Verdict:
-        unavailable = self._services.unavailable
+        unavailable = self._services.budget.unavailable
         if decision.model in unavailable and not has_replied and self._following(decision, "unavailable"):
             return _Verdict("", "unavailable", "An earlier run found that out, so it was not called.")
         conversation = Conversation(self._context, decision, self._toolbox, has_replied)
@@ -130,7 +130,7 @@ class Attempts:
             evidence = await checks.run_function(function, answer)
         elif self._job.verify:
             self._context.notice(f"checking: {self._job.verify}")
-            evidence = await checks.run_command(self._job.verify, answer, self._toolbox, self._services.db.state)
+            evidence = await checks.run_command(self._job.verify, answer, self._toolbox, self._services.ledger.state)
         else:
             return None
         self._journal.log("check", self._services.redact(evidence or "passed"))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tierdown.ledger.job import Job
-from tierdown.ledger.journal import Journal
 from tierdown.ledger.records import Event, EventKind
 from tierdown.runtime.limits import Meter
 from tierdown.runtime.services import Services
@@ -23,7 +22,7 @@ class CallerCode(NamedTuple):
 class RunContext:
     def __init__(self, services: Services, run_id: str, job: Job, code: CallerCode) -> None:
         self.services, self.job, self.code = services, job, code
-        self.journal = Journal(services.db, run_id)
+        self.journal = services.ledger.journal(run_id)
         self.meter = Meter(job.limits, services.budget)
         self._last_text = ""
         self._pieces: list[str] = []  # of the call under way
@@ -53,7 +52,7 @@ class RunContext:
         """Something that the runtime did, for the transcript and the live view."""
         text = self.services.redact(text)
         action = " ".join(text[:200].split())
-        with self.services.db.transaction():
+        with self.journal.step():
             self.journal.log("notice", text)
             self.journal.set_action(action)
         self.emit("tool", action)

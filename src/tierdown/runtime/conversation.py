@@ -10,7 +10,6 @@ from typing import Any
 from tierdown.decide.decision import Decision
 from tierdown.engines.contract import Launch, Reply
 from tierdown.engines.faults import Fault
-from tierdown.ledger import results, states
 from tierdown.runtime.context import RunContext
 from tierdown.runtime.retry import retry_delay
 from tierdown.runtime.window import Window
@@ -63,18 +62,18 @@ class Conversation:
         self._steers = self._journal.steers(delivered=False)
         served = {**SPECS, **{name: function.spec for name, function in functions.items()}}
         return Launch(
-            self._journal.run_id,
-            self._model,
-            self._decision.thinking,
-            job.workspace,
-            job.instructions,
-            tuple(served[name] for name in self._decision.tools if name in served),
-            tuple(name for name in self._decision.tools if name not in served),
-            history,
-            "\n\n".join(filter(None, [self._prompt, *self._steers.values()])) or None,
-            () if history else job.images,
-            self._compact,
-            self._context.services.idle_seconds(self._model),
+            run_id=self._journal.run_id,
+            model=self._model,
+            thinking=self._decision.thinking,
+            workspace=job.workspace,
+            instructions=job.instructions,
+            tools=tuple(served[name] for name in self._decision.tools if name in served),
+            engine_tools=tuple(name for name in self._decision.tools if name not in served),
+            history=history,
+            prompt="\n\n".join(filter(None, [self._prompt, *self._steers.values()])) or None,
+            images=() if history else job.images,
+            compact=self._compact,
+            idle_timeout=self._context.services.idle_seconds(self._model),
         )
 
     async def _recover(self, fault: Fault) -> None:
@@ -83,13 +82,13 @@ class Conversation:
             self._ask_to_compact()
             return
         self._faults += 1
-        delay = retry_delay(fault, self._faults, services.retries, services.retry_delay)
+        delay = retry_delay(fault, self._faults, services.settings.retries, services.settings.retry_delay)
         if fault.kind == "rate_limit":  # every child on this model waits, in any process, even if this one gives up
-            wait = delay or fault.retry_after or services.retry_delay
-            states.pause(services.db, self._pool, time.time() + wait)
+            wait = delay or fault.retry_after or services.settings.retry_delay
+            services.ledger.pause(self._pool, time.time() + wait)
         if delay is None:
             raise fault
-        self._context.notice(f"retry {self._faults} of {services.retries} in {delay:.1f} s: {fault.message}")
+        self._context.notice(f"retry {self._faults} of {services.settings.retries} in {delay:.1f} s: {fault.message}")
         await asyncio.sleep(delay)
 
     def _ask_to_compact(self) -> None:
@@ -99,7 +98,7 @@ class Conversation:
         self._context.notice("compacting the history to fit the context window")
 
     def save(self, messages: Sequence[str], *, replace: bool = False) -> None:
-        with self._journal.db.transaction():
+        with self._journal.step():
             self._journal.save(map(self._redact, messages), replace)
             if replace:
                 self._compact = False
@@ -111,7 +110,7 @@ class Conversation:
         self._prompt, self._steers = None, {}
 
     async def before_call(self) -> Sequence[str]:
-        while (wait := states.paused_until(self._journal.db, self._pool) - time.time()) > 0:
+        while (wait := self._context.services.ledger.paused_until(self._pool) - time.time()) > 0:
             if wait > 1:  # or it would look like a hang
                 self._context.notice(f"waiting {wait:.0f} s for the rate limit on {self._pool}")
             await asyncio.sleep(wait)
@@ -128,12 +127,12 @@ class Conversation:
 
     def replied(self, reply: Reply, messages: Sequence[str]) -> None:
         text = self._redact(reply.text)
-        with self._journal.db.transaction():
+        with self._journal.step():
             self.save(messages)
             self._spend(reply.usage, turns=1)
             if text.strip():
                 self._journal.log("assistant", text)
-                self._journal.set_text(results.cut(text))
+                self._journal.set_text(text)
         self._context.end_call(text)
         self.has_replied = True
         self._faults = self._compactions = 0
@@ -165,7 +164,7 @@ class Conversation:
     def _log_call(self, name: str, arguments: Mapping[str, Any]) -> None:
         main = next((value for value in arguments.values() if isinstance(value, str)), "")
         action = " ".join(self._redact(f"{name} {main}")[:200].split())
-        with self._journal.db.transaction():
+        with self._journal.step():
             self._journal.log("tool_call", self._redact(json.dumps(dict(arguments), ensure_ascii=False)), name)
             self._journal.set_action(action)
         self._context.emit("tool", action)

@@ -18,7 +18,7 @@ class LimitReached(Exception):
 
 @dataclass
 class Budget:
-    """For all the runs of one owner: a batch, or a parent's session."""
+    """What the runs of a batch or of a parent's session may use together, and have used."""
 
     launches: int | None = None
     tokens: int | None = None
@@ -26,6 +26,7 @@ class Budget:
     launched: int = 0
     used: int = 0
     spent: float = 0.0
+    unavailable: set[str] = field(default_factory=set)  # models that a provider has said this account lacks
 
     def count_launch(self) -> None:
         if self.launches is not None and self.launched >= self.launches:
@@ -60,7 +61,7 @@ class Meter:
     def check(self) -> None:
         """Called before each model call, so cost overshoots by one call at most."""
         if self.turns >= self.limits.turns:
-            turns = f"{self.limits.turns} turn{'s' * (self.limits.turns > 1)}"
+            turns = "1 turn" if self.limits.turns == 1 else f"{self.limits.turns} turns"
             raise LimitReached("max_turns", f"Reached the limit of {turns}")
         if self.limits.cost is not None and (self.cost or 0.0) >= self.limits.cost:
             raise LimitReached("max_cost", f"Reached the limit of {dollars(self.limits.cost)}")

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from tierdown.decide.admission import Claim, Load, admit
 from tierdown.errors import TierdownError
-from tierdown.ledger import states
-from tierdown.ledger.database import Database
 from tierdown.ledger.lifecycle import POLL_SECONDS
+from tierdown.ledger.store import Ledger
 from tierdown.workspace.lock import WriterLock
 
 # An owner that leaves its turn unused for this long, as a suspended process does, is passed over.
@@ -24,8 +23,8 @@ class _Place(NamedTuple):
 
 
 class Queue:
-    def __init__(self, db: Database, owner: str) -> None:
-        self._db = db
+    def __init__(self, ledger: Ledger, owner: str) -> None:
+        self._ledger = ledger
         self._owner = owner
         self._places: dict[str, _Place] = {}
         self._lanes: dict[object, OrderedDict[str, Claim]] = {}
@@ -35,7 +34,7 @@ class Queue:
 
     def join(self, run_id: str) -> asyncio.Future[WriterLock]:
         """The future is set once the run is `running` and, if it writes, holds its workspace."""
-        claim = states.claim_of(self._db, run_id)
+        claim = self._ledger.claim_of(run_id)
         self._places[run_id] = place = _Place(claim, asyncio.get_running_loop().create_future(), WriterLock())
         self._lanes.setdefault(claim.lane, OrderedDict())[run_id] = claim
         self.wake()
@@ -50,10 +49,10 @@ class Queue:
 
     async def change_pool(self, run_id: str, pool: str, cap: int | None) -> None:
         """Wait for room on another model. The run is counted there at once, so that no queued one overtakes it."""
-        ahead = states.change_pool(self._db, run_id, pool, cap)
+        ahead = self._ledger.change_pool(run_id, pool, cap)
         self._running[run_id] = self._running[run_id]._replace(pool=pool)
         self.wake()
-        while cap is not None and len(ahead := ahead & states.running_in(self._db, pool)) >= cap:
+        while cap is not None and len(ahead := ahead & self._ledger.running_in(pool)) >= cap:
             await asyncio.sleep(POLL_SECONDS)
 
     def wake(self) -> None:
@@ -70,10 +69,10 @@ class Queue:
     def _start_those_that_can(self) -> None:
         self._pass_is_due = False
         try:
-            with self._db.transaction():
+            with self._ledger.db.transaction():
                 starting = self._admit(self._take)
                 for claim in starting:
-                    states.move(self._db, claim.run_id, "running", started_at=time.time())
+                    self._ledger.move(claim.run_id, "running", started_at=time.time())
         except TierdownError as error:  # with no ledger nothing can start, and to wait would be to hang
             for place in self._places.values():
                 if not place.started.done():
@@ -86,12 +85,12 @@ class Queue:
             place.started.set_result(place.lock)
 
     def _admit(self, take: Callable[[Claim], bool]) -> list[Claim]:
-        others = states.mark_orphans_interrupted(self._db) - {self._owner}
+        others = self._ledger.mark_orphans_interrupted() - {self._owner}
         load = Load(self._running.values())
         waiting: set[Claim] = set()
         for owner in others:
-            waiting.update(states.claims(self._db, "queued", owner))
-            for claim in states.claims(self._db, "running", owner):
+            waiting.update(self._ledger.claims("queued", owner))
+            for claim in self._ledger.claims("running", owner):
                 load.add(claim)
         now = time.monotonic()
         missed = {c: since for c, since in self._turn_came.items() if c in waiting and now - since > _PATIENCE_SECONDS}

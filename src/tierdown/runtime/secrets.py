@@ -1,7 +1,6 @@
 """Keeps keys from children: out of their shells' environment, and out of any text."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tierdown.config.credentials import Credentials
 from tierdown.engines.contract import HostEngine
@@ -9,8 +8,8 @@ from tierdown.tools.redact import Redactor
 
 
 class Secrets:
-    def __init__(self, credentials: Credentials) -> None:
-        self.shell_env = dict(os.environ)
+    def __init__(self, credentials: Credentials, environment: Mapping[str, str]) -> None:
+        self.shell_env = dict(environment)
         self._host: HostEngine | None = None
         self._values = set(credentials.secrets())
         self._redactor = Redactor(self._values)

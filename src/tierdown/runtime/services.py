@@ -1,13 +1,13 @@
 """What all the runs of one owner share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from tierdown.config.settings import Settings
 from tierdown.decide.catalogue import Model
 from tierdown.engines.contract import Engine
-from tierdown.ledger.database import Database
 from tierdown.ledger.records import Event
-from tierdown.ledger.states import Caps
+from tierdown.ledger.store import Caps, Ledger
 from tierdown.runtime.limits import Budget
 
 _IDLE_SECONDS = 300.0
@@ -15,31 +15,25 @@ _IDLE_SECONDS = 300.0
 _LOCAL_IDLE_SECONDS = 1800.0
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Services:
-    db: Database
+    ledger: Ledger
     engine: Callable[[str], Engine]  # by name
     env: Mapping[str, str]  # for commands, with no key in it
     redact: Callable[[str], str]
     budget: Budget
-    concurrency: int
-    concurrency_per_model: int | None
-    retries: int
-    retry_delay: float
-    idle_timeout: float | None
-    command_timeout: float
+    settings: Settings
     on_event: Callable[[Event], None] | None = None
-    unavailable: set[str] = field(default_factory=set)  # models that a provider has said this account lacks
 
     def pool(self, model: Model) -> tuple[str, int | None]:
         """Whose children `model`'s are counted with, and how many may run at once."""
         if model.data.get("local"):
-            return model.base_url, self.concurrency_per_model or 1
-        return model.ref, self.concurrency_per_model
+            return model.base_url, self.settings.concurrency_per_model or 1
+        return model.ref, self.settings.concurrency_per_model
 
     def caps(self, model: Model) -> Caps:
         pool, pool_concurrency = self.pool(model)
-        return pool, self.concurrency, pool_concurrency
+        return pool, self.settings.concurrency, pool_concurrency
 
     def idle_seconds(self, model: Model) -> float:
-        return self.idle_timeout or (_LOCAL_IDLE_SECONDS if model.data.get("local") else _IDLE_SECONDS)
+        return self.settings.idle_timeout or (_LOCAL_IDLE_SECONDS if model.data.get("local") else _IDLE_SECONDS)

@@ -1,12 +1,11 @@
 """Owns one process's runs: a task for each, and exactly one ending for each task."""
 
 import asyncio
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from tierdown.decide.catalogue import Model
 from tierdown.errors import TierdownError
-from tierdown.ledger import results, states
 from tierdown.ledger.job import Job
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.owners import OwnerLock
@@ -25,22 +24,28 @@ class _Owned(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, services: Services, owner: OwnerLock) -> None:
-        self.owner = owner
-        self._services = services
-        self._queue = Queue(services.db, owner.id)
+    def __init__(self, services: Services) -> None:
+        self.owner: OwnerLock | None = None  # taken at the first run, unless one is handed over
+        self.services = services
         self._owned: dict[str, _Owned] = {}
         self._cancelled: set[str] = set()
         self._poll: asyncio.TimerHandle | None = None
-        self._seen_version = -1
+
+    def owner_id(self) -> str:
+        self.owner = self.owner or OwnerLock.create(self.services.ledger.state)
+        return self.owner.id
+
+    @cached_property
+    def _queue(self) -> Queue:
+        return Queue(self.services.ledger, self.owner_id())
 
     def take(self, run_id: str, job: Job, code: CallerCode) -> None:
         """Take on a run that the ledger has as queued for this owner."""
         loop = asyncio.get_running_loop()
-        context = RunContext(self._services, run_id, job, code)
+        context = RunContext(self.services, run_id, job, code)
         context.emit("queued")
         try:
-            self._services.budget.count_launch()
+            self.services.budget.count_launch()
         except LimitReached as reached:
             self._store(context, reached.ending())
             return
@@ -72,7 +77,9 @@ class Supervisor:
         finally:
             if self._poll:
                 self._poll.cancel()
-            self.owner.release()
+            if self.owner:
+                self.owner.release()
+                self.owner = None
 
     async def _work(self, context: RunContext, turn: asyncio.Future[WriterLock]) -> Ending:
         lock = await turn
@@ -80,7 +87,7 @@ class Supervisor:
         return await Attempts(context, lock.descriptors, partial(self._move_to, context.journal.run_id)).run()
 
     async def _move_to(self, run_id: str, model: Model) -> None:
-        await self._queue.change_pool(run_id, *self._services.pool(model))
+        await self._queue.change_pool(run_id, *self.services.pool(model))
 
     def _end(self, context: RunContext, task: asyncio.Task[Ending]) -> None:
         run_id = context.journal.run_id
@@ -95,19 +102,16 @@ class Supervisor:
             stored.set_result(None)
 
     def _store(self, context: RunContext, ending: Ending) -> None:
-        error = ending.error and self._services.redact(ending.error)
-        results.finish(self._services.db, context.journal.run_id, ending._replace(error=error))
+        error = ending.error and self.services.redact(ending.error)
+        context.journal.finish(ending._replace(error=error))
         context.emit("ended", ending.status)
 
     def _look_outside(self) -> None:
         loop = asyncio.get_running_loop()
         self._poll = loop.call_later(POLL_SECONDS, self._look_outside) if self._owned else None
         self._queue.look_outside()
-        version, seen = self._services.db.outside_version(), self._seen_version
-        self._seen_version = version
-        if version != seen:
-            for run_id in states.cancels_asked(self._services.db, self.owner.id):
-                self.cancel(run_id)
+        for run_id in self.services.ledger.cancels_asked(self.owner_id()):
+            self.cancel(run_id)
 
 
 def _ending_of(task: asyncio.Task[Ending], text: str) -> Ending:

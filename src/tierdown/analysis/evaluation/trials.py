@@ -6,7 +6,7 @@ import os
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,12 +15,12 @@ from tierdown.analysis.evaluation.copies import Stopped, copy_project, relocate
 from tierdown.analysis.evaluation.scores import POLICIES, Approach, Results, Trial
 from tierdown.api.jobs import Prepared
 from tierdown.api.routing import Router
-from tierdown.api.runs import Runs
 from tierdown.api.runtime import Runtime
 from tierdown.config import task_files
 from tierdown.errors import Refused, TierdownError
 from tierdown.ledger.cost import dollars, is_priced
 from tierdown.ledger.job import Job
+from tierdown.ledger.store import Ledger
 from tierdown.runtime.limits import Budget, LimitReached
 
 DEFAULT_MAX_COST = 5.0
@@ -39,19 +39,6 @@ class EvalRequest(NamedTuple):
     catalogue: str | None = None
     engine: str | None = None
     max_cost: float | None = None
-
-
-class _TrialRuntime(Runtime):
-    def join(self, ledger: Path, budget: Budget, unavailable: set[str]) -> None:
-        """Before any launch: share these with the eval's other trials."""
-        self.runs = Runs(ledger)
-        self._services.budget, self._services.unavailable = budget, unavailable
-
-    def move_shell(self, original: Path, copy: Path) -> None:
-        env = self._secrets.shell_env
-        for name in _GIT_VARIABLES:
-            env.pop(name, None)
-        env.update({name: relocate(value, original, copy) for name, value in env.items()})
 
 
 class Evaluation:
@@ -74,7 +61,6 @@ class Evaluation:
         self._root = (router.project_folders or (self._workspace,))[-1]
         cap = request.max_cost or settings.budget_cost or DEFAULT_MAX_COST
         self._budget = Budget(settings.budget_launches, settings.budget_tokens, cap)
-        self._unavailable: set[str] = set()
         self._running: set[Runtime] = set()
         self._stop = threading.Event()
 
@@ -88,7 +74,10 @@ class Evaluation:
         done: list[list[Trial]] = []
         if self._request.file is not None:
             _require_project(self._root)
-        with tempfile.TemporaryDirectory(prefix="tierdown-eval-") as folder:
+        with (
+            tempfile.TemporaryDirectory(prefix="tierdown-eval-") as folder,
+            closing(Ledger(Path(folder).resolve() / "ledger")) as self._ledger,
+        ):
             self._scratch = Path(folder).resolve()
             if self._request.file is None:
                 self._root = self._workspace = sample.stage(self._scratch / "sample")
@@ -173,15 +162,19 @@ class Evaluation:
     @asynccontextmanager
     async def _runtime(self, root: Path, policy: Approach) -> AsyncIterator[Runtime]:
         """The user's settings and keys, with the eval's own ledger and its one budget."""
-        async with _TrialRuntime(
+        environment = {
+            name: relocate(value, self._root, root) for name, value in os.environ.items() if name not in _GIT_VARIABLES
+        }
+        async with Runtime(
             self._parent,
             root / self._workspace.relative_to(self._root),
             catalogue=self._request.catalogue,
             engine=self._request.engine,
             settings={"escalate": policy == "climbing"},
+            ledger=self._ledger,
+            budget=self._budget,
+            environment=environment,
         ) as runtime:
-            runtime.join(self._scratch / "ledger", self._budget, self._unavailable)
-            runtime.move_shell(self._root, root)
             self._running.add(runtime)
             try:
                 yield runtime

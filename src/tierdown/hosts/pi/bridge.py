@@ -16,7 +16,6 @@ from tierdown.engines.pi.channel import PROTOCOL, Channel, Closed, Message
 from tierdown.engines.pi.sessions import Sessions
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.pi import wording
-from tierdown.ledger import reading
 from tierdown.ledger.records import Event, Run
 from tierdown.terminal import one_line, plain
 from tierdown.tokens import Usage
@@ -197,7 +196,7 @@ def _spent(usage: Usage, cost: float | None) -> Json:
 
 def check_of_pi_run(runs: Runs, run_id: str) -> str | None:
     """The command that a resume would run as its check. Refuses a run that would go on outside Pi's hooks."""
-    job = reading.job_of(runs._db, run_id)
+    job = runs.ledger.job_of(run_id)
     if job.engine != Sessions.name:
         raise Refused("not_allowed", f"Run {run_id} is not a Pi session. Continue it with `tierdown resume`.")
     return job.verify

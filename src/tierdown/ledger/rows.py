@@ -1,0 +1,68 @@
+"""Turns the ledger's rows into records."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
+
+from tierdown.decide.decision import Decision
+from tierdown.ledger.database import Database
+from tierdown.ledger.lifecycle import Status
+from tierdown.ledger.records import Attempt, Run
+from tierdown.tokens import Usage
+
+RUNS = "SELECT runs.*, task FROM runs JOIN jobs ON jobs.run = runs.seq"
+_BILLS = """
+    SELECT id, status, substr(task, 1, 500) AS task, workspace, created_at, NULL AS error,
+        decision, input, attempts.output, cache_read, cache_write, turns, cost, cost_at_parent, failure
+    FROM runs CROSS JOIN jobs ON jobs.run = seq CROSS JOIN attempts ON attempts.run = seq
+    WHERE created_at >= ? ORDER BY created_at, seq, number"""
+_IN_A_BILL = ("id", "status", "task", "workspace", "created_at")
+_AS_STORED = (*_IN_A_BILL, "text", "error", "error_code", "last_action", "line", "started_at", "ended_at", "reset_at")
+
+
+def run(db: Database, row: sqlite3.Row, waiting_for: str | None) -> Run:
+    """The record of a row of `RUNS`."""
+    attempts = db.execute("SELECT * FROM attempts WHERE run = ? ORDER BY number", (row["seq"],)).fetchall()
+    return Run(
+        **{name: row[name] for name in _AS_STORED},
+        attempts=_attempts(attempts, row["status"]),
+        output=json.loads(row["output"] or "null"),
+        result_path=row["result_file"] and str(db.state / row["result_file"]),
+        warnings=tuple(json.loads(row["warnings"])),
+        files_changed=tuple(json.loads(row["files_changed"])),
+        waiting_for=waiting_for,
+    )
+
+
+def bills(db: Database, start: float) -> Iterator[Run]:
+    for _, group in groupby(db.execute(_BILLS, (start,)), itemgetter("id")):
+        rows = list(group)
+        fields = {name: rows[0][name] for name in _IN_A_BILL}
+        yield Run(**fields, text="", error=None, attempts=_attempts(rows, fields["status"]))
+
+
+def _attempts(rows: list[sqlite3.Row], status: Status) -> tuple[Attempt, ...]:
+    return tuple(
+        Attempt(
+            decision=_decision(row["decision"]),
+            status=status if row is rows[-1] else "failed",
+            usage=Usage(
+                input=row["input"], output=row["output"], cache_read=row["cache_read"], cache_write=row["cache_write"]
+            ),
+            turns=row["turns"],
+            cost=row["cost"],
+            cost_at_parent=row["cost_at_parent"],
+            failure=row["failure"],
+            error=row["error"],
+        )
+        for row in rows
+    )
+
+
+# Most runs share their decision with many others, and parsing it is most of the cost of reading one.
+@lru_cache(4096)
+def _decision(stored: str) -> Decision:
+    return Decision.from_json(json.loads(stored))

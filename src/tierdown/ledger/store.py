@@ -1,0 +1,238 @@
+"""The ledger: every run of one home, shared by all processes.
+
+A run is queued under an owner, which moves it through `lifecycle` and records its work in a `Journal`. Any other
+process can read it, steer it, or ask for it to be cancelled.
+"""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tierdown.decide.admission import Claim, Load
+from tierdown.decide.decision import Decision
+from tierdown.errors import Refused
+from tierdown.ledger import owners, rows
+from tierdown.ledger.database import Database
+from tierdown.ledger.job import Job
+from tierdown.ledger.journal import Journal, result_file
+from tierdown.ledger.lifecycle import Status, move_statement
+from tierdown.ledger.records import Entry, Run
+
+_CLAIM = "SELECT ticket, id, owner, pool, lock_key, concurrency, pool_concurrency FROM runs"
+_ACTIVE = "status IN ('queued', 'running')"
+_NEXT_TICKET = "(SELECT coalesce(max(ticket), 0) + 1 FROM runs)"
+
+Caps = tuple[str, int, int | None]  # pool, concurrency, pool concurrency
+
+
+class Ledger:
+    """Its file is opened at the first use, and again after `close`."""
+
+    def __init__(self, state: Path) -> None:
+        self.state = state
+        self._opened: Database | None = None
+
+    @property
+    def db(self) -> Database:
+        self._opened = self._opened or Database(self.state)
+        return self._opened
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.close()
+            self._opened = None
+
+    def journal(self, run_id: str) -> Journal:
+        return Journal(self.db, run_id)
+
+    # Reading
+
+    def full_id(self, prefix: str) -> str:
+        start = prefix.strip().lower()
+        sql = "SELECT id FROM runs WHERE id >= ? AND id < ? LIMIT 6"
+        found = [row[0] for row in self.db.execute(sql, (start, start + "~"))]
+        if not found or not start:
+            raise Refused("unknown_run", f"No run has an id that starts with {prefix!r}. See `tierdown ls`.")
+        if len(found) > 1:
+            examples = ", ".join(found)
+            raise Refused("ambiguous_run", f"Several runs start with {prefix!r}, such as {examples}. Give more.")
+        return str(found[0])
+
+    def is_active(self, run_id: str) -> bool:
+        self.mark_orphans_interrupted()
+        return bool(self.db.value(f"SELECT {_ACTIVE} FROM runs WHERE id = ?", (run_id,)))
+
+    def get(self, run_id: str) -> Run:
+        for run in self._select("WHERE id = ?", (run_id,)):
+            return run
+        raise Refused("unknown_run", f"Run {run_id} has been pruned.")
+
+    def latest(self, limit: int | None) -> list[Run]:
+        """Every active run and the newest `limit` of all, newest first."""
+        active = f"SELECT seq FROM runs WHERE {_ACTIVE}"
+        newest = "SELECT seq FROM (SELECT seq FROM runs ORDER BY seq DESC LIMIT ?)"
+        return list(self._select(f"WHERE seq IN ({active} UNION {newest}) ORDER BY seq DESC", (limit or -1,)))
+
+    def since(self, start: float) -> Iterator[Run]:
+        """Runs created from `start` on, oldest first, one in memory at a time."""
+        return self._select("WHERE created_at >= ? ORDER BY created_at", (start,))
+
+    def bills_since(self, start: float) -> Iterator[Run]:
+        """As `since` but quicker, with only the start of each task and no answer, error or file."""
+        self.mark_orphans_interrupted()
+        return rows.bills(self.db, start)
+
+    def job_of(self, run_id: str) -> Job:
+        job, decision = self.db.execute(
+            "SELECT job, decision FROM runs JOIN jobs ON jobs.run = seq JOIN attempts ON attempts.run = seq"
+            " WHERE id = ? AND number = 1",
+            (run_id,),
+        ).fetchone()
+        return Job.from_json(json.loads(job), Decision.from_json(json.loads(decision)))
+
+    def transcript(self, run_id: str) -> list[Entry]:
+        sql = "SELECT attempt, role, name, text FROM transcript WHERE run = (SELECT seq FROM runs WHERE id = ?)"
+        return [Entry(*row) for row in self.db.execute(f"{sql} ORDER BY seq", (run_id,))]
+
+    def _select(self, clause: str, parameters: tuple[object, ...]) -> Iterator[Run]:
+        # While the outer cursor is open, every query below sees the same snapshot.
+        living = self.mark_orphans_interrupted()
+        load: Load | None = None
+        for row in self.db.execute(f"{rows.RUNS} {clause}", parameters):
+            waiting_for = None
+            if row["status"] == "queued":
+                load = load or Load(claim for owner in living for claim in self.claims("running", owner))
+                otherwise = f"the workspace lock on {row['lock_key']}" if row["lock_key"] else "its turn"
+                waiting_for = load.wait_for(self.claim_of(row["id"])) or otherwise
+            yield rows.run(self.db, row, waiting_for)
+
+    # Moving and directing runs
+
+    def move(self, run_id: str, target: Status, **columns: object) -> bool:
+        """Change a run's status and `columns`. False, with nothing changed, unless the lifecycle allows the move."""
+        return self.db.execute(*move_statement(run_id, target, columns)).rowcount == 1
+
+    def enqueue(self, job: Job, owner: str, caps: Caps) -> str:
+        run_id = os.urandom(6).hex()
+        with self.db.transaction():
+            seq = self.db.execute(
+                "INSERT INTO runs (id, status, ticket, owner, pool, concurrency, pool_concurrency, lock_key,"
+                " created_at, line, workspace, warnings)"
+                f" VALUES (?, 'queued', {_NEXT_TICKET}, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (run_id, owner, *caps, job.lock_key, time.time(), job.line, job.workspace, json.dumps(job.warnings)),
+            ).lastrowid
+            self.db.execute("INSERT INTO jobs VALUES (?, ?, ?)", (seq, job.task, json.dumps(job.to_json())))
+            self.journal(run_id).open_attempt(job, job.decision)
+        return run_id
+
+    def requeue(self, run_id: str, job: Job, *, text: str, owner: str, caps: Caps) -> None:
+        """Resume a run: it joins the back of the queue under a new owner, with `text` as its next steer."""
+        columns: dict[str, object] = {"owner": owner, "cancel_asked": 0, "sealed": 0, "text": ""}
+        columns |= dict.fromkeys(("ended_at", "reset_at", "error", "error_code", "output", "result_file"))
+        columns |= zip(("pool", "concurrency", "pool_concurrency"), caps, strict=True)
+        with self.db.transaction():
+            if not self.move(
+                run_id, "queued", ticket=self.db.value(f"SELECT {_NEXT_TICKET}"), last_action=None, **columns
+            ):
+                raise Refused("still_active", f"Run {run_id} has a live owner. Steer it, wait for it, or cancel it.")
+            journal = self.journal(run_id)
+            journal.judge(None, None)
+            journal.forget_late_steers()
+            for warning in job.warnings:
+                journal.warn(warning)
+            self.db.execute("UPDATE jobs SET job = ? WHERE run = ?", (json.dumps(job.to_json()), journal.seq))
+            self.steer(run_id, text)
+
+    def steer(self, run_id: str, text: str) -> None:
+        sql = f"INSERT INTO steers (run, text) SELECT seq, ? FROM runs WHERE id = ? AND +{_ACTIVE} AND NOT sealed"
+        if not self.db.execute(sql, (text, run_id)).rowcount:
+            raise Refused(
+                "too_late",
+                f"The steer came too late: run {run_id} has made its last model call. "
+                f"To go on from there: tierdown resume {run_id} TEXT",
+            )
+
+    def ask_to_cancel(self, run_id: str) -> None:
+        self.db.execute(f"UPDATE runs SET cancel_asked = 1 WHERE id = ? AND +{_ACTIVE}", (run_id,))
+
+    def cancels_asked(self, owner: str) -> list[str]:
+        sql = f"SELECT id FROM runs WHERE {_ACTIVE} AND owner = ? AND cancel_asked = 1"
+        return [row[0] for row in self.db.execute(sql, (owner,))]
+
+    # What the queue asks
+
+    def claim_of(self, run_id: str) -> Claim:
+        return Claim(*self.db.execute(f"{_CLAIM} WHERE id = ?", (run_id,)).fetchone())
+
+    def claims(self, status: Status, owner: str) -> list[Claim]:
+        sql = f"{_CLAIM} WHERE status = ? AND owner = ?"
+        return sorted(Claim(*row) for row in self.db.execute(sql, (status, owner)))
+
+    def change_pool(self, run_id: str, pool: str, cap: int | None) -> set[int]:
+        """Count a running child against another model. Returns the tickets of those that are ahead of it there."""
+        with self.db.transaction():
+            sql = "UPDATE runs SET pool = ?, pool_concurrency = ? WHERE id = ? AND pool != ?"
+            if not self.db.execute(sql, (pool, cap, run_id, pool)).rowcount:
+                return set()
+            return self.running_in(pool) - {self.claim_of(run_id).ticket}
+
+    def running_in(self, pool: str) -> set[int]:
+        self.mark_orphans_interrupted()
+        sql = "SELECT ticket FROM runs WHERE status = 'running' AND pool = ?"
+        return {row[0] for row in self.db.execute(sql, (pool,))}
+
+    def pause(self, pool: str, until: float) -> None:
+        sql = "INSERT INTO pauses VALUES (?, ?) ON CONFLICT (pool) DO UPDATE SET until = max(until, excluded.until)"
+        self.db.execute(sql, (pool, until))
+
+    def paused_until(self, pool: str) -> float:
+        return float(self.db.value("SELECT until FROM pauses WHERE pool = ?", (pool,)) or 0)
+
+    # Cleaning up
+
+    def mark_orphans_interrupted(self) -> set[str]:
+        """Mark the runs of dead owners as interrupted. Returns the owners that have runs and live."""
+        living = set()
+        for owner in self._active_owners():
+            if owners.is_alive(self.state, owner):
+                living.add(owner)
+                continue
+            with self.db.transaction():
+                sql = f"SELECT id FROM runs WHERE {_ACTIVE} AND owner = ?"
+                for (run_id,) in self.db.execute(sql, (owner,)).fetchall():
+                    error = f"Its owner ended before it did. To continue: tierdown resume {run_id} TEXT"
+                    self.move(run_id, "interrupted", ended_at=time.time(), error=error, error_code="interrupted")
+                    self.journal(run_id).report_late_steers()
+            owners.forget(self.state, owner)
+        return living
+
+    def _active_owners(self) -> set[str]:
+        """The owners of active runs, at one index seek for each however many runs it has."""
+        found, sql = set(), "SELECT min(owner) FROM runs WHERE status = ? AND owner > ?"
+        for status in ("queued", "running"):
+            owner = ""
+            while owner := self.db.value(sql, (status, owner)):
+                found.add(owner)
+        return found
+
+    def prune(self, before: float, dry_run: bool) -> int:
+        """Remove the runs that ended before `before`, in steps short enough not to hold up running children."""
+        self.mark_orphans_interrupted()
+        old = f"NOT {_ACTIVE} AND ended_at < ?"
+        run_ids = [row[0] for row in self.db.execute(f"SELECT id FROM runs WHERE {old}", (before,))]
+        if dry_run:
+            return len(run_ids)
+        removed = 0
+        for start in range(0, len(run_ids), 200):
+            with self.db.transaction():
+                for run_id in run_ids[start : start + 200]:
+                    if self.db.execute(f"DELETE FROM runs WHERE id = ? AND {old}", (run_id, before)).rowcount:
+                        (self.state / result_file(run_id)).unlink(missing_ok=True)
+                        removed += 1
+        owners.forget_the_dead(self.state)
+        # VACUUM holds the write lock throughout, so only when nothing runs.
+        if removed and not self.mark_orphans_interrupted():
+            self.db.execute("VACUUM")
+        return removed
