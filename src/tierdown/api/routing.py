@@ -69,7 +69,7 @@ class Router:
 
     def definition(self, agent: str | None) -> Definition:
         name = DEFAULT_AGENT if agent is None else agent
-        return find_agent(self.places, name, max_turns=self.settings.max_turns, max_cost=self.settings.max_cost)
+        return find_agent(self.places, name, self.settings)
 
     def decide(
         self,

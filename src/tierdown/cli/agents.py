@@ -3,8 +3,10 @@
 import argparse
 import os
 
-from tierdown.api.agents import describe_agent, list_agents
-from tierdown.config.agents import Agent
+from tierdown.config.agents import describe_agent, list_agents
+from tierdown.config.agents.layers import Agent
+from tierdown.config.places import locate
+from tierdown.config.settings import load_settings
 from tierdown.terminal import one_line, print_json, print_result
 
 EXAMPLE = """\
@@ -20,10 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    places = locate()
+    settings = load_settings(places)
     if args.name is None:
-        agents = list_agents()
+        agents = list_agents(places, settings)
     else:
-        agents = [describe_agent(args.name)]
+        agents = [describe_agent(places, args.name, settings)]
         if agents[0].error and agents[0].enabled:
             raise agents[0].error
     for agent in agents:

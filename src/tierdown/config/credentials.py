@@ -112,7 +112,7 @@ class Credentials:
         layers += [self._headers(provider.get("modelOverrides", {}).get(model.id, {})), self._headers(entry)]
         headers = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
         bearer = origin == "ANTHROPIC_AUTH_TOKEN" or model.provider == "github-copilot"
-        return Access(url, None if gateway else key, dict(headers.values()), bearer)
+        return Access(url, None if gateway else key, dict(headers.values()), bearer=bearer)
 
     def _key(self, model: Model, provider: Json) -> tuple[str, str]:
         """The key, and where it came from."""
@@ -167,7 +167,7 @@ class Credentials:
         return headers
 
     def _catalogue_headers(self, model: Model) -> Mapping[str, str]:
-        """From the snapshot, since a supplied catalogue's headers are not kept."""
+        """The snapshot's headers for `model`. A supplied catalogue's are not kept."""
         if model.provider not in self._newest:
             return {}
         if model.provider not in self._public_headers:

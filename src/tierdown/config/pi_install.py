@@ -47,7 +47,7 @@ def find_pi() -> PiInstall:
 
 
 def _package(start: Path) -> Path | None:
-    """npm links its command into the package; other package managers put a script in node_modules/.bin."""
+    """Pi's package folder. npm links its command into it; other managers put a script in node_modules/.bin."""
     real = start.resolve()
     candidates = (real, *real.parents, start.parent.parent / PACKAGE)
     return next((folder.resolve() for folder in candidates if _manifest(folder).get("name") == PACKAGE), None)

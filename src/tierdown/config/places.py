@@ -18,7 +18,7 @@ class Places(NamedTuple):
 
 
 def locate(workspace: str | os.PathLike[str] = ".", home: str | os.PathLike[str] | None = None) -> Places:
-    """`home`, else `TIERDOWN_HOME`, holds everything of tierdown's; otherwise the platform's usual folders do."""
+    """Where files are. tierdown's own are in `home`, else `TIERDOWN_HOME`, else the platform's usual folders."""
     folder = Path(workspace).resolve()
     user = Path.home().resolve()
     if chosen := home or os.environ.get("TIERDOWN_HOME"):
@@ -30,7 +30,8 @@ def locate(workspace: str | os.PathLike[str] = ".", home: str | os.PathLike[str]
         platform = platformdirs.PlatformDirs("tierdown")
         config, state, cache = platform.user_config_path, platform.user_state_path, platform.user_cache_path
     pi = Path(os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or user / ".pi" / "agent"))
-    return Places(folder, config, state, cache, user, pi, _projects(folder, user))
+    projects = _projects(folder, user)
+    return Places(workspace=folder, config=config, state=state, cache=cache, user=user, pi=pi, projects=projects)
 
 
 def _projects(workspace: Path, user: Path) -> tuple[Path, ...]:

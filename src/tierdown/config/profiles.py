@@ -1,6 +1,7 @@
 """`[families.NAME]` tables to ladders, and back. The shipped ladders are read by the same code as a user's."""
 
 import json
+import re
 from collections.abc import Collection
 from typing import Any, get_args
 
@@ -21,15 +22,11 @@ def read_profiles(value: object, spot: Spot) -> dict[str, Ladder]:
     if len(families) > _MAX_FAMILIES:
         raise spot.error(f"has more than the limit of {_MAX_FAMILIES} families.")
     listed: dict[str, str] = {}
-    return {family: _ladder(family, profile, spot.at(family), listed) for family, profile in families.items()}
+    return {family: _ladder(family, profile, spot.at(family), listed=listed) for family, profile in families.items()}
 
 
 def _is_word(name: str) -> bool:
-    return len(name) <= 60 and name.isascii() and name[:1].isalnum() and not any(map(_is_foreign, name))
-
-
-def _is_foreign(character: str) -> bool:
-    return not (character.isalnum() or character in "-_.")
+    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,59}", name) is not None
 
 
 def _known(value: object, spot: Spot, keys: Collection[str]) -> dict[str, Any]:
@@ -42,7 +39,7 @@ def _known(value: object, spot: Spot, keys: Collection[str]) -> dict[str, Any]:
     return entries
 
 
-def _ladder(family: str, value: object, spot: Spot, listed: dict[str, str]) -> Ladder:
+def _ladder(family: str, value: object, spot: Spot, *, listed: dict[str, str]) -> Ladder:
     if not _is_word(family):
         raise spot.error("is not a family's name. Use letters, digits and hyphens.")
     profile = _known(value, spot, ("naming", "rungs"))
@@ -52,12 +49,12 @@ def _ladder(family: str, value: object, spot: Spot, listed: dict[str, str]) -> L
         )
     naming = values.choice(profile["naming"], spot.at("naming"), _NAMINGS)
     spot = spot.at("rungs")
-    written = values.items(profile.get("rungs", ()), spot, "rungs", _MAX_RUNGS)
+    written = values.items(profile.get("rungs", ()), spot, "rungs", most=_MAX_RUNGS)
     if not written:
         raise spot.error("needs at least one rung. `tierdown ladders claude --toml` prints an example.")
     rungs: list[Rung] = []
     for index, entry in enumerate(written):
-        rung = _rung(entry, spot.at(index), naming, listed)
+        rung = _rung(entry, spot.at(index), naming=naming, listed=listed)
         if rungs and _SIZES.index(rung.size) < _SIZES.index(rungs[-1].size):
             raise spot.at(index).error(f"is {rung.size}, below a {rungs[-1].size} rung. Put the top rung first.")
         if repeated := [tier for above in rungs for tier in above.tiers if tier in rung.tiers]:
@@ -66,12 +63,12 @@ def _ladder(family: str, value: object, spot: Spot, listed: dict[str, str]) -> L
     return Ladder(family, naming, tuple(rungs))
 
 
-def _rung(value: object, spot: Spot, naming: Naming, listed: dict[str, str]) -> Rung:
+def _rung(value: object, spot: Spot, *, naming: Naming, listed: dict[str, str]) -> Rung:
     rung = _known(value, spot, ("tiers", "size", "models"))
     if "size" not in rung:
         raise spot.at("size").error(f"is missing. Use one of {', '.join(_SIZES)}.")
     size = values.choice(rung["size"], spot.at("size"), _SIZES)
-    words = values.items(rung.get("tiers", ()), spot.at("tiers"), "tier words", _MAX_TIERS)
+    words = values.items(rung.get("tiers", ()), spot.at("tiers"), "tier words", most=_MAX_TIERS)
     tiers = tuple(dict.fromkeys(_tier(word, spot.at("tiers")) for word in words))
     models = _models(rung.get("models", {}), spot.at("models"), listed)
     if not models and not tiers:
@@ -88,7 +85,7 @@ def _tier(value: object, spot: Spot) -> str:
 
 
 def _models(value: object, spot: Spot, listed: dict[str, str]) -> dict[str, tuple[str, ...]]:
-    """`listed` has every id met so far in this file, and where: an id can have only one place."""
+    """A rung's ids by version. `listed` has each id met so far in this file, since an id has only one place."""
     models: dict[str, tuple[str, ...]] = {}
     for version, written in values.table(value, spot).items():
         here = spot.at(version)
@@ -96,7 +93,8 @@ def _models(value: object, spot: Spot, listed: dict[str, str]) -> dict[str, tupl
             raise here.error('must be a list of ids. A version with a dot needs quotes: "3.1" = ["an-id"].')
         if not _is_word(version):
             raise here.error('is not a version, such as "3.1".')
-        ids = tuple(values.text(entry, here, "a list of ids") for entry in values.items(written, here, "ids", _MAX_IDS))
+        entries = values.items(written, here, "ids", most=_MAX_IDS)
+        ids = tuple(values.text(entry, here, "a list of ids") for entry in entries)
         for model_id in ids:
             if model_id.lower() in listed:
                 raise here.error(f"lists {values.shown(model_id)}, which is already under {listed[model_id.lower()]}.")

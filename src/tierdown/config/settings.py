@@ -66,7 +66,8 @@ def _parent(value: object, spot: Spot) -> str:
 
 def _globs(value: object, spot: Spot) -> tuple[str, ...]:
     what = 'globs, such as ["anthropic/*"]'
-    globs = tuple(values.text(glob, spot, f"a list of {what}") for glob in values.items(value, spot, what, _MAX_GLOBS))
+    listed = values.items(value, spot, what, most=_MAX_GLOBS)
+    globs = tuple(values.text(glob, spot, f"a list of {what}") for glob in listed)
     for glob in globs:
         if "/" not in glob and not glob.startswith("*"):
             spot.warn(f"has {values.shown(glob)}, but a glob is matched against the whole of provider/modelId.")
@@ -169,7 +170,7 @@ class _Layers:
 
 
 def load_settings(places: Places, overrides: Mapping[str, object] | None = None) -> Settings:
-    """`overrides` are the caller's values, above every file. One that is None is not given."""
+    """The settings in force. `overrides` are the caller's, above every file; one that is None is not given."""
     layers = _Layers()
     user = user_file(places)
     for path in dict.fromkeys([user, *(folder / ".tierdown/config.toml" for folder in reversed(places.projects))]):

@@ -1,12 +1,24 @@
-"""Showing the settings in force, and changing the user's."""
+"""Showing the settings in force, and changing one in the user's config.toml with the rest left as it was written."""
 
+import fcntl
+import os
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import tomlkit
+
+from tierdown.config import values
+from tierdown.config.files import read_text, write_atomically
 from tierdown.config.places import locate
 from tierdown.config.profiles import profile_data
 from tierdown.config.settings import DEFAULT, KEYS, TABLES, Settings, load_settings, user_file
-from tierdown.errors import ConfigError
+from tierdown.config.values import Spot
+from tierdown.errors import ConfigError, Refused, did_you_mean
+
+_Table = MutableMapping[str, Any]
+_COMMAND_LINE = "config set"
 
 
 class Setting(NamedTuple):
@@ -52,15 +64,13 @@ def _rows(settings: Settings, name: str) -> list[Setting]:
 
 def change(key: str, value: str | None) -> Change:
     """Set `key` in the user's file to `value` as typed in a shell, or with None remove it."""
-    from tierdown.config.settings_edit import set_key, split_key, unset_key
-
     file = user_file(locate())
     if value is None:
-        changed = unset_key(file, key)
+        changed = _unset_key(file, key)
     else:
-        set_key(file, key, value)
+        _set_key(file, key, value)
         changed = True
-    key = ".".join(filter(None, split_key(key)))
+    key = ".".join(filter(None, _split_key(key)))
     try:
         now = overview()
     except ConfigError as error:  # a fault elsewhere must not stop one key from being mended
@@ -68,3 +78,93 @@ def change(key: str, value: str | None) -> Change:
     above = [row.source for row in now.settings if row.key == key and row.source not in (str(file), DEFAULT)]
     masks = (f"In this project, {source} sets {key} too, and that applies." for source in above)
     return Change(file, key, changed, (*masks, *now.warnings))
+
+
+def _split_key(key: str) -> tuple[str, str]:
+    """The setting that `key` names, and the entry in it if it is a table: `host_tiers.plan`."""
+    name, _, entry = key.partition(".")
+    return values.key_name(name), entry.strip().strip('"').lower()
+
+
+def _set_key(path: Path, key: str, typed: str) -> None:
+    name, entry = _split_key(key)
+    _require_setting(name, entry)
+    if name in TABLES and not entry:
+        raise Refused("usage", f"{name} is a table. Set one entry of it, as {name}.NAME.")
+    value = _value(name, typed)
+    checked = KEYS[name].read({entry: value} if entry else value, Spot(_COMMAND_LINE, [], name))
+    if name != "families":
+        value = checked[entry] if entry else checked
+    with _editing(path) as document:
+        spelling = _spelling(document, name, entry=False)
+        if entry:
+            if not isinstance(document.get(spelling), MutableMapping):
+                document[spelling] = tomlkit.table()
+            document[spelling][_spelling(document[spelling], entry, entry=True)] = value
+        else:
+            document[spelling] = value
+
+
+def _unset_key(path: Path, key: str) -> bool:
+    """Remove `key`, and return whether the file had it. A key that is no setting can be removed too."""
+    name, entry = _split_key(key)
+    with _editing(path) as document:
+        holder, spelling = document, _spelling(document, name, entry=False)
+        if entry:
+            holder = table if isinstance(table := document.get(spelling), MutableMapping) else {}
+            spelling = _spelling(holder, entry, entry=True)
+        if spelling not in holder:
+            _require_setting(name, entry)
+            return False
+        del holder[spelling]
+        return True
+
+
+def _require_setting(name: str, entry: str) -> None:
+    if name not in KEYS:
+        raise Refused(
+            "unknown_setting",
+            f"There is no setting {values.shown(name)}.{did_you_mean(name, KEYS)} `tierdown config` lists them.",
+        )
+    if entry and name not in TABLES:
+        raise Refused("unknown_setting", f"{name} is one value and has no entry {values.shown(entry)}.")
+
+
+def _value(name: str, typed: str) -> object:
+    """A TOML value if `typed` is one, else text, so that a shell needs no second pair of quotes."""
+    typed = typed.strip()
+    if name == "models" and not typed.startswith("["):
+        return [glob.strip() for glob in typed.split(",") if glob.strip()] or typed
+    if typed.lower() in ("true", "false"):
+        return typed.lower() == "true"
+    try:
+        parsed = values.parse_toml(f"value = 0{typed}" if typed.startswith(".") else f"value = {typed}", _COMMAND_LINE)
+    except ConfigError:
+        return typed
+    return parsed["value"] if len(parsed) == 1 else typed
+
+
+def _spelling(table: _Table, name: str, *, entry: bool) -> str:
+    """How the file writes `name`, so that a second spelling is not added beside it."""
+    return next((key for key in table if (key.strip().lower() if entry else values.key_name(key)) == name), name)
+
+
+@contextmanager
+def _editing(path: Path) -> Iterator[_Table]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # the file itself is replaced, so its folder carries the lock
+        before = read_text(path) if os.path.lexists(path) else ""
+        values.parse_toml(before, str(path))
+        try:
+            document = tomlkit.parse(before)
+            yield document
+        except tomlkit.exceptions.TOMLKitError as error:
+            raise ConfigError("bad_settings", f"{path} was not changed ({error}). Edit it by hand.") from None
+        after = tomlkit.dumps(document)
+        if after != before:
+            values.parse_toml(after, f"{path} was not changed. Edit it by hand: the result")
+            write_atomically(path, after.replace("\n", "\r\n") if before and b"\r\n" in path.read_bytes() else after)
+    finally:
+        os.close(folder)

@@ -24,7 +24,7 @@ def shown(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
-        return repr(value[:60]) + "…" * (len(value) > 60)
+        return repr(value) if len(value) <= 60 else f"{value[:60]!r}…"
     if isinstance(value, Mapping):
         return "a table"
     if isinstance(value, list | tuple):
@@ -74,7 +74,7 @@ def parse_toml(content: str, source: str) -> dict[str, Any]:
         raise too_deep from None
     except ValueError as error:
         pasted = any(mark in content for mark in "\u00a0\u201c\u201d")
-        hint = " It has a no-break space or a curly quote, as pasted text may." * pasted
+        hint = " It has a no-break space or a curly quote, as pasted text may." if pasted else ""
         raise ConfigError("bad_settings", f"{source} is not valid TOML: {str(error)[:_MAX_TEXT]}.{hint}") from None
 
 
@@ -98,7 +98,7 @@ def table(value: object, spot: Spot, *, schema_keys: bool = False) -> dict[str, 
     return entries
 
 
-def items(value: object, spot: Spot, what: str, most: int) -> Sequence[object]:
+def items(value: object, spot: Spot, what: str, *, most: int) -> Sequence[object]:
     if not isinstance(value, list | tuple):
         raise spot.expected(f"a list of {what}", value)
     if len(value) > most:
@@ -129,17 +129,20 @@ def boolean(value: object, spot: Spot) -> bool:
 
 def whole(value: object, spot: Spot, least: int = 1) -> int:
     what = f"a whole number, {least} or more"
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise spot.expected(what + ", without quotes" * isinstance(value, str), value)
-    if not least <= value <= _MAX_NUMBER or value % 1:
+    number = _number(value, spot, what)
+    if number < least or number % 1:
         raise spot.expected(what, value)
-    return int(value)
+    return int(number)
 
 
 def amount(value: object, spot: Spot, *, zero: bool = False) -> float:
     what = "a number, 0 or more" if zero else "a number above 0"
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise spot.expected(what + ", without quotes" * isinstance(value, str), value)
-    if not 0 <= value <= _MAX_NUMBER or not (value or zero):
+    if (number := _number(value, spot, what)) == 0 and not zero:
         raise spot.expected(what, value)
+    return number
+
+
+def _number(value: object, spot: Spot, what: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= _MAX_NUMBER:
+        raise spot.expected(f"{what}, without quotes" if isinstance(value, str) else what, value)
     return value

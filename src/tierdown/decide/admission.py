@@ -19,8 +19,8 @@ class Claim(NamedTuple):
 
     @property
     def lane(self) -> tuple[object, ...]:
-        """Claims of one lane need the same things, so if the first must wait, all must."""
-        return self[2:]
+        """What this claim needs. Claims of one lane need the same, so if the first must wait, all must."""
+        return self.owner, self.pool, self.lock_key, self.concurrency, self.pool_concurrency
 
 
 def conflict(one: str, other: str) -> bool:

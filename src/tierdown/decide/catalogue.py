@@ -68,7 +68,7 @@ class Model:
 
     @property
     def list_price(self) -> ListPrice | None:
-        """None where a price is missing or zero, as subscription plans list it."""
+        """The list price, or None where it is missing or zero, as subscription plans list it."""
         price = ListPrice(self.cost.get("input") or 0, self.cost.get("output") or 0)
         return price if min(price) > 0 else None
 

@@ -50,21 +50,9 @@ class Decision(NamedTuple):
         return {
             "agent": self.agent,
             "parent": {"model": self.parent.model, "thinking": self.parent.thinking} if self.parent else None,
-            **self._step_json(),
-            "plan": [step._step_json() for step in (self, *self.climbs)],
-            "fallbacks": [step._step_json() for step in self.fallbacks],
-        }
-
-    def _step_json(self) -> Json:
-        return {
-            "model": self.model,
-            "model_reason": self.model_reason,
-            "thinking": self.thinking,
-            "thinking_reason": self.thinking_reason,
-            "note": self.note,
-            "tools": list(self.tools),
-            "price_ratio": self.price_ratio and dict(zip(("input", "output"), self.price_ratio, strict=True)),
-            "reasons": [reason._asdict() for reason in self.reasons],
+            **_step_json(self),
+            "plan": [_step_json(step) for step in (self, *self.climbs)],
+            "fallbacks": [_step_json(step) for step in self.fallbacks],
         }
 
     @classmethod
@@ -74,17 +62,26 @@ class Decision(NamedTuple):
         def step(fields: Json, **later: Any) -> Decision:
             ratio = fields["price_ratio"]
             return cls(
-                data["agent"],
-                parent,
-                fields["model"],
-                fields["model_reason"],
-                fields["thinking"],
-                fields["thinking_reason"],
-                tuple(fields["tools"]),
-                ratio and (ratio["input"], ratio["output"]),
-                tuple(Reason(**reason) for reason in fields["reasons"]),
-                fields["note"],
+                agent=data["agent"],
+                parent=parent,
+                **{name: fields[name] for name in ("model", "model_reason", "thinking", "thinking_reason", "note")},
+                tools=tuple(fields["tools"]),
+                price_ratio=ratio and (ratio["input"], ratio["output"]),
+                reasons=tuple(Reason(**reason) for reason in fields["reasons"]),
                 **later,
             )
 
         return step(data, climbs=tuple(map(step, data["plan"][1:])), fallbacks=tuple(map(step, data["fallbacks"])))
+
+
+def _step_json(step: Decision) -> Json:
+    return {
+        "model": step.model,
+        "model_reason": step.model_reason,
+        "thinking": step.thinking,
+        "thinking_reason": step.thinking_reason,
+        "note": step.note,
+        "tools": list(step.tools),
+        "price_ratio": step.price_ratio and dict(zip(("input", "output"), step.price_ratio, strict=True)),
+        "reasons": [reason._asdict() for reason in step.reasons],
+    }

@@ -7,8 +7,6 @@ from tierdown.decide.catalogue import Model
 from tierdown.decide.levels import RANK, Level, supported_levels
 from tierdown.decide.reasoning import Effort, sent_alike
 
-MAX_ATTEMPTS = 3
-
 
 class Step(NamedTuple):
     model: Model
@@ -18,13 +16,15 @@ class Step(NamedTuple):
 def plan_climbs(
     first: Step,
     better: Sequence[Model],
+    *,
     parent: Model | None,
-    parent_effort: Level | None,
+    ceiling: Level | None,
     effort_on: Callable[[Model], Effort],
-    level_is_named: bool,
 ) -> list[Step]:
-    """One step up, then the top. `better` holds the usable models above `first`, lowest first; none if it was named."""
-    ceiling = None if level_is_named else parent_effort
+    """The attempts after `first`: one step up, then the top.
+
+    `better` is the usable models above `first`, lowest first. Effort rises to `ceiling`, and with None not at all.
+    """
     top_model = better[-1] if better else first.model
     top = Step(top_model, effort_on(top_model))
     if ceiling and parent and top_model.ref == parent.ref and top.effort.level is not None:

@@ -54,15 +54,15 @@ def wanted_tools(definition: Definition, parent: Parent | None) -> list[str]:
 
 
 def grant(
-    definition: Definition, request: Request, parent: Parent | None, model: Model
+    definition: Definition, request: Request, *, parent: Parent | None, model: Model
 ) -> tuple[tuple[str, ...], tuple[Reason, ...]]:
-    verdicts = {tool: _why_not(tool, request, parent, model) for tool in wanted_tools(definition, parent)}
+    verdicts = {tool: _why_not(tool, request, parent=parent, model=model) for tool in wanted_tools(definition, parent)}
     granted = [tool for tool, reason in verdicts.items() if reason is None]
     reasons = [reason for tool, reason in verdicts.items() if reason and tool not in request.functions]
     return tuple(dict.fromkeys([*granted, *request.functions])), tuple(reasons)
 
 
-def _why_not(tool: str, request: Request, parent: Parent | None, model: Model) -> Reason | None:
+def _why_not(tool: str, request: Request, *, parent: Parent | None, model: Model) -> Reason | None:
     if request.read_only and tool not in READ_ONLY_TOOLS:
         return Reason("tool_withheld", tool, "the caller is read-only")
     if tool == "web_search" and not _can_search(request, model):

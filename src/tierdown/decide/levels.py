@@ -23,7 +23,7 @@ def parse_level(text: str) -> Level:
 
 
 def supported_levels(model: Model) -> tuple[Level, ...]:
-    """Lowest first, with gaps."""
+    """The levels that `model` takes, lowest first. There may be gaps."""
     if not model.reasoning:
         return ("off",)
     mapped = model.level_map

@@ -23,7 +23,7 @@ _REVISION = r"(?<![a-z0-9.])(?:v\d+(?::\d+)?|\d+:\d+|0\d\d)(?![a-z0-9.])"
 
 
 class Version(NamedTuple):
-    """`numbers` is empty for `latest` and for an id with no version; neither is ever crossed to or from."""
+    """A release. `numbers` is empty for `latest` and for an id with no version; neither is ever crossed."""
 
     numbers: tuple[int, ...] = ()
     suffix: str = ""
@@ -51,7 +51,7 @@ class Placement(NamedTuple):
 
 
 def parse_version(text: str) -> Version:
-    """`5.5`, `5-5` and `5p5` are one version, and so are `5` and `5.0`."""
+    """The version that `text` names. `5.5`, `5-5` and `5p5` are one, and so are `5` and `5.0`."""
     text = text.strip().lower()
     found = re.fullmatch(r"[a-z]?(\d{1,9}(?:[-.p]\d{1,9})*)([a-z]?)", text)
     if not found:
@@ -123,7 +123,7 @@ def _hashable(ladder: Ladder) -> _Family:
     listed = tuple(
         (index, version, tuple(ids)) for index, rung in enumerate(ladder.rungs) for version, ids in rung.models.items()
     )
-    return _Family(ladder.family, ladder.naming, tuple(tuple(rung.tiers) for rung in ladder.rungs), listed)
+    return _Family(ladder.family, ladder.naming, tiers=tuple(tuple(rung.tiers) for rung in ladder.rungs), listed=listed)
 
 
 def _read_after_name(family: _Family, prefix: str, rest: str) -> Placement | None:
@@ -155,7 +155,8 @@ def _read_after_name(family: _Family, prefix: str, rest: str) -> Placement | Non
         tuple(revision),
         family.tiers[rung].index(tier),
     )
-    return Placement(family.name, rung, version, Scope(prefix, series, qualifiers), premium, False, preference)
+    scope = Scope(prefix, series, qualifiers)
+    return Placement(family.name, rung, version, scope=scope, premium=premium, preference=preference)
 
 
 def _take_version(naming: Naming, text: str) -> tuple[Version | None, str, str]:
@@ -174,7 +175,7 @@ def _take_tier(family: _Family, text: str) -> tuple[str, str, str]:
 
 
 def _date_order(date: str) -> int:
-    """Larger is newer. A date with no year counts as older than one that has a year."""
+    """A number that is larger for a newer date. One with no year counts as older than one that has a year."""
     if re.fullmatch(r"\d\d-\d{4}", date):
         return int(f"{date[3:]}{date[:2]}00")
     return int(date.replace("-", ""))

@@ -8,6 +8,8 @@ from tierdown.decide.levels import RANK, Level, clamp, supported_levels
 from tierdown.decide.reasons import Reason, ThinkingReason
 from tierdown.decide.wire import reasoning_fields
 
+_DEFAULTS: tuple[Level, ...] = ("medium", "low")  # when the parent's effort is unknown
+
 
 class Effort(NamedTuple):
     level: Level | None
@@ -15,8 +17,8 @@ class Effort(NamedTuple):
     reasons: tuple[Reason, ...] = ()
 
 
-def choose_effort(model: Model, named: Effort | None, parent_effort: Level | None, on_parent_model: bool) -> Effort:
-    """The seven rows, in order. `parent_effort` is already clamped to the parent's own model."""
+def choose_effort(model: Model, *, named: Effort | None, parent_effort: Level | None, on_parent_model: bool) -> Effort:
+    """The level on `model`, by the first rule that applies. `parent_effort` is clamped to the parent's model."""
     levels = [level for level in supported_levels(model) if level != "off"]
     asked = named.level if named else None
     if not levels:
@@ -25,7 +27,7 @@ def choose_effort(model: Model, named: Effort | None, parent_effort: Level | Non
         level = clamp(model, asked)
         return Effort(level, named.reason, () if level == asked else (Reason("clamped", asked),))
     if parent_effort is None:
-        return Effort("medium" if "medium" in levels else "low" if "low" in levels else levels[0], "default")
+        return Effort(next((level for level in _DEFAULTS if level in levels), levels[0]), "default")
     if lower := [level for level in levels if RANK[level] < RANK[parent_effort]]:
         return Effort(lower[-1], "stepped_down")
     if on_parent_model:

@@ -24,7 +24,7 @@ class _Candidate(NamedTuple):
 
 
 def route(
-    parent: Model, tier: Tier, request: Request, catalogue: Catalogue, ladders: Ladders, policy: Policy
+    parent: Model, tier: Tier, *, request: Request, catalogue: Catalogue, ladders: Ladders, policy: Policy
 ) -> Routed:
     if not policy.routing:
         return Routed(parent, "routing_off")
@@ -42,7 +42,8 @@ def route(
         for model in catalogue.providers.get(parent.provider, {}).values()
         if (other := names.place_in(place.family, model.id)) and other.rung > place.rung and _in_scope(other, place)
     ]
-    return _Search(parent, place, ladder, candidates, request, policy).route(tier)
+    candidates.sort(key=lambda each: (each.place.preference, each.model.id))
+    return _Search(parent, place, ladder=ladder, candidates=candidates, request=request, policy=policy).route(tier)
 
 
 def _in_scope(child: Placement, parent: Placement) -> bool:
@@ -51,38 +52,32 @@ def _in_scope(child: Placement, parent: Placement) -> bool:
 
 
 def is_cheaper(child: Model, parent: Model) -> bool:
-    """True also where either has no list price, since then price says nothing."""
+    """Whether `child` lists cheaper. True also where either has no list price, since then price says nothing."""
     ours, theirs = child.list_price, parent.list_price
     return not (ours and theirs) or (ours != theirs and ours.input <= theirs.input and ours.output <= theirs.output)
 
 
-class _Search:
-    def __init__(
-        self,
-        parent: Model,
-        place: Placement,
-        ladder: Ladder,
-        candidates: list[_Candidate],
-        request: Request,
-        policy: Policy,
-    ) -> None:
-        self._parent, self._place, self._ladder = parent, place, ladder
-        self._candidates = sorted(candidates, key=lambda each: (each.place.preference, each.model.id))
-        self._request, self._policy = request, policy
+class _Search(NamedTuple):
+    parent: Model
+    place: Placement
+    ladder: Ladder
+    candidates: list[_Candidate]  # in order of preference
+    request: Request
+    policy: Policy
 
     def route(self, tier: Tier) -> Routed:
-        below = range(self._place.rung + 1, len(self._ladder.rungs))
-        target = [rung for rung in below if tier in ("down", self._ladder.rungs[rung].size)]
+        below = range(self.place.rung + 1, len(self.ladder.rungs))
+        target = [rung for rung in below if tier in ("down", self.ladder.rungs[rung].size)]
         fallback = [rung for rung in (reversed(below) if tier == "small" else below) if rung not in target]
-        crossing = self._policy.cross_versions
+        crossing = self.policy.cross_versions
         chosen, reasons = self._first_usable([target, fallback], crossing)
         if not crossing:
-            other, _ = self._first_usable([target, fallback], True)
+            other, _ = self._first_usable([target, fallback], crossing=True)
             if other and other != chosen:
                 reasons.append(Reason("other_version", other.model.ref))
         if chosen is None:
-            return Routed(self._parent, "no_lower_rung", tuple(reasons))
-        if chosen.place.version != self._place.version:
+            return Routed(self.parent, "no_lower_rung", tuple(reasons))
+        if chosen.place.version != self.place.version:
             reasons.append(Reason("crossed_version"))
         above = (self._first_usable([[rung]], crossing)[0] for rung in reversed(below) if rung < chosen.place.rung)
         return Routed(chosen.model, "stepped_down", tuple(reasons), tuple(each.model for each in above if each))
@@ -101,7 +96,7 @@ class _Search:
     def _in_order(self, groups: list[list[int]], crossing: bool) -> Iterator[_Candidate | Reason]:
         for rungs in groups:
             for rung in rungs:
-                own = [c for c in self._candidates if c.place.rung == rung and c.place.version == self._place.version]
+                own = [c for c in self.candidates if c.place.rung == rung and c.place.version == self.place.version]
                 yield from own
                 if not own:
                     yield Reason("missing_rung", self._rung_name(rung))
@@ -109,10 +104,10 @@ class _Search:
                 yield from self._in_other_versions(rungs)
 
     def _in_other_versions(self, rungs: list[int]) -> Iterable[_Candidate]:
-        own = self._place.version
+        own = self.place.version
         others = [
             each
-            for each in self._candidates
+            for each in self.candidates
             if own.numbers and each.place.version.numbers and each.place.version != own and each.place.rung in rungs
         ]
         others.sort(key=lambda each: each.place.version, reverse=True)
@@ -120,12 +115,12 @@ class _Search:
         return others
 
     def _why_not(self, model: Model) -> str | None:
-        if model.ref in self._policy.unavailable:
+        if model.ref in self.policy.unavailable:
             return "is not available to this account"
-        if found := obstacle(model, self._request, self._policy):
+        if found := obstacle(model, self.request, self.policy):
             return found.cause
-        return None if is_cheaper(model, self._parent) else "is not cheaper"
+        return None if is_cheaper(model, self.parent) else "is not cheaper"
 
     def _rung_name(self, index: int) -> str:
-        rung = self._ladder.rungs[index]
+        rung = self.ladder.rungs[index]
         return next((tier for tier in rung.tiers if tier), rung.size)

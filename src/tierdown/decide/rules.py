@@ -25,35 +25,40 @@ def decide(
     ladders: Ladders,
     policy: Policy,
 ) -> Decision:
-    """Raises `Refused` where the launch cannot go ahead exactly as asked."""
+    """What the child gets. Raises `Refused` where the launch cannot go ahead exactly as asked."""
     named_level = _named_level(request, definition)
     given_effort = parse_level(parent.thinking) if parent and parent.thinking is not None else None
     parent_model = _parent_model(parent, given_effort, catalogue) if parent else None
     parent_effort = clamp(parent_model, given_effort) if parent_model and given_effort else None
-    routed, better = _choose_model(request, definition, parent_model, catalogue, ladders, policy)
+    routed, better = _choose_model(
+        request, definition, parent_model, catalogue=catalogue, ladders=ladders, policy=policy
+    )
 
     def effort_on(model: Model) -> Effort:
-        return choose_effort(model, named_level, parent_effort, bool(parent and parent.model == model.ref))
+        on_parent_model = parent is not None and parent.model == model.ref
+        return choose_effort(model, named=named_level, parent_effort=parent_effort, on_parent_model=on_parent_model)
 
     def describe(step: Step, model_reason: ModelReason, *reasons: Reason) -> Decision:
         model, effort = step
-        tools, withheld = grant(definition, request, parent, model)
+        tools, withheld = grant(definition, request, parent=parent, model=model)
         limits = wire_limits(model, effort.level, parent_effort)
         decision = Decision(
-            definition.name,
-            Parent(parent.model, parent_effort) if parent else None,
-            model.ref,
-            model_reason,
-            effort.level,
-            effort.reason,
-            tools,
-            _price_ratio(model, parent_model),
-            (*reasons, *effort.reasons, *limits, *withheld),
+            agent=definition.name,
+            parent=Parent(parent.model, parent_effort) if parent else None,
+            model=model.ref,
+            model_reason=model_reason,
+            thinking=effort.level,
+            thinking_reason=effort.reason,
+            tools=tools,
+            price_ratio=_price_ratio(model, parent_model),
+            reasons=(*reasons, *effort.reasons, *limits, *withheld),
         )
         return decision._replace(note=write_note(decision))
 
     first = Step(routed.model, effort_on(routed.model))
-    climbs = plan_climbs(first, better, parent_model, parent_effort, effort_on, named_level is not None)
+    climbs = plan_climbs(
+        first, better, parent=parent_model, ceiling=None if named_level else parent_effort, effort_on=effort_on
+    )
     clamped = [Reason("parent_clamped", str(given_effort))] if given_effort != parent_effort else []
     return describe(first, routed.reason, *routed.reasons, *request.remarks, *clamped)._replace(
         climbs=tuple(
@@ -70,7 +75,7 @@ def _named_level(request: Request, definition: Definition) -> Effort | None:
 
 
 def _parent_model(parent: Parent, effort: Level | None, catalogue: Catalogue) -> Model:
-    """A parent outside the catalogue is taken to reason, at the usual levels and at the one that it claims."""
+    """The parent's model. One outside the catalogue is taken to reason, at the usual levels and at its own."""
     require_ref(parent.model, catalogue, "parent")
     provider, _, model_id = parent.model.partition("/")
     return catalogue.get(parent.model) or Model(
@@ -82,18 +87,19 @@ def _choose_model(
     request: Request,
     definition: Definition,
     parent: Model | None,
+    *,
     catalogue: Catalogue,
     ladders: Ladders,
     policy: Policy,
 ) -> tuple[Routed, tuple[Model, ...]]:
     """The child's model, and the usable ones above it up to the parent's."""
     if request.model is not None:
-        return Routed(_exactly(request.model, request, catalogue, policy), "request"), ()
+        return Routed(_exactly(request.model, request, catalogue=catalogue, policy=policy), "request"), ()
     if definition.model is not None:
         named_in = (Reason("model_file", definition.model_file),) if definition.model_file else ()
         ref = _definition_ref(definition, parent)
         try:
-            model = _exactly(ref, request, catalogue, policy)
+            model = _exactly(ref, request, catalogue=catalogue, policy=policy)
         except Refused as refusal:
             where = f" in {definition.model_file}" if definition.model_file else ""
             raise Refused(refusal.code, f"Agent {definition.name} names its model{where}, but {refusal}") from None
@@ -101,7 +107,7 @@ def _choose_model(
     if parent is None:
         raise Refused("no_parent", f"There is no parent to step down from, and no --model. {_HOW_TO_GIVE_A_PARENT}")
 
-    routed = route(parent, definition.tier, request, catalogue, ladders, policy)
+    routed = route(parent, definition.tier, request=request, catalogue=catalogue, ladders=ladders, policy=policy)
     if definition.tier_alias:
         routed = routed._replace(
             reasons=(Reason("tier_alias", definition.tier_alias, definition.tier), *routed.reasons)
@@ -132,7 +138,7 @@ def _definition_ref(definition: Definition, parent: Model | None) -> str:
     return f"{parent.provider}/{definition.model}"
 
 
-def _exactly(ref: str, request: Request, catalogue: Catalogue, policy: Policy) -> Model:
+def _exactly(ref: str, request: Request, *, catalogue: Catalogue, policy: Policy) -> Model:
     require_ref(ref, catalogue, "model")
     model = catalogue.get(ref)
     if model is None:

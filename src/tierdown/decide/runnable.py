@@ -48,7 +48,7 @@ def unknown_model(ref: str, catalogue: Catalogue, lead: str = "") -> Refused:
 
 
 def _near(ref: str, catalogue: Catalogue) -> str:
-    """Only ever a suggestion: likeness of name never chooses a model."""
+    """A sentence that suggests near names. Likeness of name never chooses a model."""
     provider, _, model_id = ref.partition("/")
     if provider in catalogue.providers and model_id:
         elsewhere = [model.ref for model in catalogue if model.id == model_id]

@@ -88,7 +88,7 @@ def _was_meant(found: Obstacle, provider: str, router: Router) -> bool:
 def _agents(places: Places) -> Iterator[Finding]:
     try:
         settings = load_settings(places)
-        agents = list_agents(places, max_turns=settings.max_turns, max_cost=settings.max_cost)
+        agents = list_agents(places, settings)
     except Refused:  # faulty settings are a finding already, and the agents can be read without them
         agents = list_agents(places)
     yield Finding("agents", "ok", f"{sum(not agent.error for agent in agents)} agents can be launched.")

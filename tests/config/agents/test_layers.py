@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from tierdown.config.agents import describe_agent, find_agent, list_agents, shipped_agents
 from tierdown.config.places import locate
+from tierdown.config.settings import load_settings
 from tierdown.decide.grants import wanted_tools
 from tierdown.errors import ConfigError, Refused
 
@@ -126,7 +127,7 @@ def test_no_project_file_adds_a_tool(put, user, project, name):
 def test_a_project_may_only_lower_a_limit(put, user, project, expected, warned):
     put("@/agents/worker.md", header(user))
     put(".tierdown/agents/worker.md", header(project))
-    agent = describe_agent(locate(), "worker", max_turns=50, max_cost=2)
+    agent = describe_agent(locate(), "worker", load_settings(locate(), {"max_turns": 50, "max_cost": 2}))
     assert ((agent.definition.max_turns, agent.definition.max_cost), len(agent.warnings)) == (expected, warned)
 
 

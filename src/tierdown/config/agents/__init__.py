@@ -5,27 +5,18 @@ words, and `layers` merges the files of one name.
 """
 
 from collections import defaultdict
+from functools import partial
 from typing import Literal, NamedTuple
 
-from tierdown.config.agents.document import Document, fold, read_document
+from tierdown.config.agents.document import Document, read_document
 from tierdown.config.agents.folders import AgentFile, Folder, Index, agent_folders, build_index, shipped_files, stem
 from tierdown.config.agents.layers import Agent, merge
 from tierdown.config.agents.memo import Memo
+from tierdown.config.agents.vocabulary import fold
 from tierdown.config.places import Places
+from tierdown.config.settings import Settings
 from tierdown.decide.inputs import Definition
 from tierdown.errors import Refused, did_you_mean
-
-__all__ = [
-    "Agent",
-    "HostAgent",
-    "describe_agent",
-    "find_agent",
-    "host_agent",
-    "host_agent_in",
-    "list_agents",
-    "read_host_agent",
-    "shipped_agents",
-]
 
 
 class HostAgent(NamedTuple):
@@ -36,22 +27,21 @@ class HostAgent(NamedTuple):
     effort: str | None
 
 
-def find_agent(places: Places, name: str, *, max_turns: int | None = None, max_cost: float | None = None) -> Definition:
-    """The agent to launch. `max_turns` and `max_cost` are the limits in force, which a project may not raise."""
-    agent = describe_agent(places, name, max_turns=max_turns, max_cost=max_cost)
+def find_agent(places: Places, name: str, settings: Settings | None = None) -> Definition:
+    """The agent to launch. `settings` has the limits in force, which a project may not raise."""
+    agent = describe_agent(places, name, settings)
     if agent.error:
         raise agent.error
     return agent.definition
 
 
-def describe_agent(places: Places, name: str, *, max_turns: int | None = None, max_cost: float | None = None) -> Agent:
+def describe_agent(places: Places, name: str, settings: Settings | None = None) -> Agent:
     """One agent, even a refused one. Only its own files are parsed."""
     index = _index(places)
     wanted = name.strip().lower()
     files = [file for file in index.files if file.name == wanted]
-    limits = {"max_turns": max_turns, "max_cost": max_cost}
     if files:
-        agent = merge(files, lambda path: _read(places, path), places, limits)
+        agent = merge(files, partial(_read, places), places=places, settings=settings)
         return agent._replace(warnings=(*agent.warnings, *index.skipped))
     hint = did_you_mean(wanted, (file.name for file in index.files))
     if namesake := next((file for file in index.files if stem(file.path) == wanted), None):
@@ -62,15 +52,15 @@ def describe_agent(places: Places, name: str, *, max_turns: int | None = None, m
     raise Refused("unknown_agent", " ".join([message, *index.skipped[:1]]))
 
 
-def list_agents(places: Places, *, max_turns: int | None = None, max_cost: float | None = None) -> list[Agent]:
+def list_agents(places: Places, settings: Settings | None = None) -> list[Agent]:
     """Every agent by name, the refused ones too."""
     index = _index(places)
     by_name: defaultdict[str, list[AgentFile]] = defaultdict(list)
     for file in index.files:
         by_name[file.name].append(file)
     memo = Memo(places.cache, f"all {places.projects[-1:]}")
-    limits = {"max_turns": max_turns, "max_cost": max_cost}
-    agents = [merge(by_name[name], lambda path: read_document(path, memo), places, limits) for name in sorted(by_name)]
+    read = partial(read_document, memo=memo)
+    agents = [merge(by_name[name], read, places=places, settings=settings) for name in sorted(by_name)]
     memo.save()
     return [agent._replace(warnings=(*agent.warnings, *index.skipped[:1])) for agent in agents]
 
@@ -89,7 +79,7 @@ def host_agent(places: Places, host: Literal["claude", "codex"], name: str) -> H
 
 
 def host_agent_in(places: Places, folders: list[Folder], name: str) -> HostAgent | None:
-    """Where no name is exact, Claude Code takes "Code Reviewer" for code-reviewer."""
+    """The first file for `name`. Where no name is exact, Claude Code takes "Code Reviewer" for code-reviewer."""
     files = build_index(folders, places.cache).files
     exact = [file for file in files if file.name == name.strip().lower()]
     alike = (file for file in files if file.folder.dialect == "claude" and fold(file.name) == fold(name))

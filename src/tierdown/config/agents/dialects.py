@@ -3,11 +3,12 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
 
-from tierdown.config.agents.document import Document, broken, fold
+from tierdown.config.agents.document import Document
 from tierdown.config.agents.permissions import Permissions, flag, names
-from tierdown.config.agents.vocabulary import DIALECT_FIELDS, TOOL_NAMES, Dialect, misspelt_guard
+from tierdown.config.agents.vocabulary import DIALECT_FIELDS, TOOL_NAMES, Dialect, broken, fold, misspelt_guard
 from tierdown.decide.inputs import Tier
 from tierdown.decide.levels import LEVELS
 from tierdown.errors import did_you_mean
@@ -73,7 +74,7 @@ def _positive(value: Any) -> float:
 
 
 class _Reader:
-    """A `read_` method for each meaning in `DIALECT_FIELDS`. Each raises ValueError with the end of a sentence."""
+    """Reads one file's fields, by the table `_READERS`. Each reader raises ValueError with the end of a sentence."""
 
     def __init__(self, dialect: Dialect, present: set[str]) -> None:
         self.dialect = dialect
@@ -93,7 +94,7 @@ class _Reader:
                 raise ValueError("restricts nothing here. Indent it under `permission` or `tools`")
             self.no_effect()
         elif meaning == "tools" or value not in (None, ""):
-            getattr(self, f"read_{meaning}")(value)
+            _READERS[meaning](self, value)
         elif meaning in (*_CLEARABLE, "enabled") and value is None:
             self.values[meaning] = None
         elif meaning == "effort" and value is None:
@@ -141,12 +142,6 @@ class _Reader:
                 self.warnings.append("inherit has no effect beside other tools. Write it alone, or list every tool.")
             self.permissions.grant_only([name for name in names(value) if name.lower() not in ("none", "inherit")])
 
-    def read_denied_tools(self, value: Any) -> None:
-        self.permissions.deny(names(value))
-
-    def read_permission(self, value: Any) -> None:
-        self.permissions.rules(value)
-
     def read_permission_mode(self, value: Any) -> None:
         if _choice(value, _PERMISSION_MODES) == "plan":
             self.permissions.read_only = True
@@ -185,10 +180,12 @@ class _Reader:
                 self.no_effect(f" for {feature[:60]}")
 
     def read_hooks(self, value: Any) -> None:
-        """A PreToolUse hook is how a Claude Code agent polices a tool, so the tool goes where the hook cannot run."""
+        """Withhold each tool that a PreToolUse hook polices, since the hook cannot run here."""
         self.no_effect(": hooks are never run")
         hooks = value.get("PreToolUse") if isinstance(value, dict) else None
-        for hook in hooks if isinstance(hooks, list) else [hooks] if hooks else []:
+        if not isinstance(hooks, list):
+            hooks = [hooks] if hooks else []
+        for hook in hooks:
             matcher = hook.get("matcher") if isinstance(hook, dict) else None
             if isinstance(matcher, str) and re.fullmatch(r"[\w|, -]+|mcp__[^|]*", matcher):
                 for word in re.findall(r"\w+", matcher):
@@ -201,9 +198,6 @@ class _Reader:
     def read_mode(self, value: Any) -> None:
         if value not in ("subagent", "all"):
             self.no_effect(": any agent can be a child")
-
-    def read_tier(self, value: Any) -> None:
-        self.values["tier"] = _choice(value, get_args(Tier))
 
     def read_model(self, value: Any) -> None:
         model = _text(value)
@@ -232,7 +226,7 @@ class _Reader:
         self.values["thinking"] = "off" if word in ("none", "false") else _choice(value, LEVELS)
 
     def read_effort(self, value: Any) -> None:
-        """A host's own field. Hosts have values that are no level here: token budgets, `ultra`, named variants."""
+        """Read a host's effort, which may be no level here: a token budget, `ultra`, a named variant."""
         word = str(value).strip().lower() if isinstance(value, str | int) else "?"
         if word == "ultra":
             self.values["thinking"] = "max"
@@ -248,30 +242,18 @@ class _Reader:
         choices = ("fresh", "conversation", "fork") if self.dialect == "pi" else ("fresh", "conversation")
         self.values["context"] = "fresh" if _choice(value, choices) == "fresh" else "conversation"
 
-    def read_inherit_context(self, value: Any) -> None:
-        self.values["context"] = "conversation" if flag(value) else "fresh"
-
     def read_max_turns(self, value: Any) -> None:
         if not _positive(value).is_integer():
             raise ValueError("must be a whole number above 0")
         self.values["max_turns"] = int(_positive(value))
-
-    def read_turn_budget(self, value: Any) -> None:
-        self.read_max_turns(value.get("maxTurns") if isinstance(value, dict) else value)
 
     def read_max_cost(self, value: Any) -> None:
         if math.isnan(_positive(value)):
             raise ValueError("must be a number of US dollars above 0, such as 0.50")
         self.values["max_cost"] = _positive(value)
 
-    def read_verify(self, value: Any) -> None:
-        self.values["verify"] = _text(value) or None
-
     def read_enabled(self, value: Any) -> None:
         self.values["enabled"] = flag(value) and self.values.get("enabled") is not False
-
-    def read_disabled(self, value: Any) -> None:
-        self.read_enabled(not flag(value))
 
     def read_skills(self, value: Any) -> None:
         if self.dialect == "codex" and isinstance(value, dict):
@@ -282,8 +264,39 @@ class _Reader:
         self.values["skills"] = () if value == "false" else tuple(dict.fromkeys(filter(None, map(_text, listed))))
 
 
+_READERS: dict[str, Callable[[_Reader, Any], None]] = {
+    "name": _Reader.read_name,
+    "description": _Reader.read_description,
+    "prompt": _Reader.read_prompt,
+    "tools": _Reader.read_tools,
+    "denied_tools": lambda reader, value: reader.permissions.deny(names(value)),
+    "permission": lambda reader, value: reader.permissions.rules(value),
+    "permission_mode": _Reader.read_permission_mode,
+    "sandbox_mode": _Reader.read_sandbox_mode,
+    "read_only": _Reader.read_read_only,
+    "approval_policy": _Reader.read_approval_policy,
+    "web_search": _Reader.read_web_search,
+    "features": _Reader.read_features,
+    "hooks": _Reader.read_hooks,
+    "mode": _Reader.read_mode,
+    "tier": lambda reader, value: reader.values.update(tier=_choice(value, get_args(Tier))),
+    "model": _Reader.read_model,
+    "thinking": _Reader.read_thinking,
+    "effort": _Reader.read_effort,
+    "context": _Reader.read_context,
+    "inherit_context": lambda reader, value: reader.read_context("conversation" if flag(value) else "fresh"),
+    "max_turns": _Reader.read_max_turns,
+    "turn_budget": lambda reader, value: reader.read_max_turns(value.get("maxTurns") if type(value) is dict else value),
+    "max_cost": _Reader.read_max_cost,
+    "verify": lambda reader, value: reader.values.update(verify=_text(value) or None),
+    "enabled": _Reader.read_enabled,
+    "disabled": lambda reader, value: reader.read_enabled(not flag(value)),
+    "skills": _Reader.read_skills,
+}
+
+
 def _codex_skills(config: Any) -> list[str]:
-    """`[[skills.config]]` gives a skill by name or by path. Only the folder's name is taken from a path."""
+    """The names in `[[skills.config]]`. Of a skill given by path, only the folder's name is taken."""
     if not isinstance(config, list) or not all(isinstance(entry, dict) for entry in config):
         raise ValueError("must be [[skills.config]] tables")
     return [

@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from tierdown.config.agents.memo import Memo
+from tierdown.config.agents.vocabulary import broken, fold
 from tierdown.config.files import read_text
 from tierdown.errors import ConfigError
 
@@ -27,16 +28,7 @@ class Parts(NamedTuple):
     body: str
 
 
-def broken(path: str, line: int, problem: str) -> ConfigError:
-    return ConfigError("bad_agent", f"{path}, line {line}: {problem}")
-
-
-def fold(key: str) -> str:
-    """One spelling for `maxTurns`, `max_turns` and `Max-Turns`."""
-    return "".join(key.lower().split()).replace("_", "").replace("-", "")
-
-
-def is_toml(path: str) -> bool:
+def _is_toml(path: str) -> bool:
     return path.lower().endswith(".toml")
 
 
@@ -53,7 +45,7 @@ def split(path: str, text: str) -> Parts | None:
 
 def read_document(path: str, memo: Memo) -> Document:
     text = read_text(path)
-    if is_toml(path):
+    if _is_toml(path):
         return _from_toml(path, text)
     parts = split(path, text)
     if parts is None:
@@ -72,7 +64,7 @@ def read_document(path: str, memo: Memo) -> Document:
 def declared_name(path: str) -> str | None:
     """The name that a file gives itself, even a broken file: "" for none, and None if it has no front matter."""
     try:
-        if not is_toml(path):
+        if not _is_toml(path):
             parts = split(path, read_text(path))
             if parts is None:
                 return None
@@ -89,7 +81,7 @@ def declared_name(path: str) -> str | None:
 
 
 def _guess_name(path: str) -> str:
-    """A broken file must still stand in the way of the agent that it meant to override."""
+    """The name in a broken file, which must still stand in the way of the agent that it meant to override."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         with open(descriptor, encoding="utf-8-sig", errors="ignore") as file:
@@ -97,7 +89,7 @@ def _guess_name(path: str) -> str:
     except OSError:
         return ""
     # A `name` in the prompt or in a table is not the agent's.
-    if is_toml(path):
+    if _is_toml(path):
         start = re.split(r"(?m)^\[", re.sub(r"""(?s)("{3}|'{3}).*?\1""", "", start))[0]
     else:
         start = start.lstrip().lstrip("-").lstrip()

@@ -5,11 +5,12 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from tierdown.config.agents.document import declared_name
 from tierdown.config.agents.memo import Memo
 from tierdown.config.agents.vocabulary import Dialect
+from tierdown.config.files import DATA
 from tierdown.config.places import Places
 from tierdown.errors import ConfigError
 
@@ -17,8 +18,8 @@ MAX_ENTRIES = 20_000  # files and folders under one agents folder
 
 Layer = Literal["shipped", "user", "project"]
 
-_SHIPPED = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "data", "agents")
-_DIALECTS: tuple[Dialect, ...] = ("tierdown", "pi", "claude", "codex", "opencode")
+_SHIPPED = str(DATA / "agents")
+_DIALECTS: tuple[Dialect, ...] = get_args(Dialect)
 
 
 class Folder(NamedTuple):
@@ -62,7 +63,7 @@ def project_boundary(places: Places) -> str | None:
 
 
 def agent_folders(places: Places) -> list[Folder]:
-    """The user's, then the project's."""
+    """The folders that may hold agents: the user's, then the project's."""
     layers: tuple[tuple[Layer, list[tuple[Dialect, str]], str | None], ...] = (
         ("user", user_homes(places), None),
         ("project", project_homes(places), project_boundary(places)),
@@ -96,7 +97,7 @@ def escapes(path: str, boundary: str | None) -> bool:
 
 
 def build_index(folders: Iterable[Folder], cache: Path) -> Index:
-    """Costs one `stat` a file while nothing has changed."""
+    """The agent files in `folders`. It costs one `stat` a file while nothing has changed."""
     index = Index([], [])
     seen: set[tuple[int, int]] = set()
     for folder in folders:
@@ -112,7 +113,7 @@ def build_index(folders: Iterable[Folder], cache: Path) -> Index:
 
 
 def _walk(folder: Folder, seen: set[tuple[int, int]], skipped: list[str]) -> Iterator[os.DirEntry[str]]:
-    """Shallowest first, then by name. Each folder is entered once, however many links lead to it."""
+    """The files under `folder`, shallowest first, then by name. Each folder is entered once, whatever links to it."""
     suffix = ".toml" if folder.dialect == "codex" else ".md"
     queue, count = deque([folder.path]), 0
     while queue:
@@ -143,7 +144,7 @@ def _walk(folder: Folder, seen: set[tuple[int, int]], skipped: list[str]) -> Ite
 
 
 def _name(entry: os.DirEntry[str], folder: Folder, memo: Memo) -> str | None:
-    """None if the file is not an agent."""
+    """The name that the file answers to, or None if it is not an agent."""
     try:
         status = entry.stat()
     except OSError:
@@ -157,13 +158,14 @@ def _name(entry: os.DirEntry[str], folder: Folder, memo: Memo) -> str | None:
         settled = _has_settled(status)
         declared = declared_name(entry.path)
         is_agent = declared is not None or folder.dialect == "tierdown"
-        remembered = [(declared or "").strip().lower()[:100] or stem(entry.name) if is_agent else None]
+        name = (declared or "").strip().lower()[:100] or stem(entry.name)
+        remembered = [name if is_agent else None]
         if settled:
             memo.put(entry.path, stamp, remembered)
     return remembered[0]
 
 
 def _has_settled(status: os.stat_result) -> bool:
-    """A second edit within one tick of the file system's clock would leave the stamp as it is."""
+    """Whether the file is older than one tick of its clock, within which a second edit would keep its stamp."""
     tick = 0.05 if status.st_ctime_ns % 1_000_000_000 else 2.0
     return time.time() - status.st_ctime > tick

@@ -10,8 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from tierdown.config.agents.document import broken, fold
-from tierdown.config.agents.vocabulary import FIELDS, GUARDS, TOOL_NAMES, misspelt_guard
+from tierdown.config.agents.vocabulary import FIELDS, GUARDS, TOOL_NAMES, broken, fold, misspelt_guard
 from tierdown.errors import ConfigError
 
 MAX_DEPTH = 16
@@ -48,7 +47,7 @@ def parse(path: str, header: str) -> Parsed:
 
 
 def _tidy(line: str) -> str:
-    """Text pasted from a web page has no-break spaces, which YAML would take for part of a key."""
+    """`line` as YAML can read it. Pasted text has no-break spaces, which YAML would take for part of a key."""
     line = re.sub(r"^([\w-]++:)\t\s*", r"\1 ", line.replace("\xa0", " ").rstrip())
     return 'tools: "*"' if line == "tools: *" else line
 
@@ -101,7 +100,7 @@ def _with_literal_description(path: str, lines: list[str], ends: Callable[[str],
 
 
 def _is_mangled_field(line: str) -> bool:
-    """A restriction that is indented or lacks its colon must not vanish into the description."""
+    """Whether this is a restriction that is indented or lacks its colon. It must not vanish into the description."""
     match = re.match(r"""[\s"'-]*+([\w-]++)["']?\s*+([:=：\[]?)\W*+(\w*)""", line)  # noqa: RUF001
     if not match or not (fold(match[1]) in GUARDS or misspelt_guard(fold(match[1]))):
         return False
@@ -131,7 +130,7 @@ class _Builder:
     def fault(self, event: Any, problem: str) -> ConfigError:
         return broken(self.path, event.start_mark.line + 1, problem)
 
-    def count(self, event: Any, depth: int, values: int, characters: int) -> None:
+    def count(self, event: Any, depth: int, *, values: int, characters: int) -> None:
         self.values += values
         self.characters += characters
         if depth > MAX_DEPTH:
@@ -145,12 +144,12 @@ class _Builder:
             if event.anchor not in self.anchors:
                 raise self.fault(event, "this alias names no finished anchor. Quote a value that starts with *.")
             value, values, characters = self.anchors[event.anchor]
-            self.count(event, depth + _depth(value), values, characters)
+            self.count(event, depth + _depth(value), values=values, characters=characters)
             return value
         if event.tag is not None:
             raise self.fault(event, "YAML tags are not read. Quote a value that starts with !.")
         values, characters = self.values, self.characters
-        self.count(event, depth, 1, len(getattr(event, "value", "")))
+        self.count(event, depth, values=1, characters=len(getattr(event, "value", "")))
         if isinstance(event, events.ScalarEvent):
             value = None if not event.style and event.value.lower() in ("null", "~") else event.value
         elif isinstance(event, events.SequenceStartEvent):

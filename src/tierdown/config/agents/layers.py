@@ -10,6 +10,7 @@ from tierdown.config.agents.folders import AgentFile, escapes
 from tierdown.config.agents.permissions import is_pattern
 from tierdown.config.agents.skills import load_skills
 from tierdown.config.places import Places
+from tierdown.config.settings import Settings
 from tierdown.decide.grants import DEFAULT_TOOLS, READ_ONLY_TOOLS, wanted_tools
 from tierdown.decide.inputs import Definition
 from tierdown.errors import ConfigError, Refused
@@ -55,12 +56,13 @@ class Agent(NamedTuple):
 def merge(
     files: Sequence[AgentFile],
     read: Callable[[str], Document],
+    *,
     places: Places | None = None,
-    limits: Mapping[str, float | None] | None = None,
+    settings: Settings | None = None,
 ) -> Agent:
-    """`files` share a name and are in order of layer, then of precedence. `limits` are those in force."""
+    """The agent that `files` make. They share a name and are in order of layer, then of precedence."""
     winners: dict[str, AgentFile] = {}
-    stack = _Stack(limits or {})
+    stack = _Stack(settings)
     for file in files:
         first = winners.setdefault(file.folder.layer, file)
         if first is not file:
@@ -79,8 +81,8 @@ def merge(
 
 
 class _Stack:
-    def __init__(self, limits: Mapping[str, float | None]) -> None:
-        self.limits = limits
+    def __init__(self, settings: Settings | None) -> None:
+        self.limits = {"max_turns": settings.max_turns, "max_cost": settings.max_cost} if settings else {}
         self.values: dict[str, Any] = {}
         self.origins: dict[str, AgentFile] = {}
         self.denied: dict[str, None] = {}

@@ -55,7 +55,7 @@ def _checksum(content: bytes) -> bytes:
 
 @functools.cache
 def _code_version() -> int:
-    """What another release of this code worked out does not count."""
+    """A number that changes with this code, since what another release worked out does not count."""
     with os.scandir(os.path.dirname(__file__)) as entries:
         files = sorted(
             (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries if entry.is_file()

@@ -6,8 +6,7 @@ Each function raises ValueError with the end of a sentence that starts with the 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tierdown.config.agents.document import fold
-from tierdown.config.agents.vocabulary import TOOL_NAMES
+from tierdown.config.agents.vocabulary import TOOL_NAMES, fold
 from tierdown.decide.grants import delegates
 
 MAX_TOOLS = 500  # that one file names
@@ -105,12 +104,11 @@ class Permissions:
                 self.denied.append(f"{tool}*" if tool.startswith("mcp__") else tool)
 
     def withhold(self, tool: str, rule: str) -> None:
-        """For a rule that tierdown cannot enforce. One on editing covers writing too, as it does in the hosts."""
+        """Deny `tool` for a rule that tierdown cannot enforce. One on editing covers writing too, as in the hosts."""
         if not delegates(tool):
-            self._count(tool not in self.denied)
-            tools = _EDITING if tool == "edit" else (tool,)
-            self.denied.extend(tools)
-            subject = "every tool is" if tool == "*" else "edit and write are" if tool == "edit" else f"{tool} is"
+            self._count(0 if tool in self.denied else 1)
+            self.denied.extend(_EDITING if tool == "edit" else (tool,))
+            subject = {"*": "every tool is", "edit": "edit and write are"}.get(tool, f"{tool} is")
             self._warnings.append(f"{subject} withheld: tierdown cannot enforce {rule}.")
 
     def switches(self, table: dict[str, Any]) -> None:
@@ -145,7 +143,7 @@ class Permissions:
         self._apply(rules)
 
     def _apply(self, rules: list[Rule]) -> None:
-        """OpenCode lets the last rule win. Here only a denial of `*` can be undone, which never grants more."""
+        """Apply rules in order. Unlike in OpenCode, only a denial of `*` can be undone, which never grants more."""
         allowed: list[str] | None = None
         for name, pattern, effect in rules:
             tool, limited = _split(name)

@@ -44,7 +44,7 @@ def _read(places: Places, name: str, asker: Folder) -> tuple[str, str]:
 
 
 def _skill_folders(places: Places, asker: Folder) -> Iterator[tuple[str, str | None]]:
-    """The asker's own layer comes first, so that a project cannot swap a skill of the user's; then its own host."""
+    """Skill folders with their boundaries. The asker's layer is first, so a project cannot swap a user's skill."""
     layers = [
         (user_homes(places), [places.user], None),
         (project_homes(places), list(places.projects), project_boundary(places)),

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from tierdown.errors import ConfigError
+
 Dialect = Literal["tierdown", "pi", "claude", "codex", "opencode"]
 
 TOOL_NAMES = {
@@ -22,7 +24,7 @@ TOOL_NAMES = {
     "websearch": "web_search",
 }
 
-# Spelling -> the method of `dialects._Reader` that reads it. A restriction holds in every folder: ignoring one because
+# Spelling -> its meaning, a key of `dialects._READERS`. A restriction holds in every folder: ignoring one because
 # it is in another host's words would grant more than its author meant.
 _EVERYWHERE = {
     "name": "name",
@@ -97,6 +99,15 @@ GUARDS = {
 }
 
 
+def fold(key: str) -> str:
+    """One spelling for `maxTurns`, `max_turns` and `Max-Turns`."""
+    return "".join(key.lower().split()).replace("_", "").replace("-", "")
+
+
+def broken(path: str, line: int, problem: str) -> ConfigError:
+    return ConfigError("bad_agent", f"{path}, line {line}: {problem}")
+
+
 def misspelt_guard(key: str) -> str | None:
     """The restricting field that the folded `key` is a slip of the keyboard away from."""
     if key in FIELDS:
@@ -108,5 +119,5 @@ def misspelt_guard(key: str) -> str | None:
 
 
 def _without_a_letter(word: str) -> set[str]:
-    """Two words share one of these if a letter was dropped, added, changed or moved."""
+    """`word` less each letter in turn. Two words share one if a letter was dropped, added, changed or moved."""
     return {word[:index] + word[index + 1 :] for index in range(len(word) + 1)}

@@ -42,8 +42,8 @@ def _is_number(value: object, least: float) -> bool:
 def _is_storable(value: object, depth: int = _MAX_DEPTH) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
-    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return all(depth and _is_storable(member, depth - 1) for member in members)
+    members = list(value.values()) if isinstance(value, dict) else value
+    return not isinstance(members, list) or all(depth and _is_storable(member, depth - 1) for member in members)
 
 
 def is_provider_name(name: object) -> bool:
@@ -109,7 +109,7 @@ def check(value: Any, shape: Shape, path: str = "") -> None:
     if isinstance(shape, Leaf):
         if not shape.fits(value):
             quoted = isinstance(value, str) and shape in (_FLAG, _PRICE, _TOKENS)
-            raise Misfit(f"{path} must be {shape.what}{', without quotes' * quoted}.")
+            raise Misfit(f"{path} must be {shape.what}{', without quotes' if quoted else ''}.")
     elif isinstance(shape, Fields):
         _check_fields(value, shape, path)
     elif not isinstance(value, shape.container):
@@ -141,7 +141,7 @@ def _check_fields(value: object, shape: Fields, path: str) -> None:
 
 
 def picked(entry: Json, names: Mapping[str, Shape]) -> Json:
-    """Only the named fields: any other might hold a key, and a model's entry is stored with each run."""
+    """`entry` with only the named fields: any other might hold a key, and an entry is stored with each run."""
     return {name: _tidy(name, value) for name, value in entry.items() if name in names and value is not None}
 
 

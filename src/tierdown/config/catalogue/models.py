@@ -40,7 +40,7 @@ class _LazyProviders(Mapping[str, Mapping[str, Model]]):
 
 
 def load_catalogue(places: Places, file: str | os.PathLike[str] | None = None) -> Catalogue:
-    """`file`, in JSON Lines, takes the snapshot's place."""
+    """The models in use. `file`, in JSON Lines, takes the snapshot's place."""
     newest = newest_by_provider(snapshots(places))
     supplied = None if file is None else _read_lines(file)
     built_in = supplied if supplied is not None else [name for name in newest if newest[name].has_models(name)]

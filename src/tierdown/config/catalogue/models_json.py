@@ -35,7 +35,7 @@ _MERGE_DEPTH = {
 
 
 class ModelsFile(NamedTuple):
-    """It holds keys, so nothing of it is stored or shown but through `compose`."""
+    """The user's models.json. It holds keys, so nothing of it is stored or shown but through `compose`."""
 
     path: Path  # where it is, or where it would go
     providers: Mapping[str, Json]
@@ -45,7 +45,7 @@ class ModelsFile(NamedTuple):
 
 
 def read_models_json(places: Places) -> ModelsFile:
-    """From tierdown's home, else Pi's."""
+    """The models.json in tierdown's home, else in Pi's."""
     own = places.config / "models.json"
     path = next((path for path in (own, places.pi / "models.json") if os.path.lexists(path)), None)
     if path is None:
@@ -67,7 +67,7 @@ def read_models_json(places: Places) -> ModelsFile:
 
 
 def _parse(text: str) -> Json:
-    """Pi allows `//` comments and trailing commas. They are blanked out, so an error keeps its line and column."""
+    """JSON with Pi's `//` comments and trailing commas. They are blanked, so an error keeps its line and column."""
     for extra in (r"//[^\n]*", r",(?=\s*+[}\]])"):
         text = re.sub(f"(?s)({_STRING})|{extra}", lambda match: match[1] or " " * len(match[0]), text)
     document: Json = json.loads(text, object_pairs_hook=_unique) if text.strip() else {"providers": {}}
@@ -96,7 +96,7 @@ def _check_provider(name: str, provider: Json) -> None:
 
 
 def check_new_providers(file: ModelsFile, known: Collection[str]) -> None:
-    """A provider that the catalogue lacks has no model to take an API or an address from."""
+    """Refuse a provider that the catalogue lacks, unless it gives its own API and address."""
     by_lower_case = {name.lower(): name for name in known}
     for name, provider in file.providers.items():
         if name in known:

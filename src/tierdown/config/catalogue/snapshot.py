@@ -41,8 +41,8 @@ class Snapshot:
             self.pi_version, self.date = str(head["pi"]), str(head["date"])
             line = 1
             for provider, entry in head["providers"].items():
-                stop = line + int(entry["models"])
-                self.sections[provider] = Section(str(entry.get("date", self.date)), tuple(entry["keys"]), line, stop)
+                date, stop = str(entry.get("date", self.date)), line + int(entry["models"])
+                self.sections[provider] = Section(date=date, keys=tuple(entry["keys"]), start=line, stop=stop)
                 line = stop
         except (ValueError, LookupError, TypeError, AttributeError):
             raise self._damaged() from None
@@ -90,7 +90,7 @@ def snapshots(places: Places) -> list[Snapshot]:
 
 
 def newest_by_provider(candidates: list[Snapshot]) -> Mapping[str, Snapshot]:
-    """Each provider comes from the snapshot that knows it latest, so an old copy never hides a newer release."""
+    """For each provider, the snapshot that knows it latest, so that an old copy never hides a newer release."""
     providers = dict.fromkeys(provider for snapshot in candidates for provider in snapshot.sections)
     newest = {name: max(candidates, key=lambda snapshot: snapshot.date_of(name)) for name in providers}
     return {name: snapshot for name, snapshot in newest.items() if name in snapshot.sections}

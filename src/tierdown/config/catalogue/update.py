@@ -30,9 +30,9 @@ class Update(NamedTuple):
     pi: str
     date: str  # of its latest part
     file: str | None  # None if Pi had nothing newer, so that nothing was written
-    added: tuple[str, ...]
-    removed: tuple[str, ...]
-    changed: tuple[str, ...]
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
 
 
 def status() -> Status:
@@ -40,9 +40,11 @@ def status() -> Status:
     counts = {name: len(models) for name, models in load_catalogue(places).providers.items()}
     found = snapshots(places)
     used = [snapshot for name, snapshot in newest_by_provider(found).items() if snapshot.has_models(name)]
-    sources = (Source(str(s.path), s.path == SHIPPED, s.pi_version, s.latest, used.count(s)) for s in found)
+    sources = tuple(
+        Source(str(s.path), s.path == SHIPPED, pi=s.pi_version, date=s.latest, providers=used.count(s)) for s in found
+    )
     user = read_models_json(places).path
-    return Status(sum(counts.values()), counts, tuple(sources), str(user) if user.exists() else None)
+    return Status(sum(counts.values()), counts, snapshots=sources, models_json=str(user) if user.exists() else None)
 
 
 def update() -> Update:
@@ -59,7 +61,7 @@ def update() -> Update:
         path.unlink(missing_ok=True)
         before = _entries(current := [shipped])
     if fresh not in newest_by_provider([*current, fresh]).values():
-        return Update(fresh.pi_version, fresh.latest, None, (), (), ())
+        return Update(fresh.pi_version, fresh.latest, file=None)
     write_atomically(path, content)
     after = _entries([shipped, fresh])
     return Update(

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tierdown.config.agents import HostAgent, host_agent, host_agent_in
-from tierdown.config.agents.document import fold
 from tierdown.config.agents.folders import Folder, user_homes
+from tierdown.config.agents.vocabulary import fold
 from tierdown.config.files import MEGABYTE, read_text
 from tierdown.config.places import Places
 from tierdown.decide.hosts import CLAUDE_ALIASES, CLAUDE_BUILT_IN, ClaudeAccount, pin_variable
