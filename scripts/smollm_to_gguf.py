@@ -2,9 +2,9 @@
 # requires-python = ">=3.11"
 # dependencies = ["gguf>=0.19,<0.20", "huggingface-hub", "ml-dtypes", "numpy", "safetensors"]
 # ///
-"""Download SmolLM2-135M-Instruct and write it as GGUF to the path given.
+"""Download a SmolLM2 chat model and write it as 8-bit GGUF: smollm_to_gguf.py TARGET [135M|360M|1.7B].
 
-llama.cpp's own converter handles every architecture and needs PyTorch. This one model needs only NumPy.
+llama.cpp's own converter handles every architecture and needs PyTorch. This one family needs only NumPy.
 """
 
 import json
@@ -17,7 +17,6 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 
@@ -56,8 +55,9 @@ def add_weights(writer: gguf.GGUFWriter, folder: Path, config: dict) -> None:
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), gguf.quantize(weight, kind), raw_dtype=kind)
 
 
-def main(target: str) -> None:
-    folder = [Path(hf_hub_download(MODEL, name)) for name in FILES][-1].parent
+def main(target: str, size: str = "135M") -> None:
+    model = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    folder = [Path(hf_hub_download(model, name)) for name in FILES][-1].parent
     config = json.loads((folder / "config.json").read_bytes())
     writer = gguf.GGUFWriter(target, "llama")
     add_shape(writer, config)
@@ -70,4 +70,4 @@ def main(target: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
