@@ -37,7 +37,7 @@ def print_json(value: object) -> None:
     print(json.dumps(value), flush=True)
 
 
-def columns(rows: Sequence[Sequence[str]]) -> str:
-    """Rows of single-line cells, lined up."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+def columns(rows: Sequence[Sequence[str]], indent: str = "", widest: int = sys.maxsize) -> str:
+    """Rows of single-line cells, lined up. A cell longer than `widest` pushes only its own row out of line."""
+    widths = [min(max(map(len, column)), widest) for column in zip(*rows, strict=True)]
+    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

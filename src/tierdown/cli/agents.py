@@ -7,7 +7,7 @@ from tierdown.config.agents import describe_agent, list_agents
 from tierdown.config.agents.layers import Agent
 from tierdown.config.places import locate
 from tierdown.config.settings import load_settings
-from tierdown.terminal import one_line, print_json, print_result
+from tierdown.terminal import columns, one_line, print_json, print_result
 
 EXAMPLE = """\
 tierdown agents
@@ -54,15 +54,12 @@ def _summary(agent: Agent) -> None:
 def _details(agent: Agent) -> None:
     data = agent.to_json()
     values = {field: data[field] for field in (*_FIELDS, "enabled")} | {"prompt": agent.definition.prompt or None}
-    texts = {
-        field: _text(value, 48 if field in ("description", "prompt") else _WIDE) for field, value in values.items()
-    }
-    width = min(max(map(len, texts.values())), 48)
+    rows = []
+    for field, value in values.items():
+        text = _text(value, 48 if field in ("description", "prompt") else _WIDE)
+        rows.append((field, text, _place(agent.origins[field]) if field in agent.origins else "default"))
     print_result(f"{one_line(agent.definition.name, 100)}  {_place(agent.source)}")
-    for field, text in texts.items():
-        print_result(
-            f"  {field:11}  {text:{width}}  {_place(agent.origins[field]) if field in agent.origins else 'default'}"
-        )
+    print_result(columns(rows, "  ", widest=48))
 
 
 def _text(value: object, width: int) -> str:

@@ -5,7 +5,7 @@ import json
 
 from tierdown.config import settings_overview as settings
 from tierdown.errors import Refused
-from tierdown.terminal import print_json, print_note, print_result
+from tierdown.terminal import columns, print_json, print_note, print_result
 
 EXAMPLE = """\
 tierdown config
@@ -53,9 +53,7 @@ def _show(args: argparse.Namespace) -> None:
         print_json({"file": str(found.file), "settings": rows, "warnings": found.warnings})
         return
     lines = [(setting.key, _text(setting.value), setting.source) for setting in found.settings]
-    key_width, value_width = (min(max(len(line[column]) for line in lines), 32) for column in (0, 1))
-    for key, value, source in lines:
-        print_result(f"{key:{key_width}}  {value:{value_width}}  {source}")
+    print_result(columns(lines, widest=32))
     print_result(f"\nYour settings: {found.file}")
     _warn(found.warnings)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tierdown.analysis.ladders import Drawing, Seat, draw
-from tierdown.terminal import print_json, print_note, print_result
+from tierdown.terminal import columns, print_json, print_note, print_result
 
 EXAMPLE = """\
 tierdown ladders
@@ -53,7 +53,7 @@ def _summary(drawing: Drawing) -> Iterator[str]:
         runnable = f"{sum(not seat.obstacle for seat in seats)} of {len(seats)} runnable" if seats else "no models"
         tiers = " or ".join(tier or "(unnamed)" for tier in rung.tiers) or "(listed)"
         rows.append((str(index + 1), rung.size, tiers, _prices(seats) if seats else "", runnable))
-    yield from _columns(rows, "  ")
+    yield columns(rows, "  ")
     if drawing.absent:
         yield f"  Listed, but not in the catalogue: {', '.join(drawing.absent)}"
 
@@ -73,7 +73,7 @@ def _models(drawing: Drawing) -> Iterator[str]:
             )
             for index, seat in enumerate(seats)
         ]
-        yield from _columns(rows, "    ")
+        yield columns(rows, "    ")
         yield from dict.fromkeys(f"    {seat.obstacle.fix}" for seat in seats if seat.obstacle and seat.obstacle.fix)
 
 
@@ -81,9 +81,3 @@ def _prices(seats: Sequence[Seat]) -> str:
     sides = zip(*(seat.price for seat in seats if seat.price), strict=True)
     spans = ("-".join(dict.fromkeys(f"{price:.4g}" for price in (min(side), max(side)))) for side in sides)
     return " / ".join(f"${span}" for span in spans) or "no list price"
-
-
-def _columns(rows: Sequence[Sequence[str]], indent: str) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
