@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tierdown.api.routing import Router
-from tierdown.cli.matrix import cell
+from tierdown.cli.route import cell
 from tierdown.cli.table import COMMANDS, build_parser
 from tierdown.config.settings import shipped_ladders
 from tierdown.decide.decision import Decision

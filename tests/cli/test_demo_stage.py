@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tierdown.api.runtime import Runtime
-from tierdown.cli.demo_stage import AGENT, PARENT, TASK, stage
+from tierdown.cli.demo import AGENT, PARENT, TASK, stage
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tierdown.api.runtime import Child
-from tierdown.cli.outcome import print_outcome
+from tierdown.cli.runs import print_outcome
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.records import Event, Run
 from tierdown.terminal import one_line, print_json, print_note, print_result

@@ -1,13 +1,22 @@
-"""Flags that several commands share."""
+"""What a command is made of, and the flags that several commands share."""
 
 import argparse
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from tierdown.errors import Refused
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 LIMITS = ("max_turns", "max_time", "max_cost")
+
+
+class Command(NamedTuple):
+    """One of a module's several commands. A module with only one has these three names itself."""
+
+    EXAMPLE: str
+    configure: Callable[[argparse.ArgumentParser], None]
+    run: Callable[[argparse.Namespace], int]  # returns the exit status
 
 
 def add_catalogue(parser: argparse.ArgumentParser) -> None:

@@ -1,20 +1,16 @@
-"""`tierdown route`: the decision alone."""
+"""Decisions with no model call: `tierdown route` for one parent, `tierdown matrix` for every catalogue model."""
 
 import argparse
 
 from tierdown.api.routing import Router
 from tierdown.cli import options
+from tierdown.cli.options import Command
 from tierdown.decide.decision import Decision
-from tierdown.terminal import print_json, print_note, print_result
-
-EXAMPLE = "tierdown route --agent explore --parent anthropic/claude-opus-5-5 --parent-thinking high"
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_routing(parser)
+from tierdown.errors import Refused, did_you_mean
+from tierdown.terminal import columns, print_json, print_note, print_result
 
 
-def run(args: argparse.Namespace) -> int:
+def _route(args: argparse.Namespace) -> int:
     router = Router(catalogue=args.catalogue, base_url=args.base_url)
     for warning in router.settings.warnings:
         print_note(f"warning: {warning}")
@@ -30,3 +26,45 @@ def run(args: argparse.Namespace) -> int:
 
 def _step(step: Decision) -> str:
     return f"{step.model} at {step.thinking}" if step.thinking else step.model
+
+
+ROUTE = Command(
+    "tierdown route --agent explore --parent anthropic/claude-opus-5-5 --parent-thinking high",
+    options.add_routing,
+    _route,
+)
+
+
+def _configure_matrix(parser: argparse.ArgumentParser) -> None:
+    options.add_catalogue(parser)
+    parser.add_argument("--provider", metavar="NAME", help="only this provider's models")
+
+
+def _matrix(args: argparse.Namespace) -> int:
+    router = Router(catalogue=args.catalogue)
+    for warning in router.settings.warnings:
+        print_note(f"warning: {warning}")
+    providers = router.catalogue.providers
+    if args.provider is not None and args.provider not in providers:
+        hint = did_you_mean(args.provider, providers)
+        raise Refused("unknown_provider", f"The catalogue has no provider {args.provider!r}.{hint}")
+    rows = router.matrix(args.parent_thinking, args.provider)
+    if args.json:
+        for row in rows:
+            for decision in row:
+                print_json(decision.to_json())
+        return 0
+    table: list[list[str]] = []
+    for row in rows:
+        table = table or [["parent", *(decision.agent for decision in row)]]
+        table.append([row[0].parent.model if row[0].parent else "", *map(cell, row)])
+    print_result(f"{columns(table)}\n\n= keeps the parent's model" if table else "The catalogue is empty.")
+    return 0
+
+
+def cell(decision: Decision) -> str:
+    model = decision.model.rpartition("/")[2] if decision.model_reason == "stepped_down" else "="
+    return f"{model} {decision.thinking or ''}".strip()
+
+
+MATRIX = Command("tierdown matrix --provider anthropic --parent-thinking high", _configure_matrix, _matrix)

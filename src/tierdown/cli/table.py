@@ -1,30 +1,28 @@
-"""The subcommands. Only the module of the one that was asked for is loaded.
-
-A subcommand's module has `EXAMPLE`, `configure(parser)` and `run(args) -> exit status`.
-"""
+"""The subcommands. Only the module of the one that was asked for is loaded."""
 
 import argparse
 import importlib
 import os
 import sys
 from collections.abc import Collection, Sequence
-from typing import NoReturn
+from typing import NoReturn, cast
 
+from tierdown.cli.options import Command
 from tierdown.errors import Refused, did_you_mean
 
-# name -> (module under tierdown.cli, summary)
+# name -> (where its `options.Command` is under tierdown.cli, summary)
 COMMANDS = {
-    "run": ("run", "delegate a task to a child"),
+    "run": ("run:RUN", "delegate a task to a child"),
     "batch": ("batch", "run every task in a JSON Lines file"),
-    "route": ("route", "show what a child would get, with no model call"),
-    "matrix": ("matrix", "route every catalogue model as parent for every shipped agent"),
+    "route": ("route:ROUTE", "show what a child would get, with no model call"),
+    "matrix": ("route:MATRIX", "route every catalogue model as parent for every shipped agent"),
     "ls": ("ls", "list runs"),
-    "show": ("show", "show a run with its transcript and the files it changed"),
-    "wait": ("wait", "wait for a run to end"),
-    "steer": ("steer", "send a message to a running child"),
-    "cancel": ("cancel", "stop a run"),
-    "resume": ("resume", "continue a run that has ended"),
-    "prune": ("prune", "remove old runs"),
+    "show": ("runs:SHOW", "show a run with its transcript and the files it changed"),
+    "wait": ("runs:WAIT", "wait for a run to end"),
+    "steer": ("runs:STEER", "send a message to a running child"),
+    "cancel": ("runs:CANCEL", "stop a run"),
+    "resume": ("run:RESUME", "continue a run that has ended"),
+    "prune": ("runs:PRUNE", "remove old runs"),
     "report": ("report", "show spend, saving and climbs"),
     "eval": ("eval", "measure pass rate and cost on your own tasks"),
     "agents": ("agents", "list agents, or show where one's fields come from"),
@@ -61,6 +59,12 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
     return argparse.RawDescriptionHelpFormatter(prog, width=(width or 100) - 2)
 
 
+def _load(path: str) -> Command:
+    module_name, _, name = path.partition(":")
+    module = importlib.import_module(f"tierdown.cli.{module_name}")
+    return cast(Command, getattr(module, name) if name else module)
+
+
 def build_parser(names: Collection[str] = COMMANDS, *, load: bool = True) -> argparse.ArgumentParser:
     """The parser for the subcommands in `names`. Without `load` they have their summaries alone."""
     parser = _Parser(
@@ -82,11 +86,11 @@ def build_parser(names: Collection[str] = COMMANDS, *, load: bool = True) -> arg
             allow_abbrev=False,  # so that a new flag never breaks a script
         )
         if load:
-            module = importlib.import_module(f"tierdown.cli.{path}")
-            module.configure(command)
+            found = _load(path)
+            found.configure(command)
             command.add_argument("--json", action="store_true", help="print JSON alone on standard output")
-            command.epilog = "example:\n" + "\n".join(f"  {line}" for line in module.EXAMPLE.splitlines())
-            command.set_defaults(run=module.run)
+            command.epilog = "example:\n" + "\n".join(f"  {line}" for line in found.EXAMPLE.splitlines())
+            command.set_defaults(run=found.run)
     return parser
 
 

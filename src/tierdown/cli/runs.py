@@ -1,0 +1,141 @@
+"""The commands that act on a run in the ledger, whichever process owns it: show, wait, steer, cancel and prune."""
+
+import argparse
+import textwrap
+
+from tierdown.api.runs import Runs
+from tierdown.cli import options
+from tierdown.cli.options import Command
+from tierdown.ledger.records import Run
+from tierdown.terminal import print_json, print_note, print_result
+
+
+def print_outcome(run: Run, as_json: bool, already_told: frozenset[str] = frozenset()) -> int:
+    """Print the answer to standard output and all else to standard error. Returns the exit status."""
+    if as_json:
+        print_json(run.to_json())
+    else:
+        if run.text:
+            print_result(run.text)
+        for line in remarks(run):
+            if line not in already_told:
+                print_note(line)
+    return 0 if run.status == "completed" else 1
+
+
+def remarks(run: Run) -> list[str]:
+    lines = [
+        run.attempts[0].decision.note,
+        *run.steps(),
+        *(f"warning: {warning}" for warning in run.warnings),
+        run.waiting_for and f"Waiting for {run.waiting_for}.",
+        run.error,
+        run.status == "limit" and f"To continue: tierdown resume {run.id} TEXT",
+        run.files_changed and f"Files changed: {', '.join(run.files_changed)}",
+        f"Run {run.id}: {run.status}. {run.bill()}",
+    ]
+    return [str(line) for line in lines if line]
+
+
+def _show(args: argparse.Namespace) -> int:
+    with Runs() as runs:
+        shown = runs.get(args.id)
+        transcript = runs.transcript(shown.id)
+    if args.json:
+        print_json({**shown.to_json(), "transcript": [entry._asdict() for entry in transcript]})
+        return 0
+    if not transcript:
+        print_result(f"[task]\n{textwrap.indent(shown.task, '    ')}\n")
+    for entry in transcript:
+        attempt = f"attempt {entry.attempt}: " if len(shown.attempts) > 1 else ""
+        heading = " ".join(filter(None, [entry.role.replace("_", " "), entry.name]))
+        print_result(f"[{attempt}{heading}]\n{textwrap.indent(entry.text, '    ')}\n")
+    if shown.text and shown.status != "completed":
+        print_result(f"[the work so far]\n{textwrap.indent(shown.text, '    ')}\n")
+    print_result("\n".join([f"Workspace: {shown.workspace}", *remarks(shown)]))
+    return 0
+
+
+SHOW = Command("tierdown show 3f9a", options.add_run_id, _show)
+
+
+def _configure_wait(parser: argparse.ArgumentParser) -> None:
+    options.add_run_id(parser)
+    parser.add_argument("--timeout", type=options.seconds, metavar="TIME", help="then print the run as it stands")
+
+
+def _wait(args: argparse.Namespace) -> int:
+    with Runs() as runs:
+        return print_outcome(runs.wait(args.id, args.timeout), args.json)
+
+
+WAIT = Command("tierdown wait 3f9a --timeout 10m", _configure_wait, _wait)
+
+
+def _configure_steer(parser: argparse.ArgumentParser) -> None:
+    options.add_run_id(parser)
+    parser.add_argument("text", metavar="TEXT", help="the message; - reads it from standard input")
+
+
+def _steer(args: argparse.Namespace) -> int:
+    with Runs() as runs:
+        runs.steer(args.id, options.text_argument(args.text))
+        steered = runs.get(args.id)
+    if args.json:
+        print_json(steered.to_json())
+    else:
+        print_result(f"Run {steered.id} gets the message before its next model call.")
+    return 0
+
+
+STEER = Command('tierdown steer 3f9a "Only under src/"', _configure_steer, _steer)
+
+
+def _cancel(args: argparse.Namespace) -> int:
+    with Runs() as runs:
+        stopped = runs.cancel(args.id)
+    if args.json:
+        print_json(stopped.to_json())
+    elif stopped.status == "cancelled":
+        print_result(f"Run {stopped.id}: cancelled. {stopped.bill()}")
+    elif stopped.done:
+        print_result(f"Run {stopped.id} had ended already: {stopped.status}.")
+    else:
+        print_result(
+            f"The owner of run {stopped.id} does not answer; it may be suspended. It will cancel the run when it wakes."
+        )
+    return 0 if stopped.done else 1
+
+
+CANCEL = Command("tierdown cancel 3f9a", options.add_run_id, _cancel)
+
+
+def _configure_prune(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--older-than",
+        type=_age,
+        default="30d",
+        metavar="AGE",
+        help="remove runs that ended longer ago than this (default: 30d)",
+    )
+    parser.add_argument("--dry-run", action="store_true", help="only count them")
+
+
+def _age(text: str) -> float:
+    seconds = options.seconds(text, unit="d")
+    if text.strip().lower().endswith("m"):  # taken for minutes, six months would remove nearly everything
+        raise argparse.ArgumentTypeError(f"{text!r} could be minutes or months. Use s, h, d or w, such as 180d")
+    return seconds
+
+
+def _prune(args: argparse.Namespace) -> int:
+    with Runs() as runs:
+        count = runs.prune(args.older_than / 86400, dry_run=args.dry_run)
+    if args.json:
+        print_json({"removed": count, "dry_run": args.dry_run})
+    else:
+        print_result(f"{'Would remove' if args.dry_run else 'Removed'} {count} run{'' if count == 1 else 's'}.")
+    return 0
+
+
+PRUNE = Command("tierdown prune --older-than 90d --dry-run", _configure_prune, _prune)
