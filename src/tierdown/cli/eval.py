@@ -10,6 +10,7 @@ from tierdown.analysis.evaluation.scores import Interval, Results, Score, Trial
 from tierdown.cli import options
 from tierdown.cli.foreground import on_interrupt
 from tierdown.cli.report_text import count, money, percent
+from tierdown.errors import Refused
 from tierdown.terminal import columns, one_line, print_json, print_note, print_result
 
 EXAMPLE = """\
@@ -28,9 +29,8 @@ _STOPPED = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("file", nargs="?", metavar="FILE", help='a line for each task: {"task": ..., "verify": ...}')
-    source.add_argument("--sample", action="store_true", help="the 20 shipped tasks, on their own small project")
+    parser.add_argument("file", nargs="?", metavar="FILE", help='a line for each task: {"task": ..., "verify": ...}')
+    parser.add_argument("--sample", action="store_true", help="the 20 shipped tasks, on their own small project")
     parser.add_argument("--parent", metavar="P/ID", help="the parent's model (default: Pi's, else the setting)")
     options.add_catalogue(parser)
     parser.add_argument("--agent", metavar="NAME", help="for lines that name none (default: worker)")
@@ -46,6 +46,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.sample == (args.file is not None):
+        raise Refused("usage", "Give exactly one of FILE and --sample. See `tierdown eval --help`.")
     defaults = {name: getattr(args, name) for name in ("agent", "max_turns", "max_time")}
     request = trials.EvalRequest(
         args.file, defaults, args.parent, args.parent_thinking, args.catalogue, args.engine, args.max_cost

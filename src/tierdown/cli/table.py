@@ -5,10 +5,11 @@ import importlib
 import os
 import sys
 from collections.abc import Collection, Sequence
-from typing import NoReturn, cast
+from typing import Any, NoReturn, cast
 
 from tierdown.cli.options import Command
 from tierdown.errors import Refused, did_you_mean
+from tierdown.terminal import print_json
 
 # name -> (where its `options.Command` is under tierdown.cli, summary)
 COMMANDS = {
@@ -36,7 +37,7 @@ COMMANDS = {
     "mcp": ("mcp", "serve subagents to an MCP client over stdio"),
     "bridge": ("bridge", "serve the Pi extension over stdio (Pi calls this)"),
     "demo": ("demo", "run a child on a sample project against a scripted model"),
-    "completion": ("completion", "print a shell completion script"),
+    "completion": ("table:COMPLETION", "print a shell completion script"),
 }
 
 
@@ -65,16 +66,17 @@ def _load(path: str) -> Command:
     return cast(Command, getattr(module, name) if name else module)
 
 
-def build_parser(names: Collection[str] = COMMANDS, *, load: bool = True) -> argparse.ArgumentParser:
+def build_parser(
+    names: Collection[str] = COMMANDS, *, load: bool = True, kind: type[_Parser] = _Parser
+) -> argparse.ArgumentParser:
     """The parser for the subcommands in `names`. Without `load` they have their summaries alone."""
-    parser = _Parser(
+    parser = kind(
         prog="tierdown",
         formatter_class=_formatter,
         description="Run a delegated task one model tier and one reasoning rung below its parent.",
         epilog="example: tierdown route --parent anthropic/claude-opus-5-5 --parent-thinking high",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    parser.set_defaults(whole_parser=build_parser)
     subparsers = parser.add_subparsers(metavar="COMMAND")
     for name in names:
         path, summary = COMMANDS[name]
@@ -106,3 +108,30 @@ def dispatch(argv: Sequence[str]) -> int:
     parser.parse_args(argv[:1])
     parser.print_help()
     return 0
+
+
+def _configure_completion(parser: argparse.ArgumentParser) -> None:
+    import shtab
+
+    parser.add_argument("shell", choices=shtab.SUPPORTED_SHELLS)
+
+
+def _completion(args: argparse.Namespace) -> int:
+    import shtab
+
+    class CompletesFiles(_Parser):
+        def add_argument(self, *names: Any, **details: Any) -> argparse.Action:
+            action = super().add_argument(*names, **details)
+            if action.metavar == "FILE":
+                action.complete = shtab.FILE  # type: ignore[attr-defined]
+            return action
+
+    script = shtab.complete(build_parser(kind=CompletesFiles), args.shell)
+    if args.json:
+        print_json({"shell": args.shell, "script": script})
+    else:
+        print(script)
+    return 0
+
+
+COMPLETION = Command('eval "$(tierdown completion bash)"', _configure_completion, _completion)
