@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # Control characters but tab and line feed, the marks that reorder text, and halves of surrogate pairs.
 _UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -30,6 +30,11 @@ def print_result(text: str) -> None:
 def print_note(text: str) -> None:
     """Print a note or a warning, apart from the result."""
     print(plain(text), file=sys.stderr, flush=True)
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print_note(f"warning: {warning}")
 
 
 def print_json(value: object) -> None:

@@ -143,7 +143,7 @@ def test_faults_are_apart_and_a_childs_own_limit_is_its_failure(server, evaluate
         ({"task": "x", "verify": "true", "agent": "nobody"}, [], "line 2: There is no agent"),
         ({"task": "x", "verify": "true", "model": HAIKU}, [], "line 2: 'model' is not a field"),
         ("x", ["--max-cost", "nan"], "--max-cost must be"),
-        ("x", ["--sample"], "not allowed with"),
+        ("x", ["--sample"], "exactly one of"),
         ("x", ["--parent", "openrouter/openrouter/auto", "--max-cost", "1"], "has no price"),
     ],
 )

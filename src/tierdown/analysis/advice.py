@@ -18,7 +18,7 @@ from tierdown.types import StrPath
 
 
 class Advice(NamedTuple):
-    """`setting` is the line to write in `file`. Both are None where there is nothing left to change."""
+    """How to start an agent higher: write `setting` in `file`. Both are None where nothing is left to change."""
 
     agent: str
     climb_cost: float
@@ -59,10 +59,13 @@ class Adviser:
         record.saving += line.saving
         record.climb_cost += line.climb_cost
         if line.climbs:
-            record.climbs[_Climb(line.run.workspace, first.parent, first.model, last.model, last.thinking)] += 1
+            climb = _Climb(
+                line.run.workspace, first.parent, from_model=first.model, to_model=last.model, to_level=last.thinking
+            )
+            record.climbs[climb] += 1
 
     def advice(self) -> list[Advice]:
-        """The greatest loss first."""
+        """Advice for each agent that loses money, the greatest loss first."""
         losing = [(name, each) for name, each in self._records.items() if each.climb_cost and each.saving < -1e-12]
         return [self._advise(*pair) for pair in sorted(losing, key=lambda pair: pair[1].saving)]
 
@@ -76,7 +79,9 @@ class Adviser:
             f"Agent {agent} climbed in {record.climbs.total():,} of {record.runs:,} priced runs. Its climbs cost "
             f"{dollars(record.climb_cost)} and its steps down saved {dollars(saved)}. {fix}"
         )
-        return Advice(agent, record.climb_cost, saved, message, file, setting)
+        return Advice(
+            agent, climb_cost=record.climb_cost, step_saving=saved, message=message, file=file, setting=setting
+        )
 
     def _fix(self, name: str, climb: _Climb) -> tuple[str, str | None, str | None]:
         router = Router(climb.workspace if os.path.isdir(climb.workspace) else ".", home=self._home)
@@ -85,7 +90,7 @@ class Adviser:
         if change is None:
             return "Its settings have changed since; --since leaves the older runs out.", None, None
         key, value = change
-        start = f"To start it {'on' if key == 'tier' else 'at'} {climb.to_model if key == 'tier' else value}"
+        start = f"To start it on {climb.to_model}" if key == "tier" else f"To start it at {value}"
         if value == "same":
             start = "To start it on the parent's model"
         # Its topmost file, whichever host's it is: a new file in the same layer would hide that one, prompt and all.

@@ -79,7 +79,7 @@ def draw(
             if place.family in seats:
                 seats[place.family].append(_seat(model, place, policy))
     drawings = [
-        Drawing(ladder, settings.sources[f"families.{name}"], tuple(seats[name]), _absent(ladder, models))
+        Drawing(ladder, settings.sources[f"families.{name}"], seats=tuple(seats[name]), absent=_absent(ladder, models))
         for name, ladder in settings.ladders.items()
         if name in seats
     ]
@@ -110,7 +110,9 @@ def _seat(model: Model, place: Placement, policy: Policy) -> Seat:
     scope = " ".join(filter(None, (place.scope.prefix, *place.scope.qualifiers)))
     version = place.scope.series + str(place.version)
     found = obstacle(model, Request(), policy)
-    return Seat(model.provider, model.id, version, scope, place.rung, model.list_price, found)
+    return Seat(
+        model.provider, model.id, version=version, scope=scope, rung=place.rung, price=model.list_price, obstacle=found
+    )
 
 
 def _absent(ladder: Ladder, catalogue: Catalogue) -> tuple[str, ...]:

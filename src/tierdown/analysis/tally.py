@@ -24,9 +24,17 @@ class Line(NamedTuple):
     def of(cls, run: Run) -> "Line":
         first = next((attempt for attempt in run.attempts if attempt.failure != "unavailable"), run.attempts[-1])
         wanting = [attempt for attempt in run.attempts[:-1] if attempt.failure != "unavailable"]
-        passed = True if first.status == "completed" else None if first.failure in (None, "unavailable") else False
-        day = date.fromtimestamp(run.created_at).isoformat()
-        return cls(run, first, day, run.cost, run.saving, passed, len(wanting), sum(each.cost or 0 for each in wanting))
+        was_judged = first.status == "completed" or first.failure not in (None, "unavailable")
+        return cls(
+            run=run,
+            first=first,
+            day=date.fromtimestamp(run.created_at).isoformat(),
+            cost=run.cost,
+            saving=run.saving,
+            passed=first.status == "completed" if was_judged else None,
+            climbs=len(wanting),
+            climb_cost=sum(each.cost or 0 for each in wanting),
+        )
 
     def to_json(self) -> Json:
         run, decision = self.run, self.first.decision
@@ -52,7 +60,7 @@ class Line(NamedTuple):
 
 @dataclass
 class Tally:
-    """A sum is None until a run with a price joins it."""
+    """The sums of many runs. A sum is None until a run with a price joins it."""
 
     runs: int = 0
     cost: float | None = None

@@ -34,21 +34,24 @@ def run(args: argparse.Namespace) -> int:
         if args.json:
             print_json(agent.to_json())
             continue
-        (_summary if args.name is None else _details)(agent)
-        for label, message in [("refused", agent.error)] * bool(agent.error) + [("warning", w) for w in agent.warnings]:
-            print_result(f"  {label}: {one_line(str(message).removeprefix(f'{agent.source}: '), _WIDE)}")
+        print_result(f"{one_line(agent.definition.name, 100)}  {_place(agent.source)}")
+        if args.name is not None:
+            _details(agent)
+        elif agent.error is None:
+            _summary(agent)
+        problems = [("refused", str(agent.error))] if agent.error else []
+        for label, message in problems + [("warning", warning) for warning in agent.warnings]:
+            print_result(f"  {label}: {one_line(message.removeprefix(f'{agent.source}: '), _WIDE)}")
     return 0
 
 
 def _summary(agent: Agent) -> None:
     definition = agent.definition
-    print_result(f"{one_line(definition.name, 100)}  {_place(agent.source)}")
-    if agent.error is None:
-        if definition.description:
-            print_result(f"  {one_line(definition.description, 116)}")
-        target = f"model {definition.model}" if definition.model else f"tier {definition.tier}"
-        thinking = f", thinking {definition.thinking}" if definition.thinking else ""
-        print_result(f"  {one_line(target + thinking, 200)}; tools: {_text(agent.to_json()['tools'], _WIDE)}")
+    if definition.description:
+        print_result(f"  {one_line(definition.description, 116)}")
+    target = f"model {definition.model}" if definition.model else f"tier {definition.tier}"
+    thinking = f", thinking {definition.thinking}" if definition.thinking else ""
+    print_result(f"  {one_line(target + thinking, 200)}; tools: {_text(agent.to_json()['tools'], _WIDE)}")
 
 
 def _details(agent: Agent) -> None:
@@ -58,16 +61,15 @@ def _details(agent: Agent) -> None:
     for field, value in values.items():
         text = _text(value, 48 if field in ("description", "prompt") else _WIDE)
         rows.append((field, text, _place(agent.origins[field]) if field in agent.origins else "default"))
-    print_result(f"{one_line(agent.definition.name, 100)}  {_place(agent.source)}")
     print_result(columns(rows, "  ", widest=48))
 
 
 def _text(value: object, width: int) -> str:
     if isinstance(value, list):
         value = ", ".join(value) or "(none)"
-    return (
-        "(unset)" if value is None else one_line(str(value).lower() if isinstance(value, bool) else str(value), width)
-    )
+    elif isinstance(value, bool):
+        value = str(value).lower()
+    return "(unset)" if value is None else one_line(str(value), width)
 
 
 def _place(path: str) -> str:

@@ -2,11 +2,11 @@
 
 import argparse
 import asyncio
+import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from tierdown.api.jobs import Prepared
@@ -15,8 +15,7 @@ from tierdown.cli import options
 from tierdown.cli.foreground import on_interrupt
 from tierdown.config import task_files
 from tierdown.ledger.cost import dollars
-from tierdown.ledger.records import Run
-from tierdown.terminal import print_json, print_note, print_result
+from tierdown.terminal import print_note, print_result, print_warnings
 
 EXAMPLE = """\
 echo '{"task": "Where are retries configured?", "agent": "explore"}' > tasks.jsonl
@@ -46,9 +45,8 @@ def run(args: argparse.Namespace) -> int:
 async def _run(args: argparse.Namespace, tasks: Mapping[int, dict[str, Any]]) -> int:
     settings = {name: getattr(args, name) for name in _SETTINGS}
     async with Runtime(catalogue=args.catalogue, engine=args.engine, settings=settings) as runtime:
-        for warning in runtime.warnings:
-            print_note(f"warning: {warning}")
-        prepared = [await _prepare(runtime, args, number, fields) for number, fields in tasks.items()]
+        print_warnings(runtime.warnings)
+        prepared = [await _prepare(runtime, args, number=number, fields=fields) for number, fields in tasks.items()]
         children = [runtime.start(each) for each in prepared]
         statuses: Counter[str] = Counter()
         costs: list[tuple[float | None, float | None]] = []
@@ -57,13 +55,13 @@ async def _run(args: argparse.Namespace, tasks: Mapping[int, dict[str, Any]]) ->
                 ended = await ending
                 statuses[ended.status] += 1
                 costs.append((ended.cost, ended.saving))
-                advance(partial(_print, ended, args.json))
+                advance(json.dumps(ended.to_json()) if args.json else f"Line {ended.line}. {ended.summary()}\n")
     if not args.json:
         print_note(_totals(statuses, costs))
     return 0 if statuses["completed"] == len(children) else 1
 
 
-async def _prepare(runtime: Runtime, args: argparse.Namespace, number: int, fields: dict[str, Any]) -> Prepared:
+async def _prepare(runtime: Runtime, args: argparse.Namespace, *, number: int, fields: dict[str, Any]) -> Prepared:
     with task_files.on_line("standard input" if args.file == "-" else args.file, number):
         parent = runtime.parent(fields.pop("parent", args.parent), fields.pop("parent_thinking", args.parent_thinking))
         prepared = await runtime.prepare(fields.pop("task"), parent=parent, **options.launch_options(args) | fields)
@@ -71,15 +69,11 @@ async def _prepare(runtime: Runtime, args: argparse.Namespace, number: int, fiel
     return prepared.on_line(number)
 
 
-def _print(ended: Run, as_json: bool) -> None:
-    print_json(ended.to_json()) if as_json else print_result(f"Line {ended.line}. {ended.summary()}\n")
-
-
 @contextmanager
-def _progress_bar(total: int) -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Gives a function that runs a printer with the bar out of its way, and counts one run."""
+def _progress_bar(total: int) -> Iterator[Callable[[str], None]]:
+    """Yields a function that prints a result with the bar out of its way, and counts one run."""
     if not sys.stderr.isatty():
-        yield lambda printer: printer()
+        yield print_result
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -88,9 +82,9 @@ def _progress_bar(total: int) -> Iterator[Callable[[Callable[[], None]], None]]:
     with Progress(*parts, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("", total=total)
 
-        def advance(printer: Callable[[], None]) -> None:
+        def advance(result: str) -> None:
             bar.stop()
-            printer()
+            print_result(result)
             bar.advance(task)
             bar.start()
 

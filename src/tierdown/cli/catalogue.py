@@ -48,4 +48,4 @@ def _update(args: argparse.Namespace) -> None:
         print_result(f"Took the catalogue of Pi {update.pi} ({update.date[:10]}) into {update.file}")
         for label, refs in (("added", update.added), ("removed", update.removed), ("changed", update.changed)):
             if refs:
-                print_result(f"  {len(refs)} {label}: {', '.join(refs[:_NAMED])}{', …' * (len(refs) > _NAMED)}")
+                print_result(f"  {len(refs)} {label}: {', '.join(refs[:_NAMED])}{', …' if len(refs) > _NAMED else ''}")

@@ -5,7 +5,7 @@ import json
 
 from tierdown.config import settings_overview as settings
 from tierdown.errors import Refused
-from tierdown.terminal import columns, print_json, print_note, print_result
+from tierdown.terminal import columns, print_json, print_result, print_warnings
 
 EXAMPLE = """\
 tierdown config
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     operands = _OPERANDS[args.action]
-    if (args.key is not None) + (args.value is not None) != len(operands):
+    if len([word for word in (args.key, args.value) if word is not None]) != len(operands):
         raise Refused("usage", f"Write it as: tierdown config {args.action} {' '.join(operands)}")
     if args.action:
         _change(args)
@@ -43,7 +43,7 @@ def _change(args: argparse.Namespace) -> None:
         print_result(
             f"Removed {change.key} from {change.file}" if change.changed else f"{change.file} has no {change.key}"
         )
-    _warn(change.warnings)
+    print_warnings(change.warnings)
 
 
 def _show(args: argparse.Namespace) -> None:
@@ -55,15 +55,10 @@ def _show(args: argparse.Namespace) -> None:
     lines = [(setting.key, _text(setting.value), setting.source) for setting in found.settings]
     print_result(columns(lines, widest=32))
     print_result(f"\nYour settings: {found.file}")
-    _warn(found.warnings)
+    print_warnings(found.warnings)
 
 
 def _text(value: object) -> str:
     if isinstance(value, dict):  # a profile, which `tierdown ladders` draws
-        return f"{value['naming']}, {len(value['rungs'])} rung{'s' * (len(value['rungs']) > 1)}"
+        return f"{value['naming']}, {len(value['rungs'])} rung{'s' if len(value['rungs']) > 1 else ''}"
     return "(unset)" if value is None else json.dumps(value, ensure_ascii=False)
-
-
-def _warn(warnings: tuple[str, ...]) -> None:
-    for warning in warnings:
-        print_note(f"warning: {warning}")

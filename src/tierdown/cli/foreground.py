@@ -1,6 +1,7 @@
 """Stays with the children of this process: live progress on a terminal, and signals that cancel them."""
 
 import asyncio
+import json
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -11,14 +12,14 @@ from tierdown.api.runtime import Child
 from tierdown.cli.runs import print_outcome
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.records import Event, Run
-from tierdown.terminal import one_line, print_json, print_note, print_result
+from tierdown.terminal import one_line, print_note, print_result
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
 def on_interrupt(stop: Callable[[], Coroutine[Any, Any, object]]) -> Iterator[None]:
-    """Ctrl-C, SIGTERM and a closed terminal all call `stop`, so that the runs end as `cancelled` and are printed."""
+    """Call `stop` on Ctrl-C, SIGTERM or a closed terminal, so that the runs end as `cancelled` and are printed."""
     loop = asyncio.get_running_loop()
     stopping: list[asyncio.Task[object]] = []
     handled = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # as under nohup
@@ -48,15 +49,15 @@ class Follower:
         elif event.kind == "warning":
             self._tell(f"warning: {event.text}")
         elif event.kind == "text":
-            self._doing = (self._doing if self._doing.startswith("writing: ") else "writing: ") + event.text
-            self._doing = "writing: " + self._doing.removeprefix("writing: ")[-70:]
+            written = self._doing.removeprefix("writing: ") if self._doing.startswith("writing: ") else ""
+            self._doing = "writing: " + (written + event.text)[-70:]
         else:
             self._doing = event.text if event.kind == "tool" else "thinking"
         if event.usage.total:
             self._spent = f"{event.usage.total:,} tokens" if event.cost is None else dollars(event.cost)
 
     async def follow(self, launch: Awaitable[Child], background: bool = False) -> int:
-        """Returns the exit status."""
+        """Print the child's progress and outcome, and return the exit status."""
         child = await launch
         with on_interrupt(child.cancel):
             run = child.snapshot()
@@ -65,7 +66,7 @@ class Follower:
             for warning in run.warnings:
                 self._tell(f"warning: {warning}")
             if background:
-                print_json(run.to_json()) if self._as_json else print_result(run.id)
+                print_result(json.dumps(run.to_json()) if self._as_json else run.id)
                 self._tell(f"Running in the background. For the result: tierdown wait {run.id}")
                 return 0
             run = await (self._wait_visibly(child) if sys.stderr.isatty() else child.wait())

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tierdown.analysis.ladders import Drawing, Seat, draw
-from tierdown.terminal import columns, print_json, print_note, print_result
+from tierdown.terminal import columns, print_json, print_result, print_warnings
 
 EXAMPLE = """\
 tierdown ladders
@@ -25,8 +25,7 @@ def run(args: argparse.Namespace) -> int:
     drawings, warnings = draw(args.family, provider=args.provider, catalogue=args.catalogue)
     if args.runnable:
         drawings = [each._replace(seats=tuple(seat for seat in each.seats if not seat.obstacle)) for each in drawings]
-    for warning in warnings:
-        print_note(f"warning: {warning}")
+    print_warnings(warnings)
     if args.json:
         for drawing in drawings:
             print_json({"family": drawing.ladder.family, "toml": drawing.profile} if args.toml else drawing.to_json())
@@ -59,7 +58,7 @@ def _summary(drawing: Drawing) -> Iterator[str]:
 
 
 def _models(drawing: Drawing) -> Iterator[str]:
-    """A child stays within one block, and without cross_versions within one version."""
+    """A block of lines for each provider and scope, since a child stays within one."""
     for (provider, scope), group in groupby(drawing.seats, lambda seat: (seat.provider, seat.scope)):
         seats = list(group)
         yield f"\n  {provider}{f' ({scope})' if scope else ''}"

@@ -34,9 +34,10 @@ def run(args: argparse.Namespace) -> int:
     with Runs() as runs:
         if args.watch:
             with suppress(KeyboardInterrupt):
-                _watch_table(runs, limit) if sys.stdout.isatty() and not args.json else _watch_lines(
-                    runs, limit, args.json
-                )
+                if sys.stdout.isatty() and not args.json:
+                    _watch_table(runs, limit)
+                else:
+                    _watch_lines(runs, limit, args.json)
             return 0
         listed = runs.latest(limit)
     _print(listed, args.json)
@@ -65,7 +66,7 @@ def _watch_table(runs: Runs, limit: int | None) -> None:
 
 
 def _watch_lines(runs: Runs, limit: int | None, as_json: bool) -> None:
-    """Off a terminal, each run is printed again when it changes."""
+    """Print each run again when it changes, for output that is no terminal."""
     seen: dict[str, Run] = {}
     while True:
         listed = runs.latest(limit)

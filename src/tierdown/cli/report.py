@@ -102,7 +102,7 @@ def _print_csv(lines: Iterable[Line]) -> None:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet takes a cell that starts with one of =+-@ for a formula, unless an apostrophe comes first."""
+    """`value` as a cell that stays text: a spreadsheet takes a leading =+-@ for a formula, unless after a `'`."""
     if isinstance(value, float):
         return f"{value:.9f}"
     if not isinstance(value, str):

@@ -58,7 +58,7 @@ def render(report: Report) -> str:
 
 def _ranking(what: str, tallies: Mapping[str, Tally]) -> Chart | None:
     priced = [(name, tally) for name, tally in tallies.items() if tally.cost is not None]
-    more = f" (the dearest {_MOST_NAMES} of {len(priced)})" * (len(priced) > _MOST_NAMES)
+    more = f" (the dearest {_MOST_NAMES} of {len(priced)})" if len(priced) > _MOST_NAMES else ""
     amounts = [(one_line(name, 48), _Amounts(tally.cost, tally.saving)) for name, tally in priced[:_MOST_NAMES]]
     return _chart(f"Spend and saving by {what}{more}", amounts)
 
@@ -92,17 +92,20 @@ def _chart(title: str, groups: list[tuple[str, _Amounts]]) -> Chart | None:
     def position(amount: float) -> float:
         return round((amount / step - low) / (high - low) * 100, 3)
 
+    def length(amount: float) -> float:
+        return round(abs(position(amount) - position(0)), 3)
+
     def bars(amounts: _Amounts) -> list[Bar]:
         kinds = ("spend", "loss" if round(amounts.saving or 0, 12) < 0 else "saving")
         return [
-            Bar(kind, position(min(0, amount)), round(abs(position(amount) - position(0)), 3), money(amount))
+            Bar(kind, start=position(min(0, amount)), length=length(amount), text=money(amount))
             for kind, amount in zip(kinds, amounts, strict=True)
             if amount is not None
         ]
 
     places = 0 if step >= 1 else max(2, -math.floor(math.log10(step)))
-    ticks = [(position(n * step), f"{'-' * (n < 0)}${abs(n) * step:,.{places}f}") for n in range(low, high + 1)]
-    return Chart(title, [(name, bars(amounts)) for name, amounts in groups], ticks, position(0))
+    ticks = [(position(n * step), f"{'-' if n < 0 else ''}${abs(n) * step:,.{places}f}") for n in range(low, high + 1)]
+    return Chart(title, groups=[(name, bars(amounts)) for name, amounts in groups], ticks=ticks, zero=position(0))
 
 
 def _round_step(least: float) -> float:

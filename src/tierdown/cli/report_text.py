@@ -35,7 +35,7 @@ def money(amount: float | None) -> str:
 
 
 def percent(share: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """`share` in whole percent, where only all is 100% and only none is 0%."""
     return f"{min(0.99, max(0.01, share)) if 0 < share < 1 else share:.0%}"
 
 
@@ -80,9 +80,13 @@ def notes(report: Report) -> list[str]:
 
 
 def tables(report: Report, days: int | None = None) -> dict[str, Table]:
-    """Those that have a row. With `days`, only the latest of them are listed."""
+    """The tables that have a row. With `days`, only that many of the latest days are listed."""
     shown = list(report.by_day.items())[-(days or 0) :]
-    cut = f" (the latest {len(shown)} of {len(report.by_day):,}; --json has all)" * (len(shown) < len(report.by_day))
+    cut = (
+        f" (the latest {len(shown)} of {len(report.by_day):,}; --json has all)"
+        if len(shown) < len(report.by_day)
+        else ""
+    )
     models = [
         [*row, money(report.billed.get(model))]
         for model, row in zip(report.by_model, _rows(report.by_model.items()), strict=True)
@@ -91,20 +95,20 @@ def tables(report: Report, days: int | None = None) -> dict[str, Table]:
         [*(one_line(name or "-", _NAME_WIDTH) for name in each[:-1]), f"{each.decisions:,}"] for each in report.hooks
     ]
     found = {
-        "agents": Table("By agent", ["agent", *_FIGURES], _rows(report.by_agent.items()), range(1, 6)),
-        "models": Table("By model", ["model", *_FIGURES, "billed"], models, range(1, 7)),
-        "days": Table(f"By day{cut}", ["day", *_FIGURES], _rows(shown), range(1, 6)),
+        "agents": Table("By agent", ["agent", *_FIGURES], _rows(report.by_agent.items()), figures=range(1, 6)),
+        "models": Table("By model", ["model", *_FIGURES, "billed"], models, figures=range(1, 7)),
+        "days": Table(f"By day{cut}", ["day", *_FIGURES], _rows(shown), figures=range(1, 6)),
         "runs": Table(
             "Costliest runs",
             ["id", "agent", "status", "spend", "saving (est.)", "climbs", "task"],
             [_run_row(line) for line in report.costliest],
-            range(3, 6),
+            figures=range(3, 6),
         ),
         "hooks": Table(
             "Hook decisions (not runs: tierdown sees none of their tokens, so they are in no total)",
             ["host", "agent", "model", "outcome", "decisions"],
             hooks,
-            range(4, 5),
+            figures=range(4, 5),
         ),
     }
     return {name: table for name, table in found.items() if table.rows}

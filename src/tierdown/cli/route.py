@@ -7,13 +7,12 @@ from tierdown.cli import options
 from tierdown.cli.options import Command
 from tierdown.decide.decision import Decision
 from tierdown.errors import Refused, did_you_mean
-from tierdown.terminal import columns, print_json, print_note, print_result
+from tierdown.terminal import columns, print_json, print_result, print_warnings
 
 
 def _route(args: argparse.Namespace) -> int:
     router = Router(catalogue=args.catalogue, base_url=args.base_url)
-    for warning in router.settings.warnings:
-        print_note(f"warning: {warning}")
+    print_warnings(router.settings.warnings)
     parent = router.parent(args.parent, args.parent_thinking)
     decision = router.route(parent=parent, agent=args.agent, model=args.model, thinking=args.thinking)
     if args.json:
@@ -42,8 +41,7 @@ def _configure_matrix(parser: argparse.ArgumentParser) -> None:
 
 def _matrix(args: argparse.Namespace) -> int:
     router = Router(catalogue=args.catalogue)
-    for warning in router.settings.warnings:
-        print_note(f"warning: {warning}")
+    print_warnings(router.settings.warnings)
     providers = router.catalogue.providers
     if args.provider is not None and args.provider not in providers:
         hint = did_you_mean(args.provider, providers)

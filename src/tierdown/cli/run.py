@@ -10,7 +10,7 @@ from tierdown.cli.foreground import Follower
 from tierdown.cli.options import Command
 from tierdown.config.attachments import read_conversation
 from tierdown.errors import Refused
-from tierdown.terminal import print_note
+from tierdown.terminal import print_warnings
 
 _RUN_EXAMPLE = """\
 tierdown run "Where are retries configured?" --agent explore \\
@@ -31,8 +31,7 @@ def _run(args: argparse.Namespace) -> int:
 async def _launch(args: argparse.Namespace, task: str) -> int:
     follower = Follower(args.json)
     async with Runtime(catalogue=args.catalogue, engine=args.engine, on_event=follower.on_event) as runtime:
-        for warning in runtime.warnings:
-            print_note(f"warning: {warning}")
+        print_warnings(runtime.warnings)
         launch = runtime.launch(
             task,
             parent=runtime.parent(args.parent, args.parent_thinking),
