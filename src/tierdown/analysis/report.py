@@ -76,20 +76,22 @@ def build(since: float | None = None, home: StrPath | None = None) -> Report:
             if attempt.cost is not None and attempt.failure != "unavailable":
                 billed[attempt.decision.model] = billed.get(attempt.decision.model, 0.0) + attempt.cost
         if line.cost:
-            (heapq.heappush if len(costliest) < _COSTLIEST else heapq.heappushpop)(costliest, (line.cost, number, line))
+            heapq.heappush(costliest, (line.cost, number, line))
+        if len(costliest) > _COSTLIEST:
+            heapq.heappop(costliest)
     hooks = Counter(
         (each.host, each.agent, each.model, each.outcome) for each in hook_log.read(locate(home=home), since)
     )
     return Report(
-        since,
-        total,
-        _dearest_first(by_agent),
-        _dearest_first({model: Tally() for model in billed} | by_model),
-        dict(sorted(by_day.items())),
-        billed,
-        [line for _, _, line in sorted(costliest, reverse=True)],
-        adviser.advice(),
-        [HookCount(*key, count) for key, count in hooks.most_common()],
+        since=since,
+        total=total,
+        by_agent=_dearest_first(by_agent),
+        by_model=_dearest_first({model: Tally() for model in billed} | by_model),
+        by_day=dict(sorted(by_day.items())),
+        billed=billed,
+        costliest=[line for _, _, line in sorted(costliest, reverse=True)],
+        advice=adviser.advice(),
+        hooks=[HookCount(*key, decisions=count) for key, count in hooks.most_common()],
     )
 
 

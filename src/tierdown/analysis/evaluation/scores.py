@@ -90,14 +90,14 @@ class Results(NamedTuple):
 
     @property
     def counts(self) -> dict[str, int]:
-        """Each task is in just one of these."""
+        """How many tasks ended each way. A task is in just one count."""
         compared, faulted = len(self.compared), len(self.lines("fault"))
         cut_off, not_started = len(self.trials) - compared - faulted, self.tasks - len(self.trials)
         return {"compared": compared, "faulted": faulted, "cut_off": cut_off, "not_started": not_started}
 
     @property
     def spent(self) -> float | None:
-        """On every trial with a price, compared or not."""
+        """The cost of every trial with a price, compared or not."""
         costs = [trial.run.cost for task in self.trials for trial in task if trial.run.cost is not None]
         return sum(costs) if costs else None
 
@@ -130,13 +130,13 @@ def wilson(passed: int, tasks: int) -> Interval:
 
 
 def _costs_per_pass(trials: Sequence[Trial]) -> list[float]:
-    """Of the trials as they are, then of each resample. One seed gives every policy the same resampled tasks."""
+    """The cost per pass of the trials, then of each resample. One seed gives every policy the same resamples."""
     rows = [(cost, trial.outcome == "passed") for trial in trials if (cost := trial.run.cost) is not None]
     if not rows or len(rows) < len(trials):
         return []
     draw = random.Random(0).choices
     found = []
-    for number in range(1 + RESAMPLES * (len(rows) >= FEWEST_FOR_BOOTSTRAP)):
+    for number in range(1 + RESAMPLES if len(rows) >= FEWEST_FOR_BOOTSTRAP else 1):
         costs, passes = zip(*(draw(rows, k=len(rows)) if number else rows), strict=True)
         found.append(sum(costs) / sum(passes) if any(passes) else math.inf)
     return found
@@ -146,16 +146,19 @@ def _score(policy: Approach, trials: Sequence[Trial], per_pass: list[float], par
     tasks, passed = len(trials), sum(trial.outcome == "passed" for trial in trials)
     pairs = zip(per_pass, parents if policy != "parent" and parents[:1] != [math.inf] else [], strict=False)
     ratios = [ours / theirs if theirs and ours < math.inf else math.inf for ours, theirs in pairs]
+    (cost_per_pass, cost_interval), (ratio, ratio_interval) = _estimate(per_pass), _estimate(ratios)
     return Score(
-        policy,
-        tasks,
-        passed,
-        passed / tasks if tasks else None,
-        wilson(passed, tasks) if tasks else None,
-        sum(trial.climbs for trial in trials),
-        sum(trial.run.cost or 0.0 for trial in trials) if per_pass else None,
-        *_estimate(per_pass),
-        *_estimate(ratios),
+        policy=policy,
+        tasks=tasks,
+        passed=passed,
+        pass_rate=passed / tasks if tasks else None,
+        pass_rate_interval=wilson(passed, tasks) if tasks else None,
+        climbs=sum(trial.climbs for trial in trials),
+        cost=sum(trial.run.cost or 0.0 for trial in trials) if per_pass else None,
+        cost_per_pass=cost_per_pass,
+        cost_per_pass_interval=cost_interval,
+        against_parent=ratio,
+        against_parent_interval=ratio_interval,
     )
 
 
