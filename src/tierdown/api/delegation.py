@@ -1,8 +1,8 @@
-"""What the fronts share whose caller is a model with a `subagent` tool: its arguments, and what they do."""
+"""What a call of the `subagent` tool does, and who may direct a run."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Literal, Unpack
 from urllib.parse import urlsplit
 
 from tierdown.api import agent_menu
@@ -10,55 +10,14 @@ from tierdown.api.jobs import CallerOptions, Prepared
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Runtime
 from tierdown.decide.catalogue import Catalogue
-from tierdown.errors import Refused, did_you_mean
+from tierdown.errors import Refused
 from tierdown.ledger.records import Run
 from tierdown.types import Json
 
-# These are in every request that the parent makes, so each word must earn its place.
-LAUNCH_PARAMETERS: dict[str, Json] = {
-    "agent": {"type": "string"},
-    "task": {"type": "string"},
-    "model": {"type": "string", "description": "Exact provider/id. Omit unless the user names one"},
-    "thinking": {"type": "string", "description": "off to max. Omit likewise"},
-    "verify": {"type": "string", "description": "Shell command that must pass, else a stronger model retries"},
-}
-# For a front whose children outlive the call. It adds the values of `action`.
-CONTROL_PARAMETERS: dict[str, Json] = {
-    **LAUNCH_PARAMETERS,
-    "task": {"type": "string", "description": "Or the message, to steer or resume"},
-    "attach": {"type": "array", "items": {"type": "string"}, "description": "File paths"},
-    "background": {"type": "boolean", "description": "true returns an id at once"},
-    "action": {"type": "string"},
-    "id": {"type": "string", "description": "The child to act on"},
-}
-_LAUNCH_ONLY = ("model", "thinking", "verify", "attach")
-_TYPES = {"string": (str, "a string"), "boolean": (bool, "true or false"), "array": (list, "a list of strings")}
-
-
-def description(*, allow_write: bool) -> str:
-    """The menu of agents follows it."""
-    limit = "" if allow_write else " It cannot edit or run commands."
-    lead = "Delegate a task to a child agent on a cheaper model. It sees only `task`, so give full context."
-    return f"{lead}{limit} Agents:\n"
-
-
-def checked_arguments(given: Mapping[str, Any], parameters: Mapping[str, Json]) -> Json:
-    """Without the blanks that models put in an option that they mean to leave out."""
-    arguments = {name: value for name, value in given.items() if value not in ("", None, [])}
-    for name, value in arguments.items():
-        if name not in parameters:
-            fix = did_you_mean(name, parameters) or " Call again with only those that the tool declares."
-            raise Refused("usage", f"There is no argument {name[:60]!r}.{fix}")
-        kind, wanted = _TYPES[parameters[name]["type"]]
-        if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
-            raise Refused("usage", f"`{name}` must be {wanted}.")
-        if value not in (choices := parameters[name].get("enum", [value])):
-            raise Refused("usage", f"`{name}` must be one of {', '.join(choices)}.")
-    if "id" in arguments and "action" not in arguments:
-        raise Refused("usage", "With an id, give an action too, such as steer, cancel or resume.")
-    if arguments.get("action") in ("steer", "resume") and (unused := [n for n in _LAUNCH_ONLY if n in arguments]):
-        raise Refused("usage", f"A child keeps what it was launched with. Leave `{unused[0]}` out, or launch anew.")
-    return arguments
+# The runs of its workspace that a parent may steer and cancel. Another's child may be a writer, and to steer one is to
+# write. `launched` is for a parent that may not write, and `owned` for one whose host has rules of its own for each
+# call, to which another process's child is not held.
+Reach = Literal["all", "launched", "owned"]
 
 
 class Delegator(Runtime):
@@ -102,7 +61,19 @@ class Delegator(Runtime):
             raise Refused("not_allowed", f"Run {run.id} belongs to another folder, and can be used only from there.")
         return run
 
-    async def steer(self, run: Run, arguments: Json) -> str:
+    async def cancel(self, arguments: Json, reach: Reach) -> Run:
+        return await self.child(self._directable(arguments, reach).id).cancel()
+
+    def _directable(self, arguments: Json, reach: Reach) -> Run:
+        run = self.find(arguments)
+        if reach == "launched" and run.id not in self.supervisor.taken:
+            raise Refused("not_allowed", f"This server did not launch run {run.id} and cannot direct it.")
+        if reach == "owned" and not run.done and not self.supervisor.ending(run.id):
+            raise Refused("not_allowed", f"Run {run.id} belongs to another session. Use the tierdown command for it.")
+        return run
+
+    async def steer(self, arguments: Json, reach: Reach) -> str:
+        run = self._directable(arguments, reach)
         try:
             await self.child(run.id).steer(arguments.get("task", ""))
         except Refused as error:

@@ -27,6 +27,7 @@ class Supervisor:
     def __init__(self, services: Services) -> None:
         self.owner: OwnerLock | None = None  # taken at the first run, unless one is handed over
         self.services = services
+        self.taken: set[str] = set()  # every run that it has had
         self._owned: dict[str, _Owned] = {}
         self._cancelled: set[str] = set()
         self._poll: asyncio.TimerHandle | None = None
@@ -43,6 +44,7 @@ class Supervisor:
         """Take on a run that the ledger has as queued for this owner."""
         loop = asyncio.get_running_loop()
         context = RunContext(self.services, run_id, job, code)
+        self.taken.add(run_id)
         context.emit("queued")
         try:
             self.services.budget.count_launch()

@@ -38,7 +38,7 @@ def _fields(schema: Mapping[str, Any], value: object, where: str) -> dict[str, A
     given = {key: item for key, item in value.items() if item is not None and key != _REMARK}
     for key in given:
         if key not in known:
-            raise ToolError(f"There is no argument `{key}`.{did_you_mean(str(key), known)} {takes}")
+            raise ToolError(f"There is no argument `{str(key)[:60]}`.{did_you_mean(str(key), known)} {takes}")
     for key in schema.get("required", ()):
         if key not in given:
             raise ToolError(f"`{key}` is missing. {takes}")

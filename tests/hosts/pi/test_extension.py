@@ -9,7 +9,7 @@ import pytest
 import tierdown
 from tests.real_pi import HAIKU, OPUS, SONNET, Pi
 from tests.support import eventually
-from tierdown.api.delegation import CONTROL_PARAMETERS
+from tierdown.api.subagent import control_parameters
 from tierdown.testing import Reply, ToolCall, Usage, call
 
 
@@ -95,7 +95,7 @@ def test_a_result_that_the_parent_waits_for_is_not_sent_again(pi, cast):
     (launched,) = delegate(pi, cast, {"agent": "explore", "task": "fetch"})
     (peek,) = delegate(pi, cast, {"action": "result", "id": launched.run["id"], "background": True})
     assert peek.run["status"] == "running"
-    cast.parent_calls({"action": "result", "id": launched.run["id"][:6]})
+    cast.parent_calls({"action": "wait", "id": launched.run["id"][:6]})  # MCP's word for it
     mark = pi.begin()
     pi.expect(mark, type="tool_execution_start")
     gate.set()
@@ -285,7 +285,7 @@ def test_the_command_looks_at_steers_and_cancels_a_child(pi, cast):
 
 def added_characters(request):
     (tool,) = (tool for tool in request.body["tools"] if tool["name"] == "subagent")
-    assert tool["input_schema"]["properties"].keys() == CONTROL_PARAMETERS.keys()
+    assert tool["input_schema"]["properties"].keys() == control_parameters().keys()
     assert request.raw.count(b"Delegate a task") == 1
     assert "subagent" not in request.system
     return len(json.dumps(tool, separators=(",", ":"), ensure_ascii=False)) + 1, tool["description"]

@@ -15,7 +15,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
-from tierdown.hosts.mcp import tool
+from tierdown.api import subagent
 from tierdown.hosts.mcp.session import Session
 
 
@@ -32,8 +32,8 @@ def make_server(session: Session) -> Server[None]:
         return types.ListToolsResult(tools=[session.definition()])
 
     async def call_tool(ctx: ServerRequestContext[None], params: types.CallToolRequestParams) -> types.CallToolResult:
-        if params.name != tool.NAME:
-            raise MCPError(types.INVALID_PARAMS, f"The only tool is {tool.NAME}. Its `action` does the rest.")
+        if params.name != subagent.NAME:
+            raise MCPError(types.INVALID_PARAMS, f"The only tool is {subagent.NAME}. Its `action` does the rest.")
         return await session.call(params.arguments or {}, dict(ctx.meta or {}), ctx.session.report_progress)
 
     return Server(

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 import anyio
 from mcp import types
 
 from tierdown.api import agent_menu
-from tierdown.api.delegation import Delegator, checked_arguments
+from tierdown.api.delegation import Delegator, Reach
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
 from tierdown.errors import Refused, TierdownError
@@ -29,7 +30,7 @@ class Session:
     def __init__(self, workspace: StrPath, *, allow_write: bool, wait: float) -> None:
         self._workspace, self._allow_write, self._wait = workspace, allow_write, wait
         self._opened: Delegator | None = None
-        self._launched: set[str] = set()
+        self._reach: Reach = "all" if allow_write else "launched"
         self._calls = 0
 
     def definition(self) -> types.Tool:
@@ -44,7 +45,7 @@ class Session:
     async def call(self, given: Json, meta: Json, progress: Progress) -> types.CallToolResult:
         self._calls += 1
         try:
-            return await self._act(checked_arguments(given, tool.PARAMETERS), meta, progress)
+            return await self._act(tool.arguments(given), meta, progress)
         except TierdownError as error:
             return tool.refusal(error)
         except OSError as error:
@@ -52,7 +53,7 @@ class Session:
         finally:
             self._calls -= 1
             # Until the first launch, each call reads the settings anew, so the fix for a refusal needs no restart.
-            if not self._calls and not self._launched:
+            if not self._calls and self._opened and not self._opened.supervisor.taken:
                 with anyio.CancelScope(shield=True):
                     await self.aclose()
 
@@ -75,14 +76,15 @@ class Session:
         if action == "agents":
             return tool.told(runtime.agents(arguments))
         if action == "steer":
-            return tool.told(await runtime.steer(self._directable(arguments), arguments))
+            with self._naming_the_flag(arguments):
+                return tool.told(await runtime.steer(arguments, self._reach))
         if action == "cancel":
-            return tool.report(await runtime.child(self._directable(arguments).id).cancel(), cancelling=True)
+            with self._naming_the_flag(arguments):
+                return tool.report(await runtime.cancel(arguments, self._reach), cancelling=True)
         if action == "wait":
             child = runtime.child(runtime.find(arguments).id)
         else:
             child = await (self._launch(arguments, meta) if action == "launch" else self._resume(arguments))
-            self._launched.add(child.id)
         return tool.report(await self._follow(child, deadline, progress))
 
     async def _launch(self, arguments: Json, meta: Json) -> Child:
@@ -93,22 +95,19 @@ class Session:
         return runtime.start(await runtime.prepare_call(arguments, parent=parent, read_only=not self._allow_write))
 
     async def _resume(self, arguments: Json) -> Child:
-        run_id = self._runtime.find(arguments).id
+        with self._naming_the_flag(arguments) as run:
+            return await self._runtime.resume(run.id, arguments.get("task", ""), read_only=not self._allow_write)
+
+    @contextmanager
+    def _naming_the_flag(self, arguments: Json) -> Iterator[Run]:
+        """Gives the run to act on, and adds the fix to a refusal that comes of being read-only."""
+        run = self._runtime.find(arguments)
         try:
-            return await self._runtime.resume(run_id, arguments.get("task", ""), read_only=not self._allow_write)
+            yield run
         except Refused as error:
             if error.code == "not_allowed" and not self._allow_write:
                 raise Refused(error.code, f"{error.message} {_NEEDS_WRITE}") from None
             raise
-
-    def _directable(self, arguments: Json) -> Run:
-        """Another's child may be a writer, and to steer one is to write."""
-        run = self._runtime.find(arguments)
-        if not self._allow_write and run.id not in self._launched:
-            raise Refused(
-                "not_allowed", f"This server did not launch run {run.id} and cannot direct it. {_NEEDS_WRITE}"
-            )
-        return run
 
     async def _follow(self, child: Child, deadline: float, progress: Progress) -> Run:
         """The run at its end or at the deadline. Cancelling the call cancels a child of this server."""
@@ -122,7 +121,7 @@ class Session:
                     await progress(count, None, message)
                 run = await child.wait(min(_LOOK_SECONDS, deadline - now))
         except asyncio.CancelledError:
-            if child.id in self._launched:
+            if child.id in self._runtime.supervisor.taken:
                 with anyio.CancelScope(shield=True):
                     await child.cancel()
             raise

@@ -5,25 +5,20 @@ from collections.abc import Callable
 
 from mcp import types
 
-from tierdown.api.delegation import CONTROL_PARAMETERS, description
+from tierdown.api import subagent
 from tierdown.errors import TierdownError
 from tierdown.ledger.records import Run
 from tierdown.terminal import plain
 from tierdown.types import Json
 
-NAME = "subagent"
 DEFINITION_CHARACTERS = 1700
 # Under the least that hosts keep, which is 20 KB or 2,000 lines.
 RESULT_BYTES = 19_000
 RESULT_LINES = 1900
 _SHORT_BYTES = 4000
 
-_SHOWN: dict[str, Json] = {
-    **CONTROL_PARAMETERS,
-    "action": {"type": "string", "enum": ["launch", "wait", "steer", "cancel", "resume", "agents"]},
-}
-# A hook adds the last two. The model is not offered them, since it would guess.
-PARAMETERS = {**_SHOWN, "parent": {"type": "string"}, "parent_thinking": {"type": "string"}}
+# A hook adds these. The model is not told of them, since it would guess.
+_FROM_HOOK: dict[str, Json] = {"parent": {"type": "string"}, "parent_thinking": {"type": "string"}}
 
 # The messages are the command line's. These add the fix as it is here.
 _FIXES = {
@@ -35,15 +30,21 @@ _DECISION_FIELDS = ("agent", "parent", "model", "model_reason", "thinking", "thi
 
 def definition(allow_write: bool, menu: Callable[[int], str]) -> types.Tool:
     """`menu` gives the agents in the room that is left."""
-    properties = {name: kind for name, kind in _SHOWN.items() if allow_write or name != "verify"}
     made = types.Tool(
-        name=NAME,
-        description=description(allow_write=allow_write),
-        input_schema={"type": "object", "properties": properties},
+        name=subagent.NAME,
+        description=subagent.description(allow_write=allow_write),
+        input_schema=subagent.schema(subagent.control_parameters(), allow_write=allow_write),
         annotations=types.ToolAnnotations(read_only_hint=not allow_write),
     )
     used = len(json.dumps({"tools": [made.model_dump(by_alias=True, exclude_none=True)]}))
     return made.model_copy(update={"description": f"{made.description}{menu(DEFINITION_CHARACTERS - used)}"})
+
+
+def arguments(given: Json) -> Json:
+    """A call's checked arguments."""
+    written = {name: value for name, value in given.items() if name not in _FROM_HOOK}
+    added = subagent.checked_arguments({name: given.get(name) for name in _FROM_HOOK}, _FROM_HOOK)
+    return subagent.checked_arguments(written, subagent.control_parameters()) | added
 
 
 def report(run: Run, *, cancelling: bool = False) -> types.CallToolResult:

@@ -7,10 +7,11 @@ from contextlib import suppress
 from functools import cached_property, partial
 
 from tierdown.api import agent_menu
-from tierdown.api.delegation import CONTROL_PARAMETERS, Delegator, checked_arguments
+from tierdown.api.delegation import Delegator
 from tierdown.api.routing import Router
 from tierdown.api.runs import Runs
 from tierdown.api.runtime import Child
+from tierdown.api.subagent import checked_arguments, control_parameters
 from tierdown.decide.inputs import Parent
 from tierdown.engines.pi.channel import PROTOCOL, Channel, Closed, Message
 from tierdown.engines.pi.sessions import Sessions
@@ -119,11 +120,10 @@ class Bridge:
         return {"run": view, "text": wording.started(run), "warnings": [plain(warning) for warning in warnings]}
 
     async def _steer(self, params: Json) -> Json:
-        arguments = _arguments(params | {"action": "steer"})
-        return {"text": await self._runtime.steer(self._own(arguments), arguments)}
+        return {"text": await self._runtime.steer(_arguments(params | {"action": "steer"}), "owned")}
 
     async def _cancel(self, params: Json) -> Json:
-        return _report(await self._runtime.child(self._own(params).id).cancel())
+        return _report(await self._runtime.cancel(params, "owned"))
 
     async def _result(self, params: Json) -> Json:
         return _report(self._runtime.find(params))
@@ -137,13 +137,6 @@ class Bridge:
         if self._views:
             await self._runtime.cancel_all()
         return {}
-
-    def _own(self, params: Json) -> Run:
-        """Another process's child is not held to this parent's rules, so this parent may not direct it."""
-        run = self._runtime.find(params)
-        if not run.done and run.id not in self._views:
-            raise Refused("not_allowed", f"Run {run.id} belongs to another session. Use the tierdown command for it.")
-        return run
 
     def _on_event(self, event: Event) -> None:
         if event.kind in ("text", "queued", "warning") or (view := self._views.get(event.run_id)) is None:
@@ -165,7 +158,7 @@ class Bridge:
 def _arguments(params: Json) -> Json:
     """What the parent model wrote, without what the extension adds."""
     return checked_arguments(
-        {name: params[name] for name in params if name not in ("call", "parent")}, CONTROL_PARAMETERS
+        {name: params[name] for name in params if name not in ("call", "parent")}, control_parameters()
     )
 
 

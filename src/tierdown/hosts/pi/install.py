@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tierdown.api import subagent
 from tierdown.config.files import write_atomically
 from tierdown.config.places import Places
 from tierdown.errors import Refused
@@ -18,7 +19,7 @@ _ENTRY = """{mark} Run that again after an upgrade; edits here are lost.
 import type {{ ExtensionAPI }} from "@earendil-works/pi-coding-agent";
 import {{ activate }} from "./hosts/pi/extension/index.ts";
 
-export default (pi: ExtensionAPI) => activate(pi, {command});
+export default (pi: ExtensionAPI) => activate(pi, {command}, {declared});
 """
 
 
@@ -62,7 +63,12 @@ def _files() -> dict[str, bytes]:
     sources = (path for source in _SOURCES for path in sorted((_PACKAGE / source).glob("*.ts")))
     files = {str(path.relative_to(_PACKAGE)): path.read_bytes() for path in sources}
     # -P keeps the project's own modules off the path: the process starts in its folder.
-    entry = _ENTRY.format(mark=_MARK, command=json.dumps([sys.executable, "-P", "-m", "tierdown"]))
+    command = [sys.executable, "-P", "-m", "tierdown"]
+    declared = {
+        "description": f"{subagent.PURPOSE} A background result arrives as a message: do not poll.",
+        "parameters": subagent.schema(subagent.control_parameters(waits_by_default=False), allow_write=True),
+    }
+    entry = _ENTRY.format(mark=_MARK, command=json.dumps(command), declared=json.dumps(declared))
     return {**files, "index.ts": entry.encode()}
 
 

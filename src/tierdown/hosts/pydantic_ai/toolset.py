@@ -17,8 +17,8 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_ai.usage import RunUsage
 
-from tierdown.api import agent_menu
-from tierdown.api.delegation import LAUNCH_PARAMETERS, Delegator, catalogue_ref, checked_arguments, description
+from tierdown.api import agent_menu, subagent
+from tierdown.api.delegation import Delegator, catalogue_ref
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
 from tierdown.decide.inputs import Parent
@@ -29,7 +29,6 @@ from tierdown.tools.functions import as_tools
 from tierdown.types import Json, StrPath
 
 _AGENTS_ROOM = 900
-_PARAMETERS = {**LAUNCH_PARAMETERS, "action": {"type": "string", "enum": ["launch", "agents"]}}
 _ANY_OBJECT: Any = TypeAdapter(dict[str, Any]).validator  # `checked_arguments` does the rest
 _log = logging.getLogger("tierdown")
 
@@ -71,11 +70,15 @@ class SubagentToolset(AbstractToolset[Any]):
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         """A copy, so that runs of one agent share neither an event loop nor a budget."""
         fresh = copy.copy(self)
-        fresh._runtime = fresh._step = None
+        fresh.forget_run()
         return fresh
 
+    def forget_run(self) -> None:
+        self._runtime = self._step = None
+
     async def __aexit__(self, *_: Any) -> None:
-        runtime, self._runtime, self._step = self._runtime, None, None
+        runtime = self._runtime
+        self.forget_run()
         if runtime:
             with anyio.CancelScope(shield=True):
                 await runtime.aclose()
@@ -86,7 +89,7 @@ class SubagentToolset(AbstractToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         return {
-            "subagent": ToolsetTool(
+            subagent.NAME: ToolsetTool(
                 toolset=self, tool_def=self._definition, max_retries=ctx.max_retries, args_validator=_ANY_OBJECT
             )
         }
@@ -95,17 +98,16 @@ class SubagentToolset(AbstractToolset[Any]):
     def _definition(self) -> ToolDefinition:
         """The same for a whole run, so that the parent's prompt cache holds."""
         agents = agent_menu.menu(self._router.places, _AGENTS_ROOM)
-        properties = {name: kind for name, kind in _PARAMETERS.items() if name != "verify" or self._allow_write}
         return ToolDefinition(
-            name="subagent",
-            description=description(allow_write=self._allow_write) + agents,
-            parameters_json_schema={"type": "object", "properties": copy.deepcopy(properties)},
+            name=subagent.NAME,
+            description=subagent.description(allow_write=self._allow_write) + agents,
+            parameters_json_schema=subagent.schema(subagent.LAUNCH_PARAMETERS, allow_write=self._allow_write),
             strict=False,
         )
 
     async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> str:
         try:
-            arguments = checked_arguments(tool_args, _PARAMETERS)
+            arguments = subagent.checked_arguments(tool_args, subagent.LAUNCH_PARAMETERS)
             if arguments.get("action") == "agents":
                 return self._session().agents(arguments)
             child = await self._launch(arguments, ctx)

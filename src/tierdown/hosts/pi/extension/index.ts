@@ -8,14 +8,14 @@ import { Delivery } from "./delivery.ts";
 import { approveCheck, conversationOf } from "./parent.ts";
 import { Runs } from "./runs.ts";
 import { subagentsCommand, Widget } from "./screen.ts";
-import { AGENTS_ROOM, subagentTool } from "./tool.ts";
+import { AGENTS_ROOM, type Declaration, subagentTool } from "./tool.ts";
 
 const PRESENT = "tierdown:present";
 /** Milliseconds for which a prompt waits for the list of agents. */
 const LISTING_WAIT = 15_000;
 
 /** `command` starts tierdown. The installer writes it into the file that Pi loads. */
-export function activate(pi: ExtensionAPI, command: string[]): void {
+export function activate(pi: ExtensionAPI, command: string[], declared: Declaration): void {
 	// The Pi of `--engine pi` has only children in it, and they cannot delegate.
 	if (process.env.TIERDOWN_PI_FD || isAlreadyLoaded(pi)) return;
 	let session: AgentSession | undefined;
@@ -39,8 +39,9 @@ export function activate(pi: ExtensionAPI, command: string[]): void {
 
 	let agents = "";
 	// With the type argument left to inference, the compiler spends most of its time on this call.
-	const register = () => pi.registerTool<ToolDefinition["parameters"]>(subagentTool(agents, host, bridge, runs));
-	register();
+	const register = (description: string) =>
+		pi.registerTool<ToolDefinition["parameters"]>(subagentTool({ ...declared, description }, host, bridge, runs));
+	register(declared.description);
 	pi.registerCommand("subagents", {
 		description: "Look at, steer or cancel a subagent",
 		handler: (args, ctx) => subagentsCommand(args, ctx, bridge, runs),
@@ -54,7 +55,7 @@ export function activate(pi: ExtensionAPI, command: string[]): void {
 		const listed = await unlessAborted(listing, AbortSignal.timeout(LISTING_WAIT)).catch(() => undefined);
 		if (!listed || listed.text === agents) return;
 		agents = listed.text;
-		register();
+		register(`${declared.description} Agents:\n${agents}`);
 	});
 	pi.on("session_shutdown", async () => {
 		delivery.stop();

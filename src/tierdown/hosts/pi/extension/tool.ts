@@ -1,4 +1,4 @@
-/** The `subagent` tool. Its declaration is in every request that the parent makes, so each word must earn its place. */
+/** The `subagent` tool. */
 
 import type { AgentSession, ExtensionContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Bridge } from "./bridge.ts";
@@ -8,24 +8,11 @@ import { isActive, type Report, type Runs } from "./runs.ts";
 /** Characters of the description that may go to the list of agents. */
 export const AGENTS_ROOM = 560;
 
-const DESCRIPTION =
-	"Delegate a task to a child agent on a cheaper model. It sees only `task`, so give full context. " +
-	"A background result arrives as a message: do not poll.";
-
-const PARAMETERS = {
-	type: "object",
-	properties: {
-		agent: { type: "string" },
-		task: { type: "string", description: "Or the message, to steer or resume" },
-		background: { type: "boolean", description: "false waits for the result" },
-		model: { type: "string", description: "Exact provider/id. Omit unless the user names one" },
-		thinking: { type: "string", description: "off to max. Omit likewise" },
-		attach: { type: "array", items: { type: "string" }, description: "File paths" },
-		verify: { type: "string", description: "Shell command that must pass, else a stronger model retries" },
-		action: { type: "string", enum: ["launch", "result", "steer", "cancel", "resume", "agents"] },
-		id: { type: "string", description: "The child to act on" },
-	},
-};
+/** What the parent model is told of the tool. The installer writes it into the file that Pi loads. */
+export interface Declaration {
+	description: string;
+	parameters: object;
+}
 
 /** The arguments that are read here. */
 interface Input {
@@ -34,7 +21,7 @@ interface Input {
 	action?: string;
 }
 
-export function subagentTool(agents: string, host: () => AgentSession, bridge: Bridge, runs: Runs): ToolDefinition {
+export function subagentTool(declared: Declaration, host: () => AgentSession, bridge: Bridge, runs: Runs): ToolDefinition {
 	/** The caller gets the result as this call's, so Escape ends the child too. */
 	async function inForeground(started: Report, signal?: AbortSignal): Promise<Report> {
 		const { id } = started.run;
@@ -73,8 +60,10 @@ export function subagentTool(agents: string, host: () => AgentSession, bridge: B
 	return {
 		name: "subagent",
 		label: "Subagent",
-		description: agents ? `${DESCRIPTION} Agents:\n${agents}` : DESCRIPTION,
-		parameters: PARAMETERS as ToolDefinition["parameters"],
+		description: declared.description,
+		parameters: declared.parameters as ToolDefinition["parameters"],
+		// Pi refuses an action that is not declared before `execute` sees it.
+		prepareArguments: (input) => ((input as Input).action === "wait" ? { ...(input as Input), action: "result" } : input) as never,
 		exposure: "model-only", // so that no tool that a child borrows can delegate further
 		async execute(call, input: Input, signal, _onUpdate, ctx) {
 			const { run, text = "" } = await act(call, input, ctx, signal);
