@@ -15,7 +15,7 @@ from benchmarks.overhead.rig import PATIENCE_SECONDS, TIERDOWN, Broken, Outcome,
 from tests.sealed import Sealed
 from tests.support import NODE, PI_MODULES
 from tierdown.config.places import Places
-from tierdown.hosts.pi.install import install
+from tierdown.hosts.pi.host import install
 
 _CLI = PI_MODULES / "@earendil-works/pi-coding-agent/dist/bundle/cli.js"
 

@@ -20,7 +20,8 @@ from tests.support import TIERDOWN, cli_json
 from tierdown.__main__ import main
 from tierdown.api.routing import Router
 from tierdown.config.places import locate
-from tierdown.hosts import events, hook_log
+from tierdown.hosts import hook_log
+from tierdown.hosts.claude_code import hook as claude_hook
 
 OPUS, SONNET, HAIKU = (f"anthropic/claude-{tier}-5-5" for tier in ("opus", "sonnet", "haiku"))
 SOL, TERRA, LUNA = (f"openai/gpt-5.6-{tier}" for tier in ("sol", "terra", "luna"))
@@ -121,7 +122,7 @@ async def test_mcp_under_each_host(server):
             if case.parent == SOL:
                 arguments["meta"] = codex(model_id, case.parent_thinking)
             else:
-                answer = events.claude(claude_event(case, "mcp__tierdown__subagent", arguments))
+                answer = claude_hook.answer(claude_event(case, "mcp__tierdown__subagent", arguments))
                 arguments = answer["hookSpecificOutput"]["updatedInput"]
             decisions.append((await subagent.ok(**arguments))["decision"])
     assert_decided(decisions)

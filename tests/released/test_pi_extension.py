@@ -8,6 +8,7 @@ import tarfile
 import threading
 from pathlib import Path
 
+from tests.in_process import command
 from tests.real_pi import HAIKU, Cast, Pi, site_in
 from tests.support import eventually
 from tierdown.testing import Reply, call
@@ -48,3 +49,15 @@ def test_every_action_of_the_released_extension_works(tmp_path, workspace):
             eventually(lambda: cast.requests_of("Linger"))
             assert "next model call" in subagent(action="steer", id=slow["id"], task="Hurry.").text
             assert subagent(action="cancel", id=slow["id"]).run["status"] == "cancelled"
+
+
+def test_install_upgrades_the_released_extension_and_uninstall_leaves_nothing_of_it():
+    folder = Path.home() / ".pi/agent"
+    unpack(folder)
+    assert "another release" in command("doctor")[0]
+    command("install", "pi")
+    assert "extension is installed" in command("doctor")[0]
+    assert not list(folder.glob("extensions/tierdown/fronts/**/*.ts"))
+    unpack(folder)
+    command("uninstall", "pi")
+    assert list(folder.iterdir()) == []

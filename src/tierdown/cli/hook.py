@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tierdown.errors import Refused, TierdownError
+from tierdown.hosts import table
 from tierdown.terminal import print_json, print_note
 
 EXAMPLE = """echo '{"tool_name": "Agent", "model": "claude-opus-5-5", "tool_input": {}}' | tierdown hook claude"""
-HOSTS = ("claude", "codex")
+HOSTS = [name for name, row in table.HOSTS.items() if row.has_hook]
 MAX_EVENT = 32 * 1024 * 1024
 
 
@@ -27,11 +28,9 @@ def serve(arguments: Sequence[str]) -> int:
     host = arguments[0] if arguments and arguments[0] in HOSTS else "unknown"
     try:
         if list(arguments) != [host] or host not in HOSTS:
-            raise Refused("usage", "The command is `tierdown hook claude` or `tierdown hook codex`.")
-        # Imported here, so that a broken installation is a fault like any other.
-        from tierdown.hosts import events
-
-        if answer := (events.claude if host == "claude" else events.codex)(_read_event()):
+            raise Refused("usage", f"The command is `tierdown hook HOST`, where HOST is {' or '.join(HOSTS)}.")
+        # Loaded here, so that a broken installation is a fault like any other.
+        if answer := table.load(host, "hook").answer(_read_event()):
             print_json(answer)
     except BrokenPipeError:  # the host has gone, and the flush at exit must not fail too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -56,8 +55,9 @@ def _read_event() -> dict[str, object]:
 def _report(host: str, error: BaseException) -> None:
     message = str(error) if isinstance(error, TierdownError) else f"{type(error).__name__}: {error}"
     with suppress(Exception):
-        from tierdown.hosts.hooks import log_fault
+        from tierdown.config.places import locate
+        from tierdown.hosts import hook_log
 
-        log_fault(host, message)
+        hook_log.append(locate("/"), hook_log.Entry(host, "fault", message))
     with suppress(Exception):
         print_note(f"tierdown: the hook changed nothing. {message}")

@@ -1,9 +1,13 @@
-"""`tierdown install`: the hook for Claude Code or Codex, or the extension for Pi."""
+"""`tierdown install` adds tierdown to a host, and `uninstall` takes out what it put in."""
 
 import argparse
 import os
 
-from tierdown.hosts.install import HOSTS, Outcome, install
+from tierdown.cli.options import Command
+from tierdown.config.places import locate
+from tierdown.hosts import crossing
+from tierdown.hosts.protocol import Outcome, load_host
+from tierdown.hosts.table import HOSTS
 from tierdown.terminal import print_json, print_result
 
 EXAMPLE = """\
@@ -13,7 +17,7 @@ tierdown install pi --project"""
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("host", choices=HOSTS, type=str.lower, help="Claude Code, Codex or Pi")
+    parser.add_argument("host", choices=list(HOSTS), type=str.lower, help="the program in which the parent runs")
     parser.add_argument("--project", action="store_true", help="in the current folder, not for all your projects")
     parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
 
@@ -24,31 +28,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    show(install(args.host, project=args.project, mcp=args.mcp, dry_run=args.dry_run), args, "It is already installed.")
+    outcome = load_host(args.host).install(locate(), project=args.project, mcp=args.mcp, dry_run=args.dry_run)
+    outcome.steps.extend(crossing.install_steps(args.host))
+    show(outcome, args, "It is already installed.")
     return 0
 
 
-def _by_action(outcome: Outcome) -> dict[str, list[str]]:
-    grouped: dict[str, list[str]] = {}
-    for change in outcome.changes:
-        grouped.setdefault(change.action, []).append(str(change.path))
-    return grouped
+def _uninstall(args: argparse.Namespace) -> int:
+    outcome = load_host(args.host).uninstall(locate(), project=args.project, dry_run=args.dry_run)
+    show(outcome, args, "It is not installed there.")
+    return 0
 
 
 def show(outcome: Outcome, args: argparse.Namespace, if_unchanged: str) -> None:
     if args.json:
         changes = [{"action": change.action, "path": str(change.path)} for change in outcome.changes]
-        print_json(
-            {
-                "host": args.host,
-                "dry_run": args.dry_run,
-                "changes": changes,
-                "command": outcome.command,
-                "steps": outcome.steps,
-            }
-        )
+        print_json({"host": args.host, "dry_run": args.dry_run, **outcome._asdict(), "changes": changes})
         return
-    for action, paths in _by_action(outcome).items():
+    for action in dict.fromkeys(change.action for change in outcome.changes):
+        paths = [str(change.path) for change in outcome.changes if change.action == action]
         what = " and ".join(paths) if len(paths) < 3 else f"{len(paths)} files in {os.path.commonpath(paths)}"
         print_result(f"Would {action} {what}" if args.dry_run else f"{action.title()}d {what}")
     if outcome.command and outcome.changes:
@@ -57,3 +55,6 @@ def show(outcome: Outcome, args: argparse.Namespace, if_unchanged: str) -> None:
         print_result(f"{if_unchanged} Nothing to change.")
     for step in outcome.steps:
         print_result(f"\n{step}")
+
+
+UNINSTALL = Command("tierdown uninstall claude", add_target, _uninstall)

@@ -15,13 +15,8 @@ _WAIT_SECONDS = 50.0  # the shortest time-out among hosts is 60
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--allow-write", action="store_true", help="let children edit files and run commands")
     parser.add_argument("--workspace", default=".", metavar="FOLDER", help="where children work (default: here)")
-    parser.add_argument(
-        "--wait",
-        type=float,
-        default=_WAIT_SECONDS,
-        metavar="SECONDS",
-        help="how long a call waits before it returns an id; keep it under the client's time-out (default: 50)",
-    )
+    meaning = "how long a call waits before it returns an id; keep it under the client's time-out (default: 50)"
+    parser.add_argument("--wait", type=float, default=_WAIT_SECONDS, metavar="SECONDS", help=meaning)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -15,20 +15,19 @@ from tierdown.config.settings import load_settings
 from tierdown.decide.inputs import Obstacle
 from tierdown.errors import Refused
 from tierdown.hosts import crossing, hook_log
-from tierdown.hosts.checks import Finding, check_claude, check_codex, check_pi, from_error
 from tierdown.hosts.crossing import Seat
+from tierdown.hosts.protocol import Finding, from_error, load_host
+from tierdown.hosts.table import HOSTS
 
 _DAYS = 7
 _MOST_FAULTS = 3
 
 
 def examine() -> list[Finding]:
-    """A fault that stops one check is a finding, and the other checks go on."""
+    """Every finding. A fault that stops one check is a finding too, and the other checks go on."""
     places = locate()
     checks: dict[str, Callable[[Places], Iterator[Finding]]] = {
-        "claude": check_claude,
-        "codex": check_codex,
-        "pi": check_pi,
+        **{name: load_host(name).check for name in HOSTS},
         "settings": _settings,
         "credentials": _credentials,
         "agents": _agents,
@@ -74,14 +73,14 @@ def _credentials(places: Places) -> Iterator[Finding]:
     if ready:
         yield Finding("credentials", "ok", f"These providers have credentials: {', '.join(ready)}.")
     else:
-        message = "No provider has credentials. The hooks and Pi need none, but `run` and the MCP server do."
+        message = "No provider has credentials. The hosts' own children need none, but `run` and the MCP server do."
         yield Finding("credentials", "note", message, "Set a key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY.")
 
 
 def _was_meant(found: Obstacle, provider: str, router: Router) -> bool:
-    """Most providers have no key because the user does not use them, which is no finding."""
+    """Whether the user means to use the provider. Most have no key because they are not used."""
     unused = found.cause in ("has no key", "takes a login, not a key")
-    parent = (router.settings.parent or "").startswith(f"{provider}/") and router.settings.engine != "pi"
+    parent = (router.settings.parent or "").startswith(f"{provider}/") and router.settings.engine == "native"
     return not unused or parent or provider in read_models_json(router.places).providers
 
 
@@ -109,11 +108,12 @@ def _routing(places: Places) -> Iterator[Finding]:
         message = f"routing is off in {settings.sources['routing']}, so children keep the parent's model."
         yield Finding("routing", "warning", message, "Remove that line, or set it to true.")
         return
-    logged = (Seat(entry.host, entry.parent) for entry in _recent(places) if entry.parent and entry.host == "codex")
+    versioned = [name for name in HOSTS if not load_host(name).routes_by_alias]
+    logged = (Seat(entry.host, entry.parent) for entry in _recent(places) if entry.parent and entry.host in versioned)
     found = [_parent(router, seat) for seat in dict.fromkeys([*crossing.usual_parents(router), *logged])]
     yield from dict.fromkeys(found or [Finding("routing", "ok", "Routing is on.")])
     for globs, source in zip(settings.allow_lists, settings.allow_list_sources, strict=True):
-        fix = "A Claude Code alias that is not pinned is matched as anthropic/claude-ALIAS-latest."
+        fix = "An alias that is not pinned is matched as anthropic/claude-ALIAS-latest."
         yield Finding("routing", "note", f"`models` in {source} allows only: {', '.join(globs) or 'nothing'}.", fix)
 
 

@@ -1,4 +1,4 @@
-"""Standard input and output, for a front that speaks a protocol over them."""
+"""Standard input and output, for a host that speaks a protocol over them."""
 
 import os
 import sys

@@ -2,7 +2,7 @@ import pytest
 
 from tests.real_pi import Cast, site_in
 from tierdown.config.places import Places
-from tierdown.hosts.pi.install import install
+from tierdown.hosts.pi.host import install
 
 
 @pytest.fixture(scope="session")

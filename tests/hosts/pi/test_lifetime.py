@@ -12,7 +12,7 @@ import tierdown
 from tests.real_pi import OPUS, Pi, are_gone
 from tests.support import eventually
 from tierdown.config.places import locate
-from tierdown.hosts.pi.install import install
+from tierdown.hosts.pi.host import install
 from tierdown.testing import Reply, call
 
 RULES = Path(__file__).with_name("rules.ts")

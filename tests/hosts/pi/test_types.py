@@ -3,7 +3,7 @@ import subprocess
 
 from tests.support import NODE, PI_MODULES, ROOT
 from tierdown.config.places import locate
-from tierdown.hosts.pi.install import install
+from tierdown.hosts.pi.host import install
 
 
 def test_the_installed_typescript_fits_pis_own_types(workspace):

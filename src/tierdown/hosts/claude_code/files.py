@@ -12,13 +12,18 @@ from tierdown.config.agents.folders import Folder, user_homes
 from tierdown.config.agents.vocabulary import fold
 from tierdown.config.files import MEGABYTE, read_text
 from tierdown.config.places import Places
-from tierdown.decide.hosts import CLAUDE_ALIASES, CLAUDE_BUILT_IN, ClaudeAccount, pin_variable
 from tierdown.errors import ConfigError
+from tierdown.hosts.claude_code.aliases import ALIASES, Account, pin_variable
 from tierdown.hosts.transcripts import latest_entries
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
 MODEL_VARIABLE = "CLAUDE_CODE_SUBAGENT_MODEL"
 FORCE_VARIABLE = "CLAUDE_CODE_SUBAGENT_MODEL_FORCE"
+
+FORK = "fork"  # it runs on the parent's model and effort, whatever the call says
+OWN_MODELS = {"statusline-setup": "sonnet", "claude-code-guide": "haiku"}
+INHERITING = ("explore", "plan")  # CLAUDE_CODE_SUBAGENT_MODEL does not reach these
+BUILT_IN = ("general-purpose", "claude", FORK, *OWN_MODELS, *INHERITING)
 
 # The variable that turns a platform on -> its provider in the catalogue, and its name.
 _PLATFORMS = {
@@ -43,7 +48,7 @@ def is_on(env: Mapping[str, str], variable: str) -> bool:
 
 
 def settings_files(places: Places) -> list[Path]:
-    """Lowest precedence first."""
+    """The files that may hold settings, lowest precedence first."""
     project = (
         folder / ".claude" / name
         for folder in reversed(places.projects)
@@ -53,7 +58,7 @@ def settings_files(places: Places) -> list[Path]:
 
 
 def read_settings(places: Places) -> dict[Path, dict[str, Any]]:
-    """Those that can be read: Claude Code passes over the others too."""
+    """The settings files that can be read: Claude Code passes over the others too."""
     return {path: settings for path in settings_files(places) if (settings := _json_object(path))}
 
 
@@ -84,11 +89,12 @@ def _json_object(path: Path) -> dict[str, Any]:
     return {}
 
 
-def account(places: Places, env: Mapping[str, str], parent: str = "") -> ClaudeAccount:
-    pins = {alias: pin for alias in CLAUDE_ALIASES if (pin := env.get(pin_variable(alias), "").strip())}
+def account(places: Places, env: Mapping[str, str], parent: str = "") -> Account:
+    pins = {alias: pin for alias in ALIASES if (pin := env.get(pin_variable(alias), "").strip())}
     lists = [each["availableModels"] for each in read_settings(places).values() if "availableModels" in each]
     available = tuple(str(entry) for each in lists if isinstance(each, list) for entry in each) if lists else None
-    return ClaudeAccount(*_platform(env, parent), pins, available)
+    provider, platform = _platform(env, parent)
+    return Account(provider=provider, platform=platform, pins=pins, available=available)
 
 
 def _platform(env: Mapping[str, str], parent: str) -> tuple[str, str | None]:
@@ -105,7 +111,7 @@ def _platform(env: Mapping[str, str], parent: str) -> tuple[str, str | None]:
 
 
 def transcript_model(path: str, agent_id: str | None) -> str | None:
-    """For releases that do not tell a hook the model. A subagent's entries are in a file of its own, or marked."""
+    """The latest model, for releases that tell a hook none. A subagent's entries have their own file, or a mark."""
     own = os.path.join(path.removesuffix(".jsonl"), "subagents", f"agent-{agent_id}.jsonl")
     for entry in latest_entries(own if agent_id and os.path.isfile(own) else path, "assistant"):
         speaker = entry.get("agentId", "") if entry.get("isSidechain") else None
@@ -116,17 +122,17 @@ def transcript_model(path: str, agent_id: str | None) -> str | None:
 
 
 def spelled_as_in(known: Iterable[str], name: str) -> str:
-    """Claude Code reads an agent's name without regard to case, spaces, dashes and underscores."""
+    """`name` as `known` spells it: Claude Code ignores case, spaces, dashes and underscores."""
     alike = [each for each in known if fold(each) == fold(name)]
     return alike[0] if alike and name.lower() not in map(str.lower, alike) else name
 
 
 def agent_file(places: Places, name: str, transcript: str) -> HostAgent | None:
-    """A plugin's agent is named `plugin:agent`, with any folders between."""
+    """The file that defines an agent. A plugin's agent is named `plugin:agent`, with any folders between."""
     plugin, colon, rest = name.partition(":")
     roots = _plugin_roots(places, plugin) if colon else ()
     found = _agent_under(places, roots, rest.rpartition(":")[2]) or host_agent(places, "claude", name)
-    if found or name.lower() in CLAUDE_BUILT_IN:  # which spares the usual call a search of the transcript
+    if found or name.lower() in BUILT_IN:  # which spares the usual call a search of the transcript
         return found
     return _agent_under(places, (os.path.join(each, ".claude") for each in _added_folders(transcript)), name)
 
@@ -136,7 +142,7 @@ def _agent_under(places: Places, roots: Iterable[str], name: str) -> HostAgent |
 
 
 def _added_folders(transcript: str) -> list[str]:
-    """Those of `--add-dir`, which only the transcript tells."""
+    """The folders of `--add-dir`, which only the transcript tells."""
     for entry in latest_entries(transcript, "attachment", holding="additionalWorkingDirectories"):
         match entry:
             case {"attachment": {"snapshot": {"additionalWorkingDirectories": list(folders)}}}:

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tierdown.config.agents import HostAgent, host_agent
 from tierdown.config.agents.folders import user_homes
@@ -13,13 +13,25 @@ from tierdown.config.agents.memo import Memo
 from tierdown.config.files import MEGABYTE, read_text
 from tierdown.config.places import Places
 from tierdown.config.values import read_toml
-from tierdown.decide.hosts import CodexModel, Named
+from tierdown.decide.catalogue import Catalogue
+from tierdown.decide.hosts import EFFORTS, Named, Offer, host_model
+from tierdown.decide.ladders import Ladders
+from tierdown.decide.levels import supported_levels
 from tierdown.errors import ConfigError
 from tierdown.hosts.transcripts import latest_entries
 
+PROVIDER = "openai"
+_SNAPSHOT = "openai-codex"  # the catalogue's provider that lists Codex's models
 _MAX_LIST = 64 * MEGABYTE
 _ASK_SECONDS = 5
 _DAY = 86_400
+
+
+class CodexModel(NamedTuple):
+    slug: str
+    levels: tuple[str, ...]
+    default: str | None
+    listed: bool  # Codex keeps some models from its users' choice
 
 
 def home(places: Places) -> Path:
@@ -72,7 +84,7 @@ class Config:
         return self._remembered(program, str(int(time.time() // _DAY)), lambda: _ask(program)) if program else None
 
     def _remembered(self, source: Path, period: str, read: Callable[[], str]) -> list[CodexModel] | None:
-        """A list is a megabyte of prompts, and asking for it takes longer than all the rest of a hook."""
+        """The models in `source`, from the cache: asking for them takes longer than all the rest of a hook."""
         if not source.is_file():
             return None
         status = source.stat()
@@ -88,6 +100,19 @@ class Config:
             if self._remember:
                 memo.save()
         return [CodexModel(slug, tuple(levels), default, listed) for slug, levels, default, listed in rows] or None
+
+
+def make_offer(parent: str, listed: list[CodexModel] | None, snapshot: Catalogue, ladders: Ladders) -> Offer:
+    """What Codex can be told to run. It takes no level at all for a model that it does not list."""
+    listed = listed or [  # the catalogue stands in for Codex's own list, but knows no default efforts
+        CodexModel(model.id, tuple(level for level in supported_levels(model) if level in EFFORTS), None, listed=True)
+        for model in snapshot.providers.get(_SNAPSHOT, {}).values()
+    ]
+    levels = {model.slug: model.levels for model in listed}
+    models = {slug: host_model(PROVIDER, slug, snapshot, accepted) for slug, accepted in levels.items()}
+    barred = {model.slug: "is hidden in Codex" for model in listed if not model.listed}
+    own = models.get(parent) or host_model(PROVIDER, parent, snapshot)
+    return Offer(provider=PROVIDER, models=models, parent=own, ladders=ladders, barred=barred, levels=levels)
 
 
 def _parse(text: str) -> list[CodexModel]:
@@ -111,7 +136,7 @@ def executable() -> Path | None:
 
 
 def _ask(program: Path) -> str:
-    """`--bundled` makes no network call."""
+    """Codex's own list of models. `--bundled` makes no network call."""
     import subprocess
 
     try:

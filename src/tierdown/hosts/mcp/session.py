@@ -14,7 +14,7 @@ from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.mcp import tool
-from tierdown.hosts.mcp.parent import parent_of_call
+from tierdown.hosts.protocol import parent_of_call
 from tierdown.ledger.records import Run
 from tierdown.terminal import one_line, print_note
 from tierdown.types import Json, StrPath

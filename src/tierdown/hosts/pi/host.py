@@ -2,14 +2,19 @@
 
 import contextlib
 import json
+import os
+import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from tierdown.api import subagent
-from tierdown.config.files import write_atomically
+from tierdown.api.routing import Router
+from tierdown.config.files import read_text, write_atomically
+from tierdown.config.pi_install import find_pi
 from tierdown.config.places import Places
 from tierdown.errors import Refused
+from tierdown.hosts.protocol import Change, Finding, Host, Outcome, from_error
 
 _PACKAGE = Path(__file__).parents[2]
 _SOURCES = ("engines/pi/node", "hosts/pi/extension")  # copied in this layout, which their imports rely on
@@ -23,30 +28,9 @@ export default (pi: ExtensionAPI) => activate(pi, {command}, {declared});
 """
 
 
-class Change(NamedTuple):
-    action: Literal["create", "update", "remove"]
-    path: Path
-
-
-class Status(NamedTuple):
-    """`outdated`: another release or Python wrote it. `foreign`: something else has the folder's name."""
-
-    state: Literal["absent", "current", "outdated", "foreign"]
-    path: Path
-
-
 def folder(places: Places, *, project: bool) -> Path:
     """Pi looks for a project's extensions in the folder that it is started in, and nowhere above."""
     return (places.workspace / ".pi" if project else places.pi) / "extensions" / "tierdown"
-
-
-def status(places: Places, *, project: bool = False) -> Status:
-    root = folder(places, project=project)
-    if _is_foreign(root):
-        return Status("foreign", root)
-    if not (root / "index.ts").exists():
-        return Status("absent", root)
-    return Status("outdated" if _differences(root, _files()) else "current", root)
 
 
 def install(places: Places, *, project: bool = False, dry_run: bool = False) -> list[Change]:
@@ -54,8 +38,41 @@ def install(places: Places, *, project: bool = False, dry_run: bool = False) -> 
     return _make(folder(places, project=project), _files(), dry_run)
 
 
-def uninstall(places: Places, *, project: bool = False, dry_run: bool = False) -> list[Change]:
-    return _make(folder(places, project=project), {}, dry_run)
+class Pi(Host):
+    def install(self, places: Places, *, project: bool, mcp: bool, dry_run: bool) -> Outcome:
+        if mcp:
+            raise Refused("usage", "--mcp is not for Pi, where the extension gives the same tools.")
+        changes = install(places, project=project, dry_run=dry_run)
+        return Outcome(changes, ["Start Pi again, or run /reload in it."] if changes else [])
+
+    def uninstall(self, places: Places, *, project: bool, dry_run: bool) -> Outcome:
+        return Outcome(_make(folder(places, project=project), {}, dry_run), [])
+
+    def check(self, places: Places) -> Iterator[Finding]:
+        pi = None
+        try:
+            pi = find_pi()
+            yield Finding("pi", "ok", f"Pi {pi.version} is at {pi.package}.")
+        except Refused as error:
+            expected = os.environ.get("TIERDOWN_PI") or shutil.which("pi")
+            yield from_error("pi", "warning", error) if expected else Finding("pi", "note", "Pi is not on PATH.")
+        roots = {"tierdown install pi": folder(places, project=False)}
+        roots["tierdown install pi --project"] = folder(places, project=True)
+        present = {again: root for again, root in roots.items() if _is_foreign(root) or (root / "index.ts").exists()}
+        for again, root in present.items():
+            if _is_foreign(root):
+                fix = f"Move it away, then run: {again}"
+                yield Finding("pi", "warning", f"{root} was not written by tierdown.", fix)
+            elif _differences(root, _files()):
+                message = f"The extension in {root} is another release's or Python's."
+                yield Finding("pi", "warning", message, f"Run: {again}")
+            else:
+                yield Finding("pi", "ok", f"The extension is installed in {root}.")
+        if pi and not present:
+            yield Finding("pi", "warning", "The extension is not installed.", "Run: tierdown install pi")
+
+    def usual_model(self, router: Router) -> str:
+        return "{defaultProvider}/{defaultModel}".format_map(json.loads(read_text(router.places.pi / "settings.json")))
 
 
 def _files() -> dict[str, bytes]:
@@ -113,3 +130,6 @@ def _make(root: Path, wanted: dict[str, bytes], dry_run: bool) -> list[Change]:
             with contextlib.suppress(OSError):
                 path.rmdir()
     return changes
+
+
+HOST = Pi()

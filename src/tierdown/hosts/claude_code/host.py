@@ -1,0 +1,105 @@
+"""Installing into Claude Code, and what in its setup would defeat the hook."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from tierdown.api.delegation import catalogue_ref
+from tierdown.api.routing import Router
+from tierdown.config.places import Places
+from tierdown.decide.hosts import INHERIT
+from tierdown.hosts.claude_code import files
+from tierdown.hosts.claude_code.aliases import bare_id, pin_variable
+from tierdown.hosts.claude_code.files import EFFORT_VARIABLE, FORCE_VARIABLE, MODEL_VARIABLE
+from tierdown.hosts.hook_files import MODULE, HookedHost, HookFile, pinned_agents, write_texts
+from tierdown.hosts.protocol import Finding, Outcome
+
+
+class ClaudeCode(HookedHost):
+    name, tool, routes_by_alias = "claude", "Agent", True
+
+    def hook_path(self, places: Places, *, project: bool) -> Path:
+        """The command holds a path of this machine, so a project's goes in the file that is kept out of git."""
+        return places.workspace / ".claude/settings.local.json" if project else files.home(places) / "settings.json"
+
+    def install(self, places: Places, *, project: bool, mcp: bool, dry_run: bool) -> Outcome:
+        file = HookFile(self.hook_path(places, project=project), self.name)
+        after = HookFile(file.path, self.name, file.with_hook("Agent|Task|mcp__tierdown__subagent"))
+        changes = write_texts(places, {file.path: after.text}, project=project, dry_run=dry_run)
+        steps = after.wrapped_steps()
+        if changes:
+            steps.append("Start Claude Code again, so that it reads the hook.")
+        steps += (f"{found.message} {found.fix}" for found in _obstacles(places))
+        if mcp and not files.has_mcp_server(places):
+            # Claude Code rewrites the file that holds its servers all the time, so only it can edit that safely.
+            scope = "local" if project else "user"
+            add = ["claude", "mcp", "add", "--scope", scope, "tierdown", "--", sys.executable, *MODULE, "mcp"]
+            steps.append(f"To add the MCP server, run: {shlex.join(add)}")
+        return Outcome(changes, steps, after.entries[0].handler["command"])
+
+    def uninstall(self, places: Places, *, project: bool, dry_run: bool) -> Outcome:
+        file = HookFile(self.hook_path(places, project=project), self.name)
+        changes = write_texts(places, {file.path: file.without_hook()}, project=project, dry_run=dry_run)
+        has_server = files.has_mcp_server(places)
+        return Outcome(changes, ["To remove the MCP server, run: claude mcp remove tierdown"] if has_server else [])
+
+    def check(self, places: Places) -> Iterator[Finding]:
+        program = shutil.which("claude")
+        hooked = yield from self.check_hook(places, files.settings_files(places), program)
+        if files.has_mcp_server(places):
+            yield Finding("claude", "ok", "The MCP server is registered.")
+        if program or hooked:
+            yield from _obstacles(places)
+            yield from pinned_agents(places, "claude")
+
+    def usual_model(self, router: Router) -> str | None:
+        """None for an alias, which has no version."""
+        env = files.session_env(router.places)
+        written = [each["model"] for each in files.read_settings(router.places).values() if "model" in each]
+        model = bare_id(env.get("ANTHROPIC_MODEL") or str(written[-1]))
+        return f"{files.account(router.places, env, model).provider}/{model}" if "claude" in model else None
+
+    def mcp_model(self, router: Router, model: str) -> str:
+        if not (model := bare_id(model)).startswith("anthropic/"):
+            return model
+        # Claude Code hands its variables on, and behind a gateway the key among them is the gateway's.
+        address = os.environ.get("ANTHROPIC_BASE_URL", "").strip()
+        otherwise = "start this server with an empty ANTHROPIC_BASE_URL"
+        return catalogue_ref(router.catalogue, "anthropic", model.removeprefix("anthropic/"), address, otherwise)
+
+
+def _obstacles(places: Places) -> Iterator[Finding]:
+    settings, env = files.read_settings(places), files.session_env(places)
+
+    def unset(variable: str) -> str:
+        setters = [path for path, each in settings.items() if variable in files.settings_env(each)]
+        return f'Remove it from "env" in {setters[-1]}.' if setters else "Unset it."
+
+    for key in ("disableAllHooks", "allowManagedHooksOnly"):
+        setters = [(path, each[key]) for path, each in settings.items() if key in each]
+        if setters and setters[-1][1] is True:
+            message = f"{key} in {setters[-1][0]} stops the hook from running."
+            yield Finding("claude", "warning", message, "Remove it, or ask whoever manages that file.")
+    if env.get(EFFORT_VARIABLE, "").strip():
+        message = f"{EFFORT_VARIABLE} fixes every subagent's effort."
+        yield Finding("claude", "warning", message, f"{unset(EFFORT_VARIABLE)} Set your own effort with /effort.")
+    if files.is_on(env, FORCE_VARIABLE):
+        yield Finding("claude", "warning", f"{FORCE_VARIABLE} fixes every subagent's model.", unset(FORCE_VARIABLE))
+    elif (model := env.get(MODEL_VARIABLE, "").strip()).lower() not in ("", INHERIT):
+        message = f"{MODEL_VARIABLE} puts subagents on {model}, and the hook leaves that as it is."
+        yield Finding("claude", "warning", message, unset(MODEL_VARIABLE))
+    account = files.account(places, env)
+    lower = ("sonnet", "haiku")
+    if account.platform and (unpinned := [alias for alias in lower if alias not in account.pins]):
+        message = f"With {account.platform}, no subagent is put on {' or '.join(unpinned)}: the account may lack it."
+        variables = " and ".join(map(pin_variable, unpinned))
+        yield Finding("claude", "warning", message, f"Set {variables} to ids that your account has.")
+    if excluded := [alias for alias in lower if not account.allows(alias)]:
+        message = f"Claude Code's availableModels leaves out {' and '.join(excluded)}."
+        yield Finding("claude", "warning", message, "Add that to the list, or ask whoever manages it.")
+
+
+HOST = ClaudeCode()

@@ -1,0 +1,48 @@
+"""Codex's `PreToolUse` hook. Codex takes a rewrite only together with `allow`, which is given at no other time."""
+
+from tierdown.api.routing import Router
+from tierdown.config.agents import HostAgent
+from tierdown.decide.hosts import CALL, HostCall, Offer
+from tierdown.decide.inputs import Tier
+from tierdown.errors import Refused
+from tierdown.hosts import hooks
+from tierdown.hosts.codex import files
+from tierdown.hosts.hooks import first_named, text_of
+from tierdown.types import Json
+
+
+def answer(event: Json) -> Json | None:
+    tool = hooks.tool_name(event)
+    if not tool.endswith("spawn_agent") or tool.startswith("mcp__"):
+        return None
+    arguments = hooks.tool_input(event)
+    workspace, agent = text_of(event, "cwd") or ".", text_of(arguments, "agent_type") or "default"
+    note, model, effort = hooks.step_down("codex", workspace, agent, lambda router: _launch(router, event, agent))
+    added = {"model": model, "reasoning_effort": effort}
+    return hooks.launch_answer(note, arguments, added, permissionDecision="allow")
+
+
+def _launch(router: Router, event: Json, agent: str) -> tuple[HostCall, Offer]:
+    parent, arguments = text_of(event, "model"), event["tool_input"]
+    if not parent:
+        raise Refused("no_parent", "Codex named no model.")
+    config = files.Config(router.places)
+    listed = config.models()
+    default = next((model.default for model in listed or () if model.slug == parent), None)
+    try:
+        parent_effort = files.transcript_effort(text_of(event, "transcript_path") or "") or default
+    except LookupError:
+        parent_effort = None
+    file = config.agent_file(agent) or HostAgent("", None, None)
+    # Each in the order in which Codex itself would take them.
+    model = first_named(
+        (file.model, file.path), (text_of(arguments, "model"), CALL), config.named("agents", "default_subagent_model")
+    )
+    effort = first_named(
+        (file.effort, file.path),
+        (text_of(arguments, "reasoning_effort"), CALL),
+        config.named("agents", "default_subagent_reasoning_effort"),
+    )
+    tier: Tier = "small" if agent.lower() == "explorer" else "down"
+    launch = HostCall(agent, parent, parent_effort, model=model, effort=effort, tier=tier)
+    return launch, files.make_offer(parent, listed, router.catalogue, router.settings.ladders)

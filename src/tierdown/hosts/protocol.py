@@ -1,0 +1,87 @@
+"""What install, uninstall, doctor and the MCP server ask of a host. Each folder's `host.py` answers, as `HOST`."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, cast
+
+from tierdown.api.routing import Router
+from tierdown.config.places import Places
+from tierdown.decide.hosts import Offer
+from tierdown.decide.inputs import Parent
+from tierdown.errors import Refused
+from tierdown.hosts.table import HOSTS, load
+
+Severity = Literal["ok", "note", "warning", "broken"]
+
+
+class Finding(NamedTuple):
+    area: str
+    level: Severity
+    message: str
+    fix: str = ""
+
+
+class Change(NamedTuple):
+    action: Literal["create", "update", "remove"]
+    path: Path
+
+
+class Outcome(NamedTuple):
+    """What was changed or, in a dry run, would be."""
+
+    changes: list[Change]
+    steps: list[str]  # what is left for the user to do
+    command: str | None = None  # what the host runs as its hook
+
+
+class Host(Protocol):
+    routes_by_alias: bool = False  # its own children's models have no version, so `cross_versions` misses them
+
+    @abstractmethod
+    def install(self, places: Places, *, project: bool, mcp: bool, dry_run: bool) -> Outcome: ...
+
+    @abstractmethod
+    def uninstall(self, places: Places, *, project: bool, dry_run: bool) -> Outcome: ...
+
+    @abstractmethod
+    def check(self, places: Places) -> Iterator[Finding]:
+        """Whether the host has tierdown, and what in its own setup would defeat it."""
+
+    @abstractmethod
+    def usual_model(self, router: Router) -> str | None:
+        """The `provider/modelId` that the host starts on. It may raise if a file is broken."""
+
+    def offer(self, router: Router, parent: str) -> Offer | None:
+        """What its children can run on under that model id, if it has a list of its own."""
+        return None
+
+    def mcp_parent(self, router: Router, meta: Mapping[str, Any]) -> Parent | None:
+        """The parent, if this host has named it in an MCP call's metadata."""
+        return None
+
+    def mcp_model(self, router: Router, model: str) -> str:
+        """An MCP call's `parent` as the catalogue names it, if this host's hook may have written it."""
+        return model
+
+
+def load_host(name: str) -> Host:
+    return cast(Host, load(name, "host").HOST)
+
+
+def parent_of_call(router: Router, meta: Mapping[str, Any], model: str | None, thinking: str | None) -> Parent | None:
+    """An MCP call's parent: from a host's metadata, else the arguments that a hook adds, else the settings."""
+    for host in map(load_host, HOSTS):
+        if parent := host.mcp_parent(router, meta):
+            return parent
+    for host in map(load_host, HOSTS):
+        model = model and host.mcp_model(router, model)
+    return router.parent(model, thinking)
+
+
+def from_error(area: str, level: Severity, error: Refused) -> Finding:
+    """An error as a finding. Its last sentence is the fix, unless that is the one that names the file."""
+    cause, _, fix = error.message.rpartition(". ")
+    if cause and not fix.startswith("/"):
+        return Finding(area, level, f"{cause}.", fix)
+    return Finding(area, level, error.message, "Correct that file.")
