@@ -1,8 +1,10 @@
 import pytest
 
+from tierdown.api.routing import Router
 from tierdown.config.places import locate
 from tierdown.config.profiles import profile_text
 from tierdown.config.settings import load_settings, shipped_ladders
+from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.ladders import Ladder, Rung
 from tierdown.errors import ConfigError
 
@@ -101,3 +103,37 @@ def test_a_malformed_profile_is_refused_with_its_file_and_key(load, home, old, n
         load(KIMI.replace(old, new))
     assert caught.value.message.startswith(f"{home / 'config.toml'}: ")
     assert message in caught.value.message
+
+
+def child_under(profile_file, parent, rungs, naming="listed"):
+    profile_file.parent.mkdir(exist_ok=True)
+    profile_file.write_text(f'[families.claude]\nnaming = "{naming}"\nrungs = [{rungs}]')
+    models = [parent, "eu.claude-haiku-4", "us.claude-haiku-5", "claude-haiku-5", "eu.claude-haiku-5-batch", "us.tiny"]
+    catalogue = Catalogue.of(Model({"provider": "p", "id": model_id}) for model_id in [*models, "eu.tiny"])
+    return Router(catalogue=catalogue).route(parent=f"p/{parent}")
+
+
+def listing(parent, child):
+    return f'{{size = "large", models = {{5 = ["{parent}"]}}}}, {{size = "small", models = {{5 = ["{child}"]}}}}'
+
+
+@pytest.mark.parametrize("parent", ["eu.claude-opus-5", "eu.big"])
+@pytest.mark.parametrize("child", ["us.claude-haiku-5", "claude-haiku-5", "us.tiny"])
+def test_only_the_users_own_profile_leaves_the_parents_scope(home, workspace, parent, child):
+    assert child_under(home / "config.toml", parent, listing(parent, child)).model == f"p/{child}"
+    (home / "config.toml").unlink()
+    kept = child_under(workspace / ".tierdown/config.toml", parent, listing(parent, child))
+    assert kept.model == f"p/{parent}"
+    assert f"skipped p/{child}, which is outside the parent's scope" in kept.note
+
+
+@pytest.mark.parametrize("child", ["eu.claude-haiku-4", "eu.tiny"])
+def test_a_project_may_list_a_model_in_the_parents_scope(workspace, child):
+    parent = "eu.claude-opus-5"
+    assert child_under(workspace / ".tierdown/config.toml", parent, listing(parent, child)).model == f"p/{child}"
+
+
+def test_a_project_cannot_add_a_qualifier(workspace):
+    rungs = '{size = "large", tiers = ["opus"]}, {size = "small", models = {5 = ["eu.claude-haiku-5-batch"]}}'
+    decision = child_under(workspace / ".tierdown/config.toml", "eu.claude-opus-5", rungs, "tier-version")
+    assert decision.model == "p/eu.claude-opus-5"

@@ -1,5 +1,6 @@
 import pytest
 
+import tierdown
 from tests.decide.deciding import child_of, decided, model
 from tierdown.config.settings import shipped_ladders
 from tierdown.decide.inputs import Definition, Obstacle, Parent, Request
@@ -166,3 +167,9 @@ def test_tools_are_capped_by_the_parent_and_the_caller():
     assert granted == "read grep find ls" and "edit, write and bash (the caller is read-only)" in note
     granted, note = tools(None, ("read", "web_search", "WebFetch"))
     assert granted == "read" and "no web search" in note and "WebFetch" in note
+
+
+@pytest.mark.parametrize("name", ["deepseek/deepseek-v3.2", "z-ai/glm-4.7"])
+def test_a_gateways_id_without_its_provider_is_suggested_under_the_parents(name):
+    with pytest.raises(Refused, match=f"With its provider first, that is openrouter/{name}"):
+        tierdown.route(parent="openrouter/anthropic/claude-opus-5.5", model=name)

@@ -126,6 +126,7 @@ class _Layers:
         self.values |= {"families": dict(shipped_ladders()), "host_tiers": {}, "models": {}}
         self.sources = dict.fromkeys([*KEYS, *(f"families.{family}" for family in shipped_ladders())], DEFAULT)
         self.warnings: list[str] = []
+        self._users_ladders: Ladders = self.values["families"]
 
     def add(self, document: Mapping[str, object], source: str, *, project: bool = False) -> None:
         top = Spot(source, [])
@@ -141,8 +142,13 @@ class _Layers:
                 value, limit = key.read(written, spot), self.values[name]
                 if project and key.project == "lower" and limit is not None and value > limit:
                     spot.warn(f"= {value} is ignored: a project may only lower it, and it is {limit}.")
+                elif project and name == "families":
+                    own = self._users_ladders
+                    self._set(name, {family: each._replace(users_own=own) for family, each in value.items()}, source)
                 else:
                     self._set(name, value, source)
+        if not project:
+            self._users_ladders = self.values["families"]
         self.warnings += top.warnings
 
     def _set(self, name: str, value: Any, source: str) -> None:

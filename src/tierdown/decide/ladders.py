@@ -17,6 +17,8 @@ class Ladder(NamedTuple):
     family: str  # lower case
     naming: Naming
     rungs: tuple[Rung, ...]  # top first
+    # For a project's profile, the ladders as they are without any project. Those say what the parent's scope is.
+    users_own: "Ladders | None" = None
 
 
 Ladders = Mapping[str, Ladder]  # by family

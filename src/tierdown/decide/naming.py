@@ -20,6 +20,8 @@ _LEADING_VERSION: dict[Naming, str] = {
 }
 _DATE = r"(?<![a-z0-9.])(?:\d{8}|\d{4}-\d\d-\d\d|\d\d-\d{4}|\d\d-\d\d|\d{6}|\d{4})(?![a-z0-9.])"
 _REVISION = r"(?<![a-z0-9.])(?:v\d+(?::\d+)?|\d+:\d+|0\d\d)(?![a-z0-9.])"
+# In an id that is on no ladder: a vendor or region before it, a word after `:` or `@`, and a region's name anywhere.
+_SCOPE_MARKS = r"^.*/|(?<![^/.])[a-z-]+\.|[:@](?!latest)[a-z][\w-]*|\b(?:us|eu|uk|ca|au|jp|cn|apac|global)\b"
 
 
 class Version(NamedTuple):
@@ -67,6 +69,18 @@ def place(model_id: str, ladders: Ladders) -> Placement | None:
     return reader(ladders).place(model_id)
 
 
+def share_scope(child_id: str, parent_id: str, ladders: Ladders) -> bool:
+    """Whether the ids are spelt as one scope, or `ladders` list the child in the parent's family."""
+    names = reader(ladders)
+    listed, parents = names.place(child_id), names.place(parent_id)
+    if listed and parents and listed.listed and listed.family == parents.family:
+        return True
+    child, parent = names.read(child_id), names.read(parent_id)
+    if child and parent:
+        return child.scope == parent.scope and child.premium <= parent.premium
+    return re.findall(_SCOPE_MARKS, child_id.lower()) == re.findall(_SCOPE_MARKS, parent_id.lower())
+
+
 class _Family(NamedTuple):
     """A ladder in a form that can key a cache."""
 
@@ -102,6 +116,10 @@ class Reader:
         lowered = model_id.lower()
         placement = self.place(lowered) if family in lowered or lowered in self._listed else None
         return placement if placement and placement.family == family else None
+
+    def read(self, model_id: str) -> Placement | None:
+        """Where the id's own spelling puts it, whatever a profile lists."""
+        return self._read(model_id.lower()) if model_id.lower() in self._listed else self.place(model_id)
 
     def _read(self, model_id: str) -> Placement | None:
         # A vendor prefix may repeat the family's name: deepseek-ai/deepseek-v4, minimax.minimax-m2.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Policy, Request, Tier
 from tierdown.decide.ladders import Ladder, Ladders
-from tierdown.decide.naming import Placement, reader
+from tierdown.decide.naming import Placement, reader, share_scope
 from tierdown.decide.reasons import ModelReason, Reason
 from tierdown.decide.runnable import obstacle
 
@@ -40,15 +40,30 @@ def route(
     candidates = [
         _Candidate(model, other)
         for model in catalogue.providers.get(parent.provider, {}).values()
-        if (other := names.place_in(place.family, model.id)) and other.rung > place.rung and _in_scope(other, place)
+        if (other := names.place_in(place.family, model.id)) and other.rung > place.rung and in_scope(other, place)
     ]
     candidates.sort(key=lambda each: (each.place.preference, each.model.id))
     return _Search(parent, place, ladder=ladder, candidates=candidates, request=request, policy=policy).route(tier)
 
 
-def _in_scope(child: Placement, parent: Placement) -> bool:
-    # An operator who lists an id approves it for every parent on that provider.
+def in_scope(child: Placement, parent: Placement) -> bool:
+    """Whether `child` is in the parent's scope. Listing an id approves it for every parent on that provider."""
     return child.listed or (child.scope == parent.scope and child.premium <= parent.premium)
+
+
+def why_out_of_scope(child: Model, parent: Model, ladder: Ladder) -> str | None:
+    """What stops a project's `ladder` from leading to `child`, completing "MODEL ...", or None."""
+    if ladder.users_own is None or share_scope(child.id, parent.id, ladder.users_own):
+        return None
+    return "is outside the parent's scope, and only your own profile may leave that, not a project's"
+
+
+def why_unusable(model: Model, request: Request, policy: Policy) -> str | None:
+    """What stops an automatic choice of `model`, completing "MODEL ...", or None."""
+    if model.ref in policy.unavailable:
+        return "is not available to this account"
+    found = obstacle(model, request, policy)
+    return found.cause if found else None
 
 
 def is_cheaper(child: Model, parent: Model) -> bool:
@@ -115,10 +130,8 @@ class _Search(NamedTuple):
         return others
 
     def _why_not(self, model: Model) -> str | None:
-        if model.ref in self.policy.unavailable:
-            return "is not available to this account"
-        if found := obstacle(model, self.request, self.policy):
-            return found.cause
+        if cause := why_out_of_scope(model, self.parent, self.ladder) or why_unusable(model, self.request, self.policy):
+            return cause
         return None if is_cheaper(model, self.parent) else "is not cheaper"
 
     def _rung_name(self, index: int) -> str:

@@ -94,12 +94,12 @@ def _choose_model(
 ) -> tuple[Routed, tuple[Model, ...]]:
     """The child's model, and the usable ones above it up to the parent's."""
     if request.model is not None:
-        return Routed(_exactly(request.model, request, catalogue=catalogue, policy=policy), "request"), ()
+        return Routed(_exactly(request.model, request, parent, catalogue=catalogue, policy=policy), "request"), ()
     if definition.model is not None:
         named_in = (Reason("model_file", definition.model_file),) if definition.model_file else ()
         ref = _definition_ref(definition, parent)
         try:
-            model = _exactly(ref, request, catalogue=catalogue, policy=policy)
+            model = _exactly(ref, request, parent, catalogue=catalogue, policy=policy)
         except Refused as refusal:
             where = f" in {definition.model_file}" if definition.model_file else ""
             raise Refused(refusal.code, f"Agent {definition.name} names its model{where}, but {refusal}") from None
@@ -138,11 +138,11 @@ def _definition_ref(definition: Definition, parent: Model | None) -> str:
     return f"{parent.provider}/{definition.model}"
 
 
-def _exactly(ref: str, request: Request, *, catalogue: Catalogue, policy: Policy) -> Model:
-    require_ref(ref, catalogue, "model")
+def _exactly(ref: str, request: Request, parent: Model | None, *, catalogue: Catalogue, policy: Policy) -> Model:
+    require_ref(ref, catalogue, "model", parent)
     model = catalogue.get(ref)
     if model is None:
-        raise unknown_model(ref, catalogue)
+        raise unknown_model(ref, catalogue, parent=parent)
     require_runnable(model, request, policy)
     return model
 

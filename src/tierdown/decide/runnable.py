@@ -28,40 +28,48 @@ def require_runnable(model: Model, request: Request, policy: Policy) -> None:
         raise Refused(found.code, f"{model.ref} {found.cause}. {found.fix}".strip())
 
 
-def require_ref(ref: str, catalogue: Catalogue, role: str) -> None:
+def require_ref(ref: str, catalogue: Catalogue, role: str, parent: Model | None = None) -> None:
     provider, _, model_id = ref.partition("/")
     if not provider or not model_id:
-        hint = _near(ref, catalogue) or " For example: anthropic/claude-opus-5-5."
+        hint = _near(ref, catalogue, parent) or " For example: anthropic/claude-opus-5-5."
         raise Refused("bad_model_name", f"The {role} {ref!r} is not in the form provider/modelId.{hint}")
 
 
-def unknown_model(ref: str, catalogue: Catalogue, lead: str = "") -> Refused:
+def unknown_model(ref: str, catalogue: Catalogue, lead: str = "", parent: Model | None = None) -> Refused:
     provider = ref.partition("/")[0]
+    # A gateway's ids begin with a vendor, so they look like whole names.
+    whole = _plainest([model.ref for model in catalogue if model.id.lower() == ref.lower()], parent)
+    gateways = f" With its provider first, that is {' or '.join(whole)}." if whole else ""
     if provider in catalogue.providers:
-        return Refused("unknown_model", f"{lead}{ref} is not in the catalogue.{_near(ref, catalogue)}")
+        near = _near(ref, catalogue, parent)
+        return Refused("unknown_model", f"{lead}{ref} is not in the catalogue.{gateways}{near}")
     return Refused(
         "unknown_provider",
         f"{lead}{ref} is not in the catalogue, which has no provider {provider!r}."
-        f"{did_you_mean(provider, catalogue.providers)} For a local OpenAI-compatible server, run: "
+        f"{gateways or did_you_mean(provider, catalogue.providers)} For a local OpenAI-compatible server, run: "
         f"tierdown run TASK --model {ref} --base-url http://localhost:8080/v1",
     )
 
 
-def _near(ref: str, catalogue: Catalogue) -> str:
+def _near(ref: str, catalogue: Catalogue, parent: Model | None) -> str:
     """A sentence that suggests near names. Likeness of name never chooses a model."""
     provider, _, model_id = ref.partition("/")
     if provider in catalogue.providers and model_id:
-        elsewhere = [model.ref for model in catalogue if model.id == model_id]
+        elsewhere = _plainest([model.ref for model in catalogue if model.id == model_id], parent)
         nearby = did_you_mean(ref, (model.ref for model in catalogue.providers[provider].values()))
-        return nearby + (f" That id is offered as {' and '.join(_plainest(elsewhere))}." if elsewhere else "")
+        return nearby + (f" That id is offered as {' and '.join(elsewhere)}." if elsewhere else "")
     containing = [model.ref for model in catalogue if ref.lower() in model.id.lower()]
     if containing and ref:
-        return f" Did you mean {' or '.join(_plainest(containing))}?"
+        return f" Did you mean {' or '.join(_plainest(containing, parent))}?"
     return did_you_mean(ref, (model.ref for model in catalogue))
 
 
-def _plainest(refs: list[str]) -> list[str]:
-    """Up to three, leaving gateways' and regions' longer spellings for last."""
-    return sorted(
-        refs, key=lambda ref: (ref.count("/"), "." in ref.partition("-")[0], len(ref.partition("/")[2]) > 20)
-    )[:3]
+def _plainest(refs: list[str], parent: Model | None) -> list[str]:
+    """Up to three: the parent's provider's first, and gateways' and regions' longer spellings last."""
+
+    def order(ref: str) -> tuple[bool, int, bool, bool]:
+        provider, _, model_id = ref.partition("/")
+        is_elsewhere = parent is None or provider != parent.provider
+        return is_elsewhere, ref.count("/"), "." in ref.partition("-")[0], len(model_id) > 20
+
+    return sorted(refs, key=order)[:3]
