@@ -173,6 +173,17 @@ def test_the_extensions_files_are_one_line(workspace):
     )
 
 
+@pytest.mark.parametrize(
+    "entry", ["", '[mcp_servers.tierdown]\ncommand = "tierdown"\nargs = ["mcp"]\nenv_vars = ["A"]']
+)
+def test_the_mcp_server_gets_the_proxy_and_certificate_variables(entry):
+    path = write("~/.codex/config.toml", entry)
+    command("install", "codex", "--mcp")
+    passed = tomllib.loads(path.read_text())["mcp_servers"]["tierdown"]["env_vars"]
+    assert {"HTTPS_PROXY", "https_proxy", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"} <= set(passed)
+    assert passed[0] == ("A" if entry else "OPENAI_API_KEY")
+
+
 def test_flags_on_the_mcp_server_stay():
     path = write(
         "~/.codex/config.toml", '[mcp_servers.tierdown]\ncommand = "tierdown"\nargs = ["mcp", "--allow-write"]'

@@ -52,6 +52,7 @@ class Offer(NamedTuple):
     barred: Mapping[str, str]  # word -> why it may not be chosen, completing "MODEL ..."
     floating: frozenset[str] = frozenset()  # aliases whose version the host picks
     levels: Mapping[str, tuple[str, ...]] | None = None  # by word, where the host fails a launch on any other level
+    windows: Mapping[str, str] = {}  # by model id, the larger window that the host asks for
 
 
 class Rewrite(NamedTuple):
@@ -119,6 +120,8 @@ def rewrite(launch: HostCall, offer: Offer, snapshot: Catalogue, policy: Policy,
     remarks = []
     if word in offer.floating and child.ref != parent.model:
         remarks.append(Reason("host_version", word))
+    if offer.parent.id in offer.windows and child.id not in offer.windows and stepped:
+        remarks.append(Reason("host_window", offer.windows[offer.parent.id]))
     if obstacle(child, Request(), policy):
         remarks.append(Reason("host_not_allowed"))
     if decision.thinking and not takes_level and not launch.effort:

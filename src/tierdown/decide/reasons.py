@@ -36,6 +36,7 @@ Kind = Literal[
     "host_model",  # subject: where the model of a host's own subagent was named
     "host_effort",  # subject: the effort as written; detail: where
     "host_version",  # subject: an alias whose version the host picks
+    "host_window",  # subject: the larger window that the parent has asked its host for
     "host_not_allowed",
     "host_no_level",
 ]

@@ -241,3 +241,10 @@ def test_the_mcp_tool_is_told_the_real_parent(parent, level, added):
 def test_other_events_are_passed_over(other):
     assert hook("claude", event() | other) is None
     assert logged() == []
+
+
+def test_the_note_says_when_a_child_loses_its_parents_larger_window(pin):
+    assert "1M window is not passed on" in ask(f"{OPUS}[1m]").note
+    assert "window" not in ask(OPUS).note + ask(f"{OPUS}[1m]", subagent_type="Plan").note
+    pin(sonnet="claude-sonnet-5-5[1m]")
+    assert "window" not in ask(f"{OPUS}[1m]").note

@@ -40,8 +40,8 @@ def make_offer(parent: str, account: Account, snapshot: Catalogue, ladders: Ladd
     """The aliases, listed on one ladder with the parent: the host or a pin settles their versions."""
     pins = {alias: bare_id(pin) for alias, pin in account.pins.items()}
     ids = {alias: pins.get(alias) or f"claude-{alias}-latest" for alias in ALIASES}
-    parent = bare_id(parent)
-    parent = ids.get(parent.lower(), parent)
+    written, parent = parent, ids.get(bare_id(parent).lower(), bare_id(parent))
+    spellings = [(parent, written), *((ids[alias], pin) for alias, pin in account.pins.items())]
     barred = {}
     for alias in ids:
         if account.platform and alias not in pins:
@@ -56,6 +56,7 @@ def make_offer(parent: str, account: Account, snapshot: Catalogue, ladders: Ladd
         ladders=_alias_ladders(parent, ids, ladders),
         barred=barred,
         floating=frozenset(ids.keys() - pins.keys()),
+        windows={model_id: "1M" for model_id, spelled in spellings if spelled.strip().lower().endswith("[1m]")},
     )
 
 

@@ -16,6 +16,8 @@ from tierdown.hosts.hook_files import MODULE
 
 # Codex clears a server's environment but for these. They are names: no value is written.
 _PASSED_ON = ["OPENAI_API_KEY", "CODEX_HOME", "TIERDOWN_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"]
+_PROXIES = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"]
+_NETWORK = [*_PROXIES, *map(str.lower, _PROXIES), "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"]
 # The entry as a table of its own, from the blank line above it to its last value. A comment below that belongs to
 # whatever comes next, and tomlkit would delete it with the entry.
 _TABLE = re.compile(
@@ -30,7 +32,11 @@ def with_server(path: Path, text: str) -> str:
     flags = _flags(servers["tierdown"]) if "tierdown" in servers else []
     if flags is None:
         raise ConfigError("bad_host_file", f"{path} has another server named tierdown. Rename it, then try again.")
-    wanted = {"command": sys.executable, "args": [*MODULE, "mcp", *flags]}
+    passed = servers["tierdown"].get("env_vars", []) if "tierdown" in servers else _PASSED_ON
+    if not isinstance(passed, list):
+        raise ConfigError("bad_host_file", f"{path} has an env_vars that is not a list. Correct it.")
+    missing = [name for name in _NETWORK if name not in passed]
+    wanted = {"command": sys.executable, "args": [*MODULE, "mcp", *flags], "env_vars": [*passed, *missing]}
     if "tierdown" in servers and wanted.items() <= servers["tierdown"].items():
         return text
     mark, body = "\ufeff" * text.startswith("\ufeff"), text.removeprefix("\ufeff")
@@ -38,7 +44,7 @@ def with_server(path: Path, text: str) -> str:
         document: Any = tomlkit.parse(body)
         document["mcp_servers"]["tierdown"].update(wanted)
         return mark + _checked(path, body, tomlkit.dumps(document))
-    table = tomlkit.dumps({"mcp_servers": {"tierdown": {**wanted, "env_vars": _PASSED_ON}}}).strip()
+    table = tomlkit.dumps({"mcp_servers": {"tierdown": wanted}}).strip()
     added = f"{table}\n" if not body else f"\n{table}\n" if body.endswith("\n") else f"\n\n{table}"
     newline = "\r\n" if body.rpartition("\n")[0].endswith("\r") else "\n"
     return mark + _checked(path, body, body + added.replace("\n", newline))
