@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tierdown.config.catalogue.export import export_snapshot
 from tierdown.config.catalogue.snapshot import SHIPPED
-from tierdown.config.pi_install import PACKAGE, PiInstall
+from tierdown.pi_install import PACKAGE, PiInstall
 
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 

@@ -6,8 +6,8 @@ import pytest
 from tests.config.real_pi import PI_PACKAGE
 from tests.in_process import command, command_json
 from tests.support import NODE
-from tierdown.config.pi_install import PACKAGE
 from tierdown.config.places import locate
+from tierdown.pi_install import PACKAGE
 
 NEW_MODEL = {"provider": "anthropic", "id": "claude-haiku-9", "api": "anthropic-messages", "type": "chat"}
 

@@ -10,6 +10,7 @@ from tierdown.analysis.evaluation.scores import Interval, Results, Score, Trial
 from tierdown.cli import options
 from tierdown.cli.foreground import on_interrupt
 from tierdown.cli.report_text import count, money, percent
+from tierdown.engines.table import ENGINES
 from tierdown.errors import Refused
 from tierdown.terminal import columns, one_line, print_json, print_note, print_result
 
@@ -42,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--max-turns", type=int, metavar="N", help="model calls for each task and policy")
     parser.add_argument("--max-time", type=options.seconds, metavar="TIME", help="time for each task and policy")
-    parser.add_argument("--engine", choices=("native", "pi"), help="what runs the children (default: the setting)")
+    parser.add_argument("--engine", choices=tuple(ENGINES), help="what runs the children (default: the setting)")
 
 
 def run(args: argparse.Namespace) -> int:

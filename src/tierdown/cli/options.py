@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tierdown.engines.table import ENGINES
 from tierdown.errors import Refused
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -45,7 +46,7 @@ def add_launching(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--verify", metavar="COMMAND", help="check the work: exit 0 passes, and a failure climbs")
     parser.add_argument("--schema", metavar="FILE", help="ask for a result that fits this JSON Schema")
     parser.add_argument("--attach", action="append", metavar="FILE", help="give the child a text or an image; repeats")
-    parser.add_argument("--engine", choices=("native", "pi"), help="what runs the child (default: the setting)")
+    parser.add_argument("--engine", choices=tuple(ENGINES), help="what runs the child (default: the setting)")
 
 
 def add_run_id(parser: argparse.ArgumentParser) -> None:

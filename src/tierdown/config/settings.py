@@ -14,6 +14,7 @@ from tierdown.config.values import Spot
 from tierdown.decide.inputs import Tier
 from tierdown.decide.ladders import Ladder, Ladders
 from tierdown.decide.levels import LEVELS, Level
+from tierdown.engines.table import ENGINES
 from tierdown.errors import did_you_mean
 
 DEFAULT = "default"
@@ -29,7 +30,7 @@ class Settings(NamedTuple):
     routing: bool
     cross_versions: bool
     escalate: bool
-    engine: Literal["native", "pi"]
+    engine: str
     concurrency: int
     concurrency_per_model: int | None
     retries: int
@@ -88,7 +89,9 @@ KEYS: Mapping[str, Key] = {
     "escalate": Key(values.boolean, True, "set", "Let a child that fails its task climb towards the parent"),
     "models": Key(_globs, None, "narrow", "Globs over provider/modelId; a child runs only on a match"),
     "families": Key(read_profiles, None, "set", "Profiles: a ladder for each family"),
-    "engine": Key(partial(values.choice, choices=("native", "pi")), "native", "no", "What runs a child: native or pi"),
+    "engine": Key(
+        partial(values.choice, choices=tuple(ENGINES)), "native", "no", f"What runs a child: {' or '.join(ENGINES)}"
+    ),
     "concurrency": Key(values.whole, 8, "lower", "Children that run at once"),
     "concurrency_per_model": Key(values.whole, None, "lower", "Children that run at once on one model"),
     "retries": Key(partial(values.whole, least=0), 3, "lower", "Further tries after a provider's passing fault"),

@@ -5,17 +5,26 @@ engines: tools, steering, limits, retries, when to compact, and storage. A retry
 new `Engine.run` with the saved history. To cancel a child, the owner cancels the task that awaits `run`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
 from tierdown.decide.levels import Level
 from tierdown.tokens import Usage
-from tierdown.types import Image, ToolResult, ToolSpec
+from tierdown.types import Access, Image, ToolResult, ToolSpec
 
 # An engine answers with this each tool call that the history leaves open. It never runs such a call again.
 INTERRUPTED = "interrupted, outcome unknown"
+
+
+class Surroundings(NamedTuple):
+    """What an engine of the table is made from."""
+
+    workspace: Path
+    trusts_project: bool
+    access: Callable[[Model], Access | Obstacle]  # a model's address and key
 
 
 class Launch(NamedTuple):

@@ -9,8 +9,8 @@ from pathlib import Path
 from tierdown.config.catalogue.model_schema import ENTRY, Misfit, check, picked
 from tierdown.config.catalogue.snapshot import FORMAT
 from tierdown.config.files import DATA, MEGABYTE, read_text
-from tierdown.config.pi_install import PiInstall
 from tierdown.errors import ConfigError, Refused
+from tierdown.pi_install import PiInstall
 from tierdown.types import Json
 
 _TIMEOUT = 120

@@ -49,7 +49,7 @@ def status() -> Status:
 
 def update() -> Update:
     from tierdown.config.catalogue.export import export_snapshot
-    from tierdown.config.pi_install import find_pi
+    from tierdown.pi_install import find_pi
 
     places = locate()
     path = user_copy(places)

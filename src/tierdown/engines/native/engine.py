@@ -1,4 +1,4 @@
-"""The engine's face. The libraries behind it take seconds to import, so they wait for the first run that needs them."""
+"""The native engine's entry point. Its libraries take seconds to import, so the first run that needs one loads it."""
 
 import asyncio
 import gc
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tierdown.decide import wire
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Obstacle
-from tierdown.engines.contract import Launch, OwnerCalls
+from tierdown.engines.contract import Launch, OwnerCalls, Surroundings
 from tierdown.engines.faults import Fault
 from tierdown.types import Access
 
@@ -37,6 +37,10 @@ class NativeEngine:
         self._transport: Transport | None = None
         self._apis: dict[tuple[str, str], Api] = {}
         self._loading = asyncio.Lock()
+
+    @classmethod
+    def create(cls, surroundings: Surroundings) -> "NativeEngine":
+        return cls(surroundings.access)
 
     def obstacle(self, model: Model) -> Obstacle | None:
         found = self._reach(model)

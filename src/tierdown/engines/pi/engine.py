@@ -10,11 +10,12 @@ from pathlib import Path
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
-from tierdown.engines.contract import Launch, OwnerCalls
+from tierdown.engines.contract import Launch, OwnerCalls, Surroundings
 from tierdown.engines.faults import Fault
 from tierdown.engines.pi.channel import Channel, Closed
 from tierdown.engines.pi.sessions import Sessions, obstacle_among
 from tierdown.errors import Refused
+from tierdown.pi_install import find_pi
 
 NODE_SOURCES = Path(__file__).parent / "node"
 # Print mode has no user, so an extension's question counts as no. The last argument is serve.ts's command.
@@ -63,6 +64,12 @@ class PiEngine:
         self._env = env
         self._pi: _Process | None = None
         self._starting = asyncio.Lock()
+
+    @classmethod
+    def create(cls, surroundings: Surroundings) -> "PiEngine":
+        """The installed Pi. A project's extensions load only if both tierdown and Pi trust it."""
+        flags = [] if surroundings.trusts_project else ["--no-approve"]
+        return cls([*find_pi().command, *flags], surroundings.workspace)
 
     async def catalogue(self) -> Catalogue:
         """Pi's available models. Await this before asking anything else about Pi."""

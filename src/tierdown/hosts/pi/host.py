@@ -11,10 +11,10 @@ from pathlib import Path
 from tierdown.api import subagent
 from tierdown.api.routing import Router
 from tierdown.config.files import read_text, write_atomically
-from tierdown.config.pi_install import find_pi
 from tierdown.config.places import Places
 from tierdown.errors import Refused
 from tierdown.hosts.protocol import Change, Finding, Host, Outcome, from_error
+from tierdown.pi_install import find_pi
 
 _PACKAGE = Path(__file__).parents[2]
 _SOURCES = ("engines/pi/node", "hosts/pi/extension")  # copied in this layout, which their imports rely on

@@ -2,8 +2,8 @@ import pytest
 
 from tests.config.real_pi import PI_PACKAGE
 from tests.support import NODE, PI_MODULES
-from tierdown.config.pi_install import find_pi
 from tierdown.errors import Refused
+from tierdown.pi_install import find_pi
 
 
 def test_pi_is_found_on_the_path(monkeypatch):

@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.config.files import read_text
-from tierdown.errors import ConfigError, Refused
+from tierdown.errors import Refused
+from tierdown.types import Json
 
 PACKAGE = "@earendil-works/pi-coding-agent"
 
@@ -19,6 +19,10 @@ class PiInstall(NamedTuple):
     @property
     def version(self) -> str:
         return str(_manifest(self.package).get("version", "unknown"))
+
+    @property
+    def command(self) -> list[str]:
+        return [str(self.node), str(self.package / _manifest(self.package)["bin"]["pi"])]
 
 
 def find_pi() -> PiInstall:
@@ -53,9 +57,9 @@ def _package(start: Path) -> Path | None:
     return next((folder.resolve() for folder in candidates if _manifest(folder).get("name") == PACKAGE), None)
 
 
-def _manifest(folder: Path) -> dict[str, object]:
+def _manifest(folder: Path) -> Json:
     try:
-        manifest = json.loads(read_text(folder / "package.json"))
-    except (ConfigError, ValueError):
+        manifest = json.loads((folder / "package.json").read_bytes())
+    except (OSError, ValueError):
         return {}
     return manifest if isinstance(manifest, dict) else {}
