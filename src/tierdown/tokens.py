@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+IMAGE_TOKENS = 1600  # an estimate, whatever the image
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -38,4 +40,5 @@ class Usage:
 
 
 def estimate_tokens(text: str) -> int:
+    """About right for English prose. Code and other languages take up to a third more."""
     return len(text.encode(errors="replace")) // 4

@@ -21,13 +21,11 @@ from tierdown.ledger.cost import is_priced
 from tierdown.ledger.job import Job, Limits
 from tierdown.runtime import checks, prompts
 from tierdown.runtime.context import CallerCode
-from tierdown.tokens import estimate_tokens
+from tierdown.tokens import IMAGE_TOKENS, estimate_tokens
 from tierdown.tools.functions import as_tools
 from tierdown.tools.specs import SPECS
 from tierdown.types import Json, StrPath
 from tierdown.workspace.lock import workspace_key
-
-_TOKENS_AN_IMAGE = 1600
 
 
 class LimitOptions(TypedDict, total=False):
@@ -100,7 +98,7 @@ def prepare(
     prompt = redact(prompts.opening(task, _conversation(options, definition), texts, quoted, schema))
     specs = [SPECS[name] for name in grants.wanted_tools(definition, parent) if name in SPECS]
     specs += (function.spec for function in code.functions.values())
-    tokens = estimate_tokens(instructions + prompt + json.dumps(specs)) + len(images) * _TOKENS_AN_IMAGE
+    tokens = estimate_tokens(instructions + prompt + json.dumps(specs)) + len(images) * IMAGE_TOKENS
     request = Request(
         model=options.get("model"),
         thinking=options.get("thinking"),

@@ -34,6 +34,7 @@ from tierdown.engines.native.transport import ENVELOPE, Envelope
 from tierdown.tokens import Usage
 
 _MISCOUNT = 1.15  # a gateway may count the prompt with another tokenizer than the model's
+_UNDERESTIMATE = 4 / 3
 _SLACK = 256
 
 
@@ -109,7 +110,9 @@ class Caller(WrapperModel):
         model = self._launch.model
         limit: int | None = model.max_tokens or self._options.settings.get("max_tokens")
         if limit and (window := model.context_window):
-            left = window - int(history.context_tokens(messages, self._tool_tokens) * _MISCOUNT) - _SLACK
+            left = (
+                window - int(history.context_tokens(messages, self._tool_tokens, _UNDERESTIMATE) * _MISCOUNT) - _SLACK
+            )
             limit = min(limit, max(left, min(4096, window // 8), self._options.least_output))
         return limit
 

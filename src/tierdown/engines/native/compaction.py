@@ -26,7 +26,7 @@ HEADING = (
     "Your earlier turns no longer fit the context window. Here is a short log of them, oldest first, with the oldest "
     "lines possibly gone. Their effects stand. Read a file again if you need its text, and go on with the task."
 )
-_SHARE_OF_WINDOW = 0.4
+_SHARE_OF_WINDOW = 0.3  # by an estimate, which for code is up to a quarter too low
 _SHARE_OF_LOG = 0.3
 _SHARE_OF_CUT = 0.7  # a result is cut to well within its room, since tokens are not spread evenly through it
 

@@ -16,10 +16,9 @@ from pydantic_ai.messages import (
 from pydantic_core import to_json
 
 from tierdown.engines.contract import INTERRUPTED
+from tierdown.tokens import IMAGE_TOKENS, estimate_tokens
 from tierdown.types import Image
 
-_BYTES_A_TOKEN = 3  # on the safe side for prose, about right for code
-_IMAGE_TOKENS = 1600
 _PART_TOKENS = 8
 
 
@@ -72,14 +71,14 @@ def answers_to_open_calls(messages: Sequence[ModelMessage]) -> list[ModelRequest
 def tokens_in(value: object) -> int:
     """An estimate for text, an image, or a list of them."""
     if isinstance(value, BinaryContent):
-        return _IMAGE_TOKENS
+        return IMAGE_TOKENS
     if isinstance(value, list):
         return sum(map(tokens_in, value))
-    return len(str(value).encode(errors="replace")) // _BYTES_A_TOKEN
+    return estimate_tokens(str(value))
 
 
 def tokens(messages: Iterable[ModelMessage]) -> int:
-    """An estimate."""
+    """An estimate for whole messages."""
     return sum(
         _PART_TOKENS + tokens_in(part.args if isinstance(part, ToolCallPart) else getattr(part, "content", ""))
         for message in messages
@@ -87,12 +86,12 @@ def tokens(messages: Iterable[ModelMessage]) -> int:
     )
 
 
-def context_tokens(messages: Sequence[ModelMessage], tool_tokens: int) -> int:
-    """The size of a prompt: the provider's own count at its last response, and an estimate of what came since."""
+def context_tokens(messages: Sequence[ModelMessage], tool_tokens: int, margin: float = 1) -> int:
+    """A prompt's size: the provider's count at its last response, and `margin` times an estimate."""
     for index in range(len(messages) - 1, -1, -1):
         message = messages[index]
         if isinstance(message, ModelResponse) and message.usage.input_tokens:
             if any(part.part_kind == "builtin-tool-call" for part in message.parts):
                 break  # a search reads the prompt several times, and the count is their sum
-            return message.usage.total_tokens + tokens(messages[index + 1 :])
-    return tool_tokens + tokens(messages)
+            return message.usage.total_tokens + int(tokens(messages[index + 1 :]) * margin)
+    return int((tool_tokens + tokens(messages)) * margin)
