@@ -140,3 +140,10 @@ async def test_the_engine_runs_again_after_closing(rig):
         await rig.run(COMPLETIONS)
     await rig.engine.aclose()
     assert await rig.run(COMPLETIONS, None) == "Again."
+
+
+async def test_the_librarys_private_lock_is_still_the_one_that_is_skipped(rig, api, monkeypatch):
+    locks = []
+    monkeypatch.setattr("tierdown.engines.native.call._skip_lock", lambda s: locks.append(s._response._source_lock))
+    await rig.run(api)
+    assert [hasattr(lock, "acquire") for lock in locks] == [True]

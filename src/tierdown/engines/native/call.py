@@ -120,10 +120,11 @@ class Caller(WrapperModel):
 def _skip_lock(stream: Any) -> None:
     """The library takes a lock for each chunk, in case another task closes the stream. None does here.
 
-    Taking it yields to the event loop, a fifth of a child's CPU. If these private names change, only that is lost.
+    Taking it yields to the event loop, a fifth of a child's CPU. There is no public way to spare it. If these
+    private names change, only speed is lost, and a test fails.
     """
     with suppress(AttributeError):
-        stream._response._source_lock = nullcontext()
+        stream._response._source_lock = nullcontext()  # noqa: SLF001
 
 
 def _usage(usage: RequestUsage) -> Usage:
