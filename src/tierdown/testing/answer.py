@@ -21,7 +21,7 @@ class Call(NamedTuple):
 
     @property
     def parsed(self) -> Json | None:
-        """None where the arguments are malformed."""
+        """The arguments as an object, or None where they are malformed."""
         try:
             value = json.loads(self.arguments)
         except ValueError:
@@ -50,10 +50,10 @@ class Answer:
         self.signature = reply.signature
         self.calls = [
             Call(
-                call.id or f"call_{self.id}_{index}",
-                call.name,
-                call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments),
-                call.namespace,
+                id=call.id or f"call_{self.id}_{index}",
+                name=call.name,
+                arguments=call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments),
+                namespace=call.namespace,
             )
             for index, call in enumerate(reply.calls)
         ]

@@ -57,7 +57,7 @@ def _halves(reply: Reply, answer: Answer) -> tuple[list[bytes], list[bytes]]:
     return encoded[:middle], encoded[middle:]
 
 
-async def deliver(http: web.BaseRequest, request: Request, reply: Reply, gates: Gates) -> web.StreamResponse:
+async def deliver(http: web.BaseRequest, request: Request, reply: Reply, *, gates: Gates) -> web.StreamResponse:
     await gates.wait(reply.gate, reply.delay)
     if reply.silent:
         await asyncio.Future()

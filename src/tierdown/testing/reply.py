@@ -83,7 +83,7 @@ def error(
     body: Json | str | None = None,
 ) -> Reply:
     """An HTTP error, in the shape of whichever API is asked."""
-    return Reply(error=HttpError(status, message, code, headers or {}, body))
+    return Reply(error=HttpError(status, message, code=code, headers=headers or {}, body=body))
 
 
 def by_turn(*replies: Reply | str) -> Callable[[Request], Reply | str]:

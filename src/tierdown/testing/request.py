@@ -46,7 +46,7 @@ class Request:
 
 
 def blocks(content: str | list[Json] | None) -> list[Json]:
-    """Every API takes a bare string for one block of text."""
+    """Content as a list of blocks. Every API takes a bare string for one block of text."""
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 

@@ -109,7 +109,15 @@ class ScriptedServer:
         raw = await http.read()
         try:
             body = json.loads(raw)
-            request = Request(api, body.get("model", ""), http.path, bool(body.get("stream")), http.headers, raw, body)
+            request = Request(
+                api=api,
+                model=body.get("model", ""),
+                path=http.path,
+                stream=bool(body.get("stream")),
+                headers=http.headers,
+                raw=raw,
+                body=body,
+            )
             FORMATS[api].read(request)
         except (ValueError, LookupError, TypeError, AttributeError) as cause:
             return error_response(api, HttpError(400, f"The body is not a request of {api}: {cause!r}"))
@@ -119,7 +127,7 @@ class ScriptedServer:
         self.active += 1
         self.peak = max(self.peak, self.active)
         try:
-            return await deliver(http, request, await self._reply(request), self._gates)
+            return await deliver(http, request, await self._reply(request), gates=self._gates)
         except (asyncio.CancelledError, ConnectionError):
             request.abandoned = True
             raise asyncio.CancelledError from None  # aiohttp would log a lost connection as the handler's fault

@@ -40,10 +40,10 @@ def test_obstacles():
 def test_only_the_sdk_in_use_is_loaded_and_nothing_is_printed(server, monkeypatch):
     program = f"""
 import asyncio, sys
-from tierdown.access import Access
+from tierdown.types import Access
 from tierdown.decide.catalogue import Model
 from tierdown.engines.native import NativeEngine
-from tierdown.runtime.engine import Launch
+from tierdown.engines.contract import Launch
 
 class Owner:
     async def before_call(self): return ()

@@ -46,7 +46,7 @@ class Caller(WrapperModel):
     """
 
     def __init__(
-        self, model: models.Model, request_options: RequestOptions, launch: Launch, streamed: Callable[[str], None]
+        self, model: models.Model, request_options: RequestOptions, *, launch: Launch, streamed: Callable[[str], None]
     ) -> None:
         super().__init__(model)
         self._options = request_options
@@ -72,7 +72,11 @@ class Caller(WrapperModel):
         headers = self._options.headers
         if self._launch.model.provider == "github-copilot":
             headers = _copilot_headers(messages) | headers
-        token = ENVELOPE.set(Envelope(headers, self._options.query, self._launch.idle_timeout, self._options.amend))
+        token = ENVELOPE.set(
+            Envelope(
+                headers, query=self._options.query, idle_timeout=self._launch.idle_timeout, amend=self._options.amend
+            )
+        )
         try:
             response = await self._stream(messages, cast(ModelSettings, settings), model_request_parameters)
         except UserError:
@@ -81,7 +85,7 @@ class Caller(WrapperModel):
             raise _fault(error) from None
         finally:
             ENVELOPE.reset(token)
-        _mend(response)
+        _make_storable(response)
         _check_whole(response, limit)
         response.usage.cost = Decimal(0)  # the runtime prices tokens; this spares the library's own look-up
         return response
@@ -118,7 +122,7 @@ class Caller(WrapperModel):
 
 
 def _skip_lock(stream: Any) -> None:
-    """The library takes a lock for each chunk, in case another task closes the stream. None does here.
+    """Remove the lock that the library takes for each chunk, in case another task closes the stream. None does here.
 
     Taking it yields to the event loop, a fifth of a child's CPU. There is no public way to spare it. If these
     private names change, only speed is lost, and a test fails.
@@ -134,7 +138,7 @@ def _usage(usage: RequestUsage) -> Usage:
     return Usage(max(0, fresh), usage.output_tokens, read or 0, usage.cache_write_tokens)
 
 
-def _mend(response: ModelResponse) -> None:
+def _make_storable(response: ModelResponse) -> None:
     """Make its text fit to store, and its call ids distinct: some local servers give every call the same one."""
     seen: set[str] = set()
     for call in response.tool_calls:

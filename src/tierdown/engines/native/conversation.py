@@ -27,13 +27,14 @@ from tierdown.types import Access, ToolResult
 pydantic_ai.BANNER_ENABLED = False  # the daily version check starts from the banner, so it is off too
 
 # The owner sets the limits: neither many turns nor many bad tool calls end a run here.
-_ALWAYS = sys.maxsize
+_ANY_NUMBER = sys.maxsize
 _NO_LIMITS = UsageLimits(request_limit=None)
-_AGENT: Agent[None, str] = Agent(name="tierdown", retries=_ALWAYS, deps_type=type(None))
+_AGENT: Agent[None, str] = Agent(name="tierdown", retries=_ANY_NUMBER, deps_type=type(None))
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # the owner checks the arguments themselves
 
 
-async def converse(launch: Launch, owner: OwnerCalls, api: Api, access: Access) -> str:
+async def converse(launch: Launch, owner: OwnerCalls, *, api: Api, access: Access) -> str:
+    """Do `Engine.run`. What the owner raises leaves as it is, and any other error as a `Fault`."""
     conversation = _Conversation(launch, owner)
     try:
         return await conversation.run(api, access)
@@ -45,7 +46,7 @@ async def converse(launch: Launch, owner: OwnerCalls, api: Api, access: Access) 
 
 
 class _Conversation(AbstractToolset[None]):
-    """Also the agent's toolset, since a tool's result is saved as soon as it is known."""
+    """One run of the agent. It is also the agent's toolset, since a tool's result is saved as soon as it is known."""
 
     def __init__(self, launch: Launch, owner: OwnerCalls) -> None:
         self._launch = launch
@@ -64,14 +65,14 @@ class _Conversation(AbstractToolset[None]):
                     strict=False,
                     sequential=spec.name not in READ_ONLY_TOOLS,
                 ),
-                max_retries=_ALWAYS,
+                max_retries=_ANY_NUMBER,
                 args_validator=_ANY_OBJECT,
             )
             for spec in launch.tools
         }
 
     async def run(self, api: Api, access: Access) -> str:
-        messages = self._opening()
+        messages = self._starting_messages()
         messages += await self._steering()
         if isinstance(messages[-1], ModelResponse):
             return messages[-1].text or ""  # the answer was saved just before its run was cut off
@@ -79,18 +80,18 @@ class _Conversation(AbstractToolset[None]):
             messages.insert(0, ModelRequest([SystemPromptPart(history.well_formed(self._launch.instructions))]))
 
         model, request_options = api.prepare(self._launch, access)
-        caller = Caller(model, request_options, self._launch, self._streamed)
+        caller = Caller(model, request_options, launch=self._launch, streamed=self._streamed)
         try:
             if not self._launch.history and not self._launch.engine_tools:
-                messages = await self._head_start(messages, caller)
+                messages = await self._first_request(messages, caller)
             await self._loop(messages, caller, self._provider_tools(api.searches(model)))
         finally:
             if (usage := caller.take_usage()).total:
-                with self._asking() as owner:
+                with self._calling_owner() as owner:
                     owner.spent(usage)
         return self._last.text or ""
 
-    async def _head_start(self, messages: list[ModelMessage], caller: Caller) -> list[ModelMessage]:
+    async def _first_request(self, messages: list[ModelMessage], caller: Caller) -> list[ModelMessage]:
         """Send a new child's first request before the agent sets up its run, which takes as long as all else."""
         opening: list[ModelMessage] = [
             ModelRequest([p for m in messages if isinstance(m, ModelRequest) for p in m.parts])
@@ -110,7 +111,7 @@ class _Conversation(AbstractToolset[None]):
                     steering = [part for message in await self._steering() for part in message.parts]
                     node.request.parts = [*node.request.parts, *steering]
 
-    def _opening(self) -> list[ModelMessage]:
+    def _starting_messages(self) -> list[ModelMessage]:
         """The saved history with its open calls closed, shortened if asked, and then the prompt."""
         launch = self._launch
         messages = history.load(launch.history)
@@ -118,7 +119,7 @@ class _Conversation(AbstractToolset[None]):
         if launch.compact:
             whole = [*messages, *new]
             messages, new = compact(whole, launch.model) or whole, []
-            with self._asking() as owner:
+            with self._calling_owner() as owner:
                 owner.save(history.dump(messages), replace=True)
         if launch.prompt is not None:
             new.append(history.from_user(launch.prompt, launch.images))
@@ -131,19 +132,19 @@ class _Conversation(AbstractToolset[None]):
             if name == "web_search" and searches:
                 offered.append(NativeTool[None](WebSearchTool()))
             else:
-                with self._asking() as owner:
+                with self._calling_owner() as owner:
                     owner.warn(f"The native engine has no {name} for {self._launch.model.ref}, so it was not offered.")
         return offered
 
     async def _steering(self) -> list[ModelRequest]:
-        with self._asking() as owner:
+        with self._calling_owner() as owner:
             texts = await owner.before_call()
         messages = [history.from_user(text) for text in texts]
         self._save(messages)
         return messages
 
     def _streamed(self, text: str) -> None:
-        try:  # `_asking` without its cost, since this runs for every delta
+        try:  # `_calling_owner` without its cost, since this runs for every delta
             self._owner.streamed(text)
         except Exception as error:
             self.owners_error = error
@@ -157,7 +158,7 @@ class _Conversation(AbstractToolset[None]):
         self._tool_order_lock = nullcontext() if only_reads else asyncio.Lock()
         saved = history.dump([response])
         searches = [(call, result.model_response_str()) for call, result in response.native_tool_calls]
-        with self._asking() as owner:
+        with self._calling_owner() as owner:
             for call, found in searches:
                 owner.used_tool(call.tool_name, call.args_as_dict(), ToolResult(found))
             owner.replied(Reply(response.text or "", caller.take_usage(), response.model_name), saved)
@@ -172,16 +173,16 @@ class _Conversation(AbstractToolset[None]):
         for part in refusals:
             if isinstance(part, ToolReturnPart):
                 arguments, result = calls[part.tool_call_id].args_as_dict(), ToolResult(part.model_response_str(), True)
-                with self._asking() as owner:
+                with self._calling_owner() as owner:
                     owner.used_tool(part.tool_name, arguments, result)
 
     def _save(self, messages: Sequence[ModelMessage]) -> None:
         if saved := history.dump(messages):
-            with self._asking() as owner:
+            with self._calling_owner() as owner:
                 owner.save(saved)
 
     @contextmanager
-    def _asking(self) -> Iterator[OwnerCalls]:
+    def _calling_owner(self) -> Iterator[OwnerCalls]:
         """Notes what the owner raises, so that it leaves the run as it is, whatever the libraries wrap it in."""
         try:
             yield self._owner
@@ -200,7 +201,7 @@ class _Conversation(AbstractToolset[None]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[None], tool: ToolsetTool[None]
     ) -> object:
         async with self._tool_order_lock:
-            with self._asking() as owner:
+            with self._calling_owner() as owner:
                 result = await owner.call_tool(name, tool_args)
         text, images = result.text or "(no output)", result.images
         if images and not self._launch.model.takes_images:

@@ -43,17 +43,17 @@ class NativeEngine:
         return cls(surroundings.access)
 
     def obstacle(self, model: Model) -> Obstacle | None:
-        found = self._reach(model)
+        found = self._access_or_obstacle(model)
         return found if isinstance(found, Obstacle) else None
 
     async def run(self, launch: Launch, owner: OwnerCalls) -> str:
-        access = self._reach(launch.model)
+        access = self._access_or_obstacle(launch.model)
         if isinstance(access, Obstacle):
             raise Fault("engine", f"{launch.model.ref} {access.cause}. {access.fix}".strip())
         api = await self._api(launch.model.api, access.base_url)
         from tierdown.engines.native.conversation import converse
 
-        return await converse(launch, owner, api, access)
+        return await converse(launch, owner, api=api, access=access)
 
     async def aclose(self) -> None:
         transport, self._transport = self._transport, None
@@ -61,7 +61,7 @@ class NativeEngine:
         if transport:
             await transport.aclose()
 
-    def _reach(self, model: Model) -> Access | Obstacle:
+    def _access_or_obstacle(self, model: Model) -> Access | Obstacle:
         if model.api in _MODULES:
             return self._access(model)
         api = f"its API is {model.api}" if model.api else "its catalogue entry names no API"

@@ -38,7 +38,7 @@ ENVELOPE: ContextVar[Envelope] = ContextVar("envelope")
 
 
 class Transport(httpx2.AsyncBaseTransport):
-    """Each connection has a pool to itself: httpx's own walks all of its connections for every request."""
+    """Sends requests. Each connection is a pool of one, since httpx walks a whole pool for every request."""
 
     def __init__(self) -> None:
         self._idle: dict[_Origin, list[httpx2.AsyncHTTPTransport]] = {}
@@ -64,7 +64,8 @@ class Transport(httpx2.AsyncBaseTransport):
         through = " through the proxy" if self._proxies[url.scheme, url.netloc] else ""
         with _as_faults(envelope.idle_timeout, url.netloc.decode() + through):
             response = await connection.handle_async_request(sent)
-        response.stream = _Body(cast(httpx2.AsyncByteStream, response.stream), envelope.idle_timeout, connection, idle)
+        stream = cast(httpx2.AsyncByteStream, response.stream)
+        response.stream = _Body(stream, envelope, connection=connection, idle=idle)
         if 300 <= response.status_code < 400:  # a key must not follow a redirect
             await response.aclose()
             raise Fault(
@@ -98,19 +99,20 @@ class Transport(httpx2.AsyncBaseTransport):
 
 
 class _Body(httpx2.AsyncByteStream):
-    """Closing it gives the connection back."""
+    """A response's body. Closing it gives the connection back."""
 
     def __init__(
         self,
         stream: httpx2.AsyncByteStream,
-        idle_timeout: float,
+        envelope: Envelope,
+        *,
         connection: httpx2.AsyncHTTPTransport,
         idle: list[httpx2.AsyncHTTPTransport],
     ) -> None:
-        self._stream, self._idle_timeout, self._connection, self._idle = stream, idle_timeout, connection, idle
+        self._stream, self._envelope, self._connection, self._idle = stream, envelope, connection, idle
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with _as_faults(self._idle_timeout):
+        with _as_faults(self._envelope.idle_timeout):
             async for data in self._stream:
                 yield data
 

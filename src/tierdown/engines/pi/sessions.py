@@ -32,7 +32,7 @@ class Sessions:
         self._keys: set[Fingerprint] = set()
         self._numbers = itertools.count(1)
         self._inboxes: dict[int, _Inbox] = {}
-        channel.handlers.update({f"child.{name}": self._sort for name in _FROM_CHILD})
+        channel.handlers.update({f"child.{name}": self._put_in_inbox for name in _FROM_CHILD})
         channel.handlers["key"] = lambda message: self._keys.add(Fingerprint(**message.params))
         channel.on_close.append(self._closed)
 
@@ -94,7 +94,7 @@ class Sessions:
                     elif message.method == "child.replied":
                         owner.spent(Usage(**message.params["usage"]))
 
-    def _sort(self, message: Message) -> None:
+    def _put_in_inbox(self, message: Message) -> None:
         if inbox := self._inboxes.get(message.params["child"]):
             inbox.put_nowait(message)
 

@@ -35,7 +35,7 @@ APIS = tuple(FORMATS)
 
 
 def api_at(path: str) -> str | None:
-    """Any prefix is accepted, as gateways put their own before the API's path."""
+    """The API that a path belongs to. Any prefix is accepted, as gateways put their own before it."""
     if path.endswith(("/messages", "/messages/count_tokens")):
         return "anthropic-messages"
     if path.endswith("/responses"):

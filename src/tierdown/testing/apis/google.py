@@ -21,7 +21,7 @@ _STATUSES = {
 
 
 def _result(response: Json) -> str:
-    """A result must be an object here, so clients wrap plain text under a key of their choice."""
+    """A tool result's text. It must be an object here, so clients wrap it under a key of their choice."""
     values: list[Any] = list(response.values())
     return values[0] if len(values) == 1 and isinstance(values[0], str) else json.dumps(response)
 

@@ -38,7 +38,7 @@ _AFFINITY: dict[str, dict[str | None, tuple[str, ...]]] = {
 
 
 class SdkProvider(Provider[Client], Generic[Client]):
-    """Named for the API's maker whoever serves it, so that token counts are read by the API's own rules."""
+    """Holds an SDK's client. It has the name of the API's maker, by which the library reads token counts."""
 
     def __init__(self, maker: str, client: Client) -> None:
         self._maker = maker

@@ -50,8 +50,8 @@ class Api(apis.Api):
         return apis.RequestOptions(
             settings,
             {"anthropic-beta": wanted} if wanted else {},
-            _unsign if compat.get("allowEmptySignature") else None,
-            budget + wire.ANSWER_ROOM if budget else 0,
+            amend=_unsign if compat.get("allowEmptySignature") else None,
+            least_output=budget + wire.ANSWER_ROOM if budget else 0,
         )
 
 
