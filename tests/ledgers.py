@@ -24,7 +24,7 @@ class Ledger:
     def add(self, *failures, status="completed", task="a task", at=None, tokens=10**6, parent=PARENT, **request):
         """A run with an attempt for each of `failures`, the last of which may be None."""
         planned = decision = self.router.route(parent=parent, **request)
-        refs = [decision.model, *(step.model for step in decision.fallbacks), *([parent.model] if parent else [])]
+        refs = [*decision.models, *([parent.model] if parent else [])]
         models = {ref: self.router.catalogue.get(ref) for ref in refs}
         workspace = str(self.router.places.workspace)
         job = Job(task, decision, models, "native", workspace, workspace, "", task, Limits(9, 9))

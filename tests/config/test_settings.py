@@ -133,6 +133,8 @@ def test_a_project_may_set_nothing_else(load):
     others = {
         "parent": '"openai/gpt-5.5-pro"',
         "parent_thinking": '"max"',
+        "strategy": '"measured"',
+        "candidates": '["openai/gpt-5.5-pro"]',
         "engine": '"pi"',
         "retry_delay": "0",
         "idle_timeout": "0.001",

@@ -10,14 +10,18 @@ from benchmarks.overhead.figures import Figure
 from benchmarks.overhead.rig import COMMAND, Broken, Rig
 from tierdown.hosts import hook_files
 
-ROWS = ("route", "hooks")
+ROWS = ("route", "measured", "hooks")
 _FLOOR = '`python -c "import asyncio, json"`'
+_MEASURED = "`route` under `measured`"
 
 
 def _cases(rig: Rig) -> dict[str, tuple[Sequence[object], object, str]]:
     """name -> the command, its input, and what its output must hold."""
     cases = {_FLOOR: ((sys.executable, "-c", "import asyncio, json"), None, "")}
-    if rig.wants("route"):
+    if rig.wants("measured"):
+        flags = ("--parent", "openai/gpt-5.6-sol", "--parent-thinking", "max", "--strategy", "measured", "--checked")
+        cases[_MEASURED] = (COMMAND, "route", *flags), None, "runs on openai/gpt-5.6-luna"
+    if rig.wants("route") or rig.wants("measured"):
         flags = ("--parent", "anthropic/claude-opus-5-5", "--parent-thinking", "high")
         cases["`route`"] = (COMMAND, "route", *flags), None, "claude-sonnet-5-5"
     if rig.wants("hooks"):
@@ -59,5 +63,7 @@ def measure(rig: Rig) -> Iterator[Figure]:
     for name in rig.interleaved(list(cases), quick=True):
         samples[name].append(run(name))
     floor = {_FLOOR: samples.pop(_FLOOR)}
+    if measured := samples.pop(_MEASURED, None):
+        yield Figure(f"CPU of {_MEASURED}", "ms", measured, {"the ladder": samples["`route`"]}, 1.3, 1)
     for name, ours in samples.items():
         yield Figure(f"CPU of {name}, as a whole process", "ms", ours, floor, 2, 1)

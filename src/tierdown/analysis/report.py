@@ -9,13 +9,11 @@ from typing import NamedTuple
 from tierdown.analysis.advice import Advice, Adviser
 from tierdown.analysis.tally import Line, Tally
 from tierdown.api.runs import Runs
-from tierdown.config.files import DATA
 from tierdown.config.places import locate
 from tierdown.hosts import hook_log
 from tierdown.ledger.records import timestamp
 from tierdown.types import Json, StrPath
 
-TEMPLATE = DATA / "report.html.jinja"
 _COSTLIEST = 10
 
 

@@ -47,6 +47,7 @@ class Options(CallerOptions, total=False):
     agent: str | None
     model: str | None
     thinking: str | None
+    strategy: str | None  # ladder or measured, in place of the setting
     conversation: str | None  # the parent's, for an agent with `context: conversation`
     attach: Sequence[StrPath]
     schema: Any  # a JSON Schema, the path of one, or a type that pydantic can validate
@@ -107,6 +108,8 @@ def prepare(
         read_only=read_only,
         functions=tuple(code.functions),
         host_tools=_host_tools(engine, parent),
+        strategy=options.get("strategy"),
+        checked=verify is not None,
     )
     decision = router.decide(request, definition, parent, catalogue, obstacle=engine.obstacle, unavailable=unavailable)
     job = Job(
@@ -219,7 +222,7 @@ def _host_tools(engine: Engine, parent: Parent | None) -> tuple[str, ...] | None
 
 
 def _models(decision: Decision, catalogue: Catalogue) -> dict[str, Model]:
-    refs = [decision.model, *(step.model for step in decision.fallbacks), decision.parent and decision.parent.model]
+    refs = [*decision.models, decision.parent and decision.parent.model]
     return {ref: model for ref in refs if ref and (model := catalogue.get(ref))}
 
 
@@ -231,8 +234,7 @@ def _with_limits(job: Job, options: LimitOptions, settings: Settings) -> Job:
             what = "a whole number" if flag == "turns" else "a number"
             raise Refused("usage", f"--max-{flag} must be {what} above 0, not {value!r}.")
     limits = Limits(turns or job.limits.turns, seconds or job.limits.seconds, cost or job.limits.cost)
-    steps = (job.decision, *job.decision.fallbacks)
-    unpriced = next((step.model for step in steps if not is_priced(job.models[step.model])), None)
+    unpriced = next((ref for ref in job.decision.models if not is_priced(job.models[ref])), None)
     if unpriced and cost:
         raise Refused(
             "no_price",

@@ -6,10 +6,12 @@ from functools import cached_property
 
 from tierdown.config.agents import find_agent, shipped_agents
 from tierdown.config.catalogue.models import load_catalogue, with_local_server
+from tierdown.config.evidence import store
 from tierdown.config.places import locate
-from tierdown.config.settings import load_settings
+from tierdown.config.settings import DEFAULT, load_settings
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.decision import Decision
+from tierdown.decide.evidence import Evidence
 from tierdown.decide.inputs import Definition, Obstacle, Parent, Policy, Request
 from tierdown.decide.rules import decide
 from tierdown.decide.runnable import require_runnable
@@ -87,12 +89,25 @@ class Router:
         return decide(request, definition, parent, catalogue, self.settings.ladders, policy)
 
     def require_runnable(self, model: Model, obstacle: Callable[[Model], Obstacle | None]) -> None:
-        require_runnable(model, Request(), self.policy._replace(obstacle=obstacle))
+        require_runnable(model, Request(), Policy(allow_lists=self.settings.allow_lists, obstacle=obstacle))
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        sources, faults = store.load(self.places)
+        return Evidence(sources, self.settings.ladders, faults)
 
     @property
     def policy(self) -> Policy:
         settings = self.settings
-        return Policy(settings.routing, settings.cross_versions, settings.escalate, settings.allow_lists)
+        return Policy(
+            routing=settings.routing,
+            cross_versions=settings.cross_versions,
+            escalate=settings.escalate,
+            allow_lists=settings.allow_lists,
+            strategy=None if settings.sources["strategy"] == DEFAULT else settings.strategy,
+            candidates=settings.candidates,
+            evidence=self.evidence,
+        )
 
     def route(
         self,
@@ -101,8 +116,12 @@ class Router:
         agent: str | None = None,
         model: str | None = None,
         thinking: str | None = None,
+        strategy: str | None = None,
+        checked: bool = False,
     ) -> Decision:
-        return self.decide(Request(model, thinking), self.definition(agent), self.resolve_parent(parent))
+        definition = self.definition(agent)
+        request = Request(model, thinking, strategy=strategy, checked=checked or bool(definition.verify))
+        return self.decide(request, definition, self.resolve_parent(parent))
 
     def matrix(self, parent_thinking: str | None = None, provider: str | None = None) -> Iterator[list[Decision]]:
         """For each catalogue model as parent, the decision for each shipped agent."""
@@ -118,6 +137,8 @@ def route(
     agent: str = DEFAULT_AGENT,
     model: str | None = None,
     thinking: str | None = None,
+    strategy: str | None = None,
+    checked: bool = False,
     workspace: StrPath = ".",
     home: StrPath | None = None,
     catalogue: StrPath | None = None,
@@ -126,4 +147,4 @@ def route(
 ) -> Decision:
     """What a child would get, and why. It needs no key and calls no model. Raises `Refused`."""
     router = Router(workspace, home=home, catalogue=catalogue, base_url=base_url, settings=settings)
-    return router.route(parent=parent, agent=agent, model=model, thinking=thinking)
+    return router.route(parent=parent, agent=agent, model=model, thinking=thinking, strategy=strategy, checked=checked)

@@ -21,6 +21,7 @@ EXAMPLE = """\
 echo '{"task": "Where are retries configured?", "agent": "explore"}' > tasks.jsonl
 tierdown batch tasks.jsonl --parent anthropic/claude-opus-5-5 --budget-cost 2"""
 _SETTINGS = ("concurrency", "budget_launches", "budget_tokens", "budget_cost")
+_Costs = tuple[float | None, float | None, float | None]  # a run's cost, its measured saving, and that at equal tokens
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,12 +50,12 @@ async def _run(args: argparse.Namespace, tasks: Mapping[int, dict[str, Any]]) ->
         prepared = [await _prepare(runtime, args, number=number, fields=fields) for number, fields in tasks.items()]
         children = [runtime.start(each) for each in prepared]
         statuses: Counter[str] = Counter()
-        costs: list[tuple[float | None, float | None]] = []
+        costs: list[_Costs] = []
         with on_interrupt(runtime.cancel_all), _progress_bar(len(children)) as advance:
             for ending in asyncio.as_completed([child.wait() for child in children]):
                 ended = await ending
                 statuses[ended.status] += 1
-                costs.append((ended.cost, ended.saving))
+                costs.append((ended.cost, ended.saving_measured, ended.saving))
                 advance(json.dumps(ended.to_json()) if args.json else f"Line {ended.line}. {ended.summary()}\n")
     if not args.json:
         print_note(_totals(statuses, costs))
@@ -91,10 +92,12 @@ def _progress_bar(total: int) -> Iterator[Callable[[str], None]]:
         yield advance
 
 
-def _totals(statuses: Counter[str], costs: Sequence[tuple[float | None, float | None]]) -> str:
+def _totals(statuses: Counter[str], costs: Sequence[_Costs]) -> str:
     line = ", ".join(f"{count} {status}" for status, count in statuses.most_common()) + "."
-    for what, column in (("Cost", [cost for cost, _ in costs]), ("Saving at equal tokens", [s for _, s in costs])):
+    sums = (("Cost", "price"), ("Saving as measured", "evidence"), ("Saving at equal tokens", "price"))
+    for (what, needs), column in zip(sums, zip(*costs, strict=True), strict=True):
         known = [amount for amount in column if amount is not None]
-        left_out = f", leaving out {len(column) - len(known)} with no price" if len(known) < len(column) else ""
-        line += f" {what}: {dollars(sum(known))}{left_out}." if known else f" {what}: no price is known."
+        left_out = f", leaving out {len(column) - len(known)} with no {needs}" if len(known) < len(column) else ""
+        if known or needs == "price":
+            line += f" {what}: {dollars(sum(known))}{left_out}." if known else f" {what}: no price is known."
     return line

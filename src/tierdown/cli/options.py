@@ -25,9 +25,20 @@ def add_catalogue(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--catalogue", metavar="FILE", help="a JSON Lines file of models, in place of the snapshot")
 
 
-def add_routing(parser: argparse.ArgumentParser) -> None:
+def add_parent(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--parent", metavar="P/ID", help="the parent's model (default: Pi's, else the setting)")
     add_catalogue(parser)
+
+
+def add_strategy(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--strategy", choices=("ladder", "measured"), type=str.lower, help="what chooses a child (default: the setting)"
+    )
+
+
+def add_routing(parser: argparse.ArgumentParser) -> None:
+    add_parent(parser)
+    add_strategy(parser)
     parser.add_argument("--agent", metavar="NAME", help="see `tierdown agents` (default: worker)")
     parser.add_argument("--model", metavar="P/ID", help="run on exactly this model")
     parser.add_argument("--thinking", metavar="LEVEL", help="run at this reasoning level")
@@ -54,7 +65,7 @@ def add_run_id(parser: argparse.ArgumentParser) -> None:
 
 
 def launch_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("agent", "model", "thinking", "base_url", "verify", "schema", "attach", *LIMITS)
+    names = ("agent", "model", "thinking", "strategy", "base_url", "verify", "schema", "attach", *LIMITS)
     return {name: getattr(args, name) for name in names}
 
 

@@ -2,20 +2,17 @@
 
 import argparse
 import csv
-import os
 import sys
 import time
 from collections.abc import Iterable
 from datetime import datetime
-from pathlib import Path
 
 from tierdown.analysis import report
 from tierdown.analysis.report import Report
 from tierdown.analysis.tally import Line
-from tierdown.cli import options, report_text
-from tierdown.config.files import write_atomically
+from tierdown.cli import options, pages, report_page, report_text
 from tierdown.errors import Refused
-from tierdown.terminal import columns, plain, print_json, print_note, print_result
+from tierdown.terminal import columns, plain, print_json, print_result
 
 EXAMPLE = """\
 tierdown report --since 7d
@@ -38,11 +35,11 @@ def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise Refused("usage", "--csv and --json both print to standard output. Choose one.")
     if args.html is not None:
-        _require_file(args.html)
+        pages.require_file(args.html)
     if args.html or not args.csv:
         built = report.build(args.since)
         if args.html:
-            _write_page(built, args.html)
+            pages.write(args.html, "report.html.jinja", **report_page.contents(built))
         if args.json:
             print_json(built.to_json())
         elif not args.html:
@@ -63,22 +60,6 @@ def _moment(text: str) -> float:
     except argparse.ArgumentTypeError:
         forms = "a length of time, such as 12h or 7d, nor a date, such as 2026-01-31"
         raise argparse.ArgumentTypeError(f"{text[:80]!r} is neither {forms}") from None
-
-
-def _require_file(name: str) -> None:
-    path = os.path.expanduser(name)
-    if not name or name.endswith("/") or (os.path.exists(path) and not os.path.isfile(path)):
-        raise Refused("usage", f"--html needs the name of a file, such as report.html, and {name!r} is none.")
-
-
-def _write_page(built: Report, name: str) -> None:
-    from tierdown.cli.report_page import render
-
-    try:
-        write_atomically(Path(os.path.expanduser(name)), render(built))
-    except OSError as error:
-        raise Refused("bad_file", f"--html {name} cannot be written: {error.strerror}.") from None
-    print_note(f"Wrote {name}")
 
 
 def _text(built: Report) -> str:

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from typing import NamedTuple
 
-import jinja2
-
-from tierdown.analysis.report import TEMPLATE, Report
+from tierdown.analysis.report import Report
 from tierdown.analysis.tally import Tally
 from tierdown.cli import report_text
 from tierdown.cli.report_text import money
-from tierdown.terminal import one_line, plain
+from tierdown.terminal import one_line
 
 _MOST_PERIODS = 92
 _MOST_NAMES = 8
@@ -37,23 +35,20 @@ class Chart(NamedTuple):
     zero: float
 
 
-def render(report: Report) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+def contents(report: Report) -> dict[str, object]:
+    """The values that the template shows."""
     timeline = _timeline(report.by_day)
-    return environment.from_string(TEMPLATE.read_text(encoding="utf-8")).render(
-        scope=report_text.scope(report),
-        written=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
-        has_runs=bool(report.total.runs),
-        headlines=report_text.headlines(report),
-        advice=[plain(each.message) for each in report.advice],
-        tables=report_text.tables(report),
-        notes=report_text.notes(report),
-        timeline=timeline,
-        label_every=math.ceil(len(timeline.groups) / _MOST_LABELS) if timeline else 1,
-        rankings=list(filter(None, [_ranking("agent", report.by_agent), _ranking("first model", report.by_model)])),
-    )
+    return {
+        "scope": report_text.scope(report),
+        "has_runs": bool(report.total.runs),
+        "headlines": report_text.headlines(report),
+        "advice": [each.message for each in report.advice],
+        "tables": report_text.tables(report),
+        "notes": report_text.notes(report),
+        "timeline": timeline,
+        "label_every": math.ceil(len(timeline.groups) / _MOST_LABELS) if timeline else 1,
+        "rankings": list(filter(None, [_ranking("agent", report.by_agent), _ranking("first model", report.by_model)])),
+    }
 
 
 def _ranking(what: str, tallies: Mapping[str, Tally]) -> Chart | None:

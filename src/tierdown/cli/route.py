@@ -10,26 +10,28 @@ from tierdown.errors import Refused, did_you_mean
 from tierdown.terminal import columns, print_json, print_result, print_warnings
 
 
+def _configure_route(parser: argparse.ArgumentParser) -> None:
+    options.add_routing(parser)
+    parser.add_argument("--checked", action="store_true", help="the plan for a launch that has a check")
+
+
 def _route(args: argparse.Namespace) -> int:
     router = Router(catalogue=args.catalogue, base_url=args.base_url)
     print_warnings(router.settings.warnings)
-    parent = router.parent(args.parent, args.parent_thinking)
-    decision = router.route(parent=parent, agent=args.agent, model=args.model, thinking=args.thinking)
+    asked = {name: getattr(args, name) for name in ("agent", "model", "thinking", "strategy", "checked")}
+    decision = router.route(parent=router.parent(args.parent, args.parent_thinking), **asked)
     if args.json:
         print_json(decision.to_json())
     else:
-        climbs = ", then ".join(map(_step, decision.climbs))
+        climbs = ", then ".join(step.option for step in decision.climbs)
         print_result(f"{decision.note}\nIf it fails its check or gives up: {climbs or 'there is no climb'}.")
     return 0
 
 
-def _step(step: Decision) -> str:
-    return f"{step.model} at {step.thinking}" if step.thinking else step.model
-
-
 ROUTE = Command(
-    "tierdown route --agent explore --parent anthropic/claude-opus-5-5 --parent-thinking high",
-    options.add_routing,
+    "tierdown route --agent explore --parent anthropic/claude-opus-5-5 --parent-thinking high\n"
+    "tierdown route --strategy measured --checked --parent openai/gpt-5.6-sol --parent-thinking high",
+    _configure_route,
     _route,
 )
 
@@ -61,7 +63,8 @@ def _matrix(args: argparse.Namespace) -> int:
 
 
 def cell(decision: Decision) -> str:
-    model = decision.model.rpartition("/")[2] if decision.model_reason == "stepped_down" else "="
+    is_kept = decision.parent is not None and decision.parent.model == decision.model
+    model = "=" if is_kept else decision.model.rpartition("/")[2]
     return f"{model} {decision.thinking or ''}".strip()
 
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "prune": ("runs:PRUNE", "remove old runs"),
     "report": ("report", "show spend, saving and climbs"),
     "eval": ("eval", "measure pass rate and cost on your own tasks"),
+    "evidence": ("evidence", "show, add and replay measured results"),
     "agents": ("agents", "list agents, or show where one's fields come from"),
     "config": ("config", "show settings and where each comes from, or set one"),
     "ladders": ("ladders", "draw each family's ladder over the catalogue"),

@@ -11,7 +11,7 @@ from tierdown.config.files import DATA
 from tierdown.config.places import Places
 from tierdown.config.profiles import read_profiles
 from tierdown.config.values import Spot
-from tierdown.decide.inputs import Tier
+from tierdown.decide.inputs import STRATEGIES, Strategy, Tier
 from tierdown.decide.ladders import Ladder, Ladders
 from tierdown.decide.levels import LEVELS, Level
 from tierdown.engines.table import ENGINES
@@ -27,6 +27,8 @@ class Settings(NamedTuple):
 
     parent: str | None
     parent_thinking: Level | None
+    strategy: Strategy
+    candidates: tuple[str, ...]
     routing: bool
     cross_versions: bool
     escalate: bool
@@ -65,6 +67,11 @@ def _parent(value: object, spot: Spot) -> str:
     return ref
 
 
+def _candidates(value: object, spot: Spot) -> tuple[str, ...]:
+    listed = values.items(value, spot, 'models, such as ["openai/gpt-5.6-luna"]', most=_MAX_GLOBS)
+    return tuple(dict.fromkeys(_parent(ref, spot) for ref in listed))
+
+
 def _globs(value: object, spot: Spot) -> tuple[str, ...]:
     what = 'globs, such as ["anthropic/*"]'
     listed = values.items(value, spot, what, most=_MAX_GLOBS)
@@ -84,6 +91,10 @@ def _host_tiers(value: object, spot: Spot) -> dict[str, Tier]:
 KEYS: Mapping[str, Key] = {
     "parent": Key(_parent, None, "no", "The parent's provider/modelId, where no flag or host gives one"),
     "parent_thinking": Key(partial(values.choice, choices=LEVELS), None, "no", "That parent's reasoning effort"),
+    "strategy": Key(
+        partial(values.choice, choices=STRATEGIES), "ladder", "no", "What chooses a child: ladder or measured"
+    ),
+    "candidates": Key(_candidates, (), "no", "Exact models, of any family, that `measured` may choose too"),
     "routing": Key(values.boolean, True, "set", "Step the model down; if false, only reasoning steps down"),
     "cross_versions": Key(values.boolean, False, "set", "Let a child run on another version of its family"),
     "escalate": Key(values.boolean, True, "set", "Let a child that fails its task climb towards the parent"),

@@ -133,7 +133,7 @@ def _require_setting(name: str, entry: str) -> None:
 def _value(name: str, typed: str) -> object:
     """A TOML value if `typed` is one, else text, so that a shell needs no second pair of quotes."""
     typed = typed.strip()
-    if name == "models" and not typed.startswith("["):
+    if name in ("models", "candidates") and not typed.startswith("["):
         return [glob.strip() for glob in typed.split(",") if glob.strip()] or typed
     if typed.lower() in ("true", "false"):
         return typed.lower() == "true"

@@ -9,6 +9,16 @@ from tierdown.decide.reasons import ModelReason, Reason, ThinkingReason
 from tierdown.types import Json
 
 
+class Expectation(NamedTuple):
+    """What one source of measured results says of a plan."""
+
+    source: str
+    tasks: int
+    cost_ratio: float | None  # cost per passed task, over the parent's; None if the plan is seen to pass nothing
+    pass_rate: float
+    parent_pass_rate: float
+
+
 class Decision(NamedTuple):
     """What a child gets, and why. `parent.thinking` is the parent's effort after clamping."""
 
@@ -24,6 +34,10 @@ class Decision(NamedTuple):
     note: str = ""
     climbs: tuple["Decision", ...] = ()  # the attempts that follow a failed check
     fallbacks: tuple["Decision", ...] = ()  # rung by rung toward the parent, should a model prove unavailable
+    evidence: Expectation | None = None  # for the whole plan, on each of its attempts
+    parent_cost_factor: float | None = None  # by that evidence, the parent's mean cost over this attempt's
+    plan_index: int | None = None  # this attempt's place in a measured plan, where an option may come twice
+    unchecked: "Decision | None" = None  # the measured plan to follow instead if the check passes before the work
 
     def __repr__(self) -> str:
         return f"Decision(agent={self.agent!r}, model={self.model!r}, thinking={self.thinking!r})"
@@ -31,11 +45,29 @@ class Decision(NamedTuple):
     @property
     def plan(self) -> tuple["Decision", ...]:
         """Every attempt that may be made, this one first."""
-        return (self._replace(climbs=(), fallbacks=()), *self.climbs)
+        return (self._replace(climbs=(), fallbacks=(), unchecked=None), *self.climbs)
+
+    @property
+    def is_measured(self) -> bool:
+        return self.plan_index is not None
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        """Every model that the child may come to run on, this one first."""
+        own = (step.model for step in (self, *self.climbs, *self.fallbacks))
+        return tuple(dict.fromkeys([*own, *(self.unchecked.models if self.unchecked else ())]))
+
+    @property
+    def option(self) -> str:
+        """The model and level, in words."""
+        return f"{self.model} at {self.thinking}" if self.thinking else self.model
 
     def climb_from(self, current: "Decision", unavailable: Collection[str] = ()) -> "Decision | None":
         """The planned attempt above `current`, which may be a fallback that has passed some of the plan."""
         above = (step for step in self.climbs if self._height(step) > self._height(current))
+        if self.is_measured:  # its plan need not end on the parent, which stands in for an attempt that cannot be made
+            step = next(above, None)
+            return self.fall_back_from(step, unavailable) if step and step.model in unavailable else step
         return next((step for step in above if step.model not in unavailable), None)
 
     def fall_back_from(self, current: "Decision", unavailable: Collection[str] = ()) -> "Decision | None":
@@ -43,6 +75,8 @@ class Decision(NamedTuple):
         return next((step for step in above if step.model not in unavailable), None)
 
     def _height(self, step: "Decision") -> tuple[int, int]:
+        if step.plan_index is not None:
+            return step.plan_index, 0
         models = [self.model, *(fallback.model for fallback in self.fallbacks)]
         return models.index(step.model), RANK[step.thinking or "off"]
 
@@ -53,6 +87,7 @@ class Decision(NamedTuple):
             **_step_json(self),
             "plan": [_step_json(step) for step in (self, *self.climbs)],
             "fallbacks": [_step_json(step) for step in self.fallbacks],
+            "unchecked": self.unchecked and self.unchecked.to_json(),
         }
 
     @classmethod
@@ -68,10 +103,18 @@ class Decision(NamedTuple):
                 tools=tuple(fields["tools"]),
                 price_ratio=ratio and (ratio["input"], ratio["output"]),
                 reasons=tuple(Reason(**reason) for reason in fields["reasons"]),
+                evidence=Expectation(**fields["evidence"]) if fields.get("evidence") else None,
+                parent_cost_factor=fields.get("parent_cost_factor"),
+                plan_index=fields.get("plan_index"),
                 **later,
             )
 
-        return step(data, climbs=tuple(map(step, data["plan"][1:])), fallbacks=tuple(map(step, data["fallbacks"])))
+        return step(
+            data,
+            climbs=tuple(map(step, data["plan"][1:])),
+            fallbacks=tuple(map(step, data["fallbacks"])),
+            unchecked=cls.from_json(data["unchecked"]) if data.get("unchecked") else None,
+        )
 
 
 def _step_json(step: Decision) -> Json:
@@ -84,4 +127,7 @@ def _step_json(step: Decision) -> Json:
         "tools": list(step.tools),
         "price_ratio": step.price_ratio and dict(zip(("input", "output"), step.price_ratio, strict=True)),
         "reasons": [reason._asdict() for reason in step.reasons],
+        "evidence": step.evidence and step.evidence._asdict(),
+        "parent_cost_factor": step.parent_cost_factor,
+        "plan_index": step.plan_index,
     }

@@ -109,13 +109,17 @@ def rewrite(launch: HostCall, offer: Offer, snapshot: Catalogue, policy: Policy,
     tier = set_tier(launch.agent, tiers) or launch.tier
     parent = Parent(offer.parent.ref, read_level(launch.parent_effort))
     request, definition = _inputs(launch, named, tier)
-    rules = policy._replace(escalate=False, allow_lists=(), obstacle=in_the_way)
+    on_offer = tuple(ref for ref in policy.candidates if ref in words)
+    rules = policy._replace(escalate=False, allow_lists=(), obstacle=in_the_way, candidates=on_offer)
     decision = decide(request, definition, parent, catalogue, offer.ladders, rules)
 
     child = catalogue.get(decision.model) or offer.parent
     word = words.get(child.ref, child.id)
-    stepped = decision.model_reason == "stepped_down"
+    stepped = decision.model_reason in ("stepped_down", "measured") and child.ref != parent.model
     takes_level = offer.levels is None or decision.thinking in offer.levels.get(word, ())
+    level_is_unknown = not read_level(launch.effort.value) if launch.effort else decision.thinking and not takes_level
+    if decision.is_measured and level_is_unknown:  # the host would not run the option that was measured
+        return rewrite(launch, offer, snapshot, policy._replace(strategy="ladder", evidence=None), tiers)
     inherits = child.ref == parent.model and decision.thinking == launch.parent_effort
     remarks = []
     if word in offer.floating and child.ref != parent.model:

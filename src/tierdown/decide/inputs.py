@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from tierdown.decide.catalogue import Model
+from tierdown.decide.evidence import Evidence
 from tierdown.decide.levels import Level
 from tierdown.decide.reasons import Reason
 
 Tier = Literal["down", "medium", "small", "same"]
+Strategy = Literal["ladder", "measured"]
+STRATEGIES: tuple[Strategy, ...] = ("ladder", "measured")
 
 
 class Parent(NamedTuple):
@@ -58,6 +61,8 @@ class Request(NamedTuple):
     functions: tuple[str, ...] = ()  # names of the caller's own Python tools
     host_tools: tuple[str, ...] | None = None  # a host's own tools, which replace the provider's search
     remarks: tuple[Reason, ...] = ()  # what the caller's host adds to the note
+    strategy: str | None = None  # in place of the setting
+    checked: bool = False  # a command or a function will check the work
 
 
 class Policy(NamedTuple):
@@ -70,3 +75,6 @@ class Policy(NamedTuple):
     unavailable: frozenset[str] = frozenset()  # models that a provider has said this account lacks
     # What stops a real run, such as a missing key. A dry run has none. It must give the same answer each time.
     obstacle: Callable[[Model], Obstacle | None] | None = None
+    strategy: Strategy | None = None  # None is the ladder, for a user who has not chosen
+    candidates: tuple[str, ...] = ()  # models off the parent's ladder that `measured` may choose
+    evidence: Evidence | None = None

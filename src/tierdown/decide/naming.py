@@ -50,6 +50,7 @@ class Placement(NamedTuple):
     premium: frozenset[str] = frozenset()
     listed: bool = False
     preference: tuple[object, ...] = ()  # within a rung and version, lowest first
+    tier: str = ""
 
 
 def parse_version(text: str) -> Version:
@@ -174,7 +175,7 @@ def _read_after_name(family: _Family, prefix: str, rest: str) -> Placement | Non
         family.tiers[rung].index(tier),
     )
     scope = Scope(prefix, series, qualifiers)
-    return Placement(family.name, rung, version, scope=scope, premium=premium, preference=preference)
+    return Placement(family.name, rung, version, scope=scope, premium=premium, preference=preference, tier=tier)
 
 
 def _take_version(naming: Naming, text: str) -> tuple[Version | None, str, str]:

@@ -1,4 +1,7 @@
-"""The launch note: one sentence on the model and one on reasoning and tools, made from a decision's reasons."""
+"""The launch note: one sentence on the model and one on reasoning and tools, made from a decision's reasons.
+
+A third warns of a ladder's choice that is seen to do worse than the parent.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -13,6 +16,7 @@ _MODEL: dict[ModelReason, str] = {
     "no_lower_rung": "the parent's model, since nothing usable is below it",
     "unknown_family": "the parent's model, which is on no known ladder",
     "routing_off": "the parent's model, since routing is off",
+    "measured": "chosen by measured results",
     "climbed": "a climb toward the parent",
     "fallback": "the next rung toward the parent",
 }
@@ -25,6 +29,7 @@ _THINKING: dict[ThinkingReason, str] = {
     "stands": "Reasoning stands at the parent's {level}",
     "no_lower_rung": "Reasoning is {level}, above the parent's {effort}, since the model has no lower rung",
     "climbed": "Reasoning climbs to {level}",
+    "measured": "Reasoning is {level}, chosen by measured results",
 }
 _NOMINAL_STEP = "Reasoning is {level} in name only, against the parent's {effort}"
 
@@ -32,6 +37,11 @@ _NOMINAL_STEP = "Reasoning is {level} in name only, against the parent's {effort
 _ON_THE_MODEL: dict[Kind, str] = {
     "model_file": "the model comes from the project's {subject}",
     "tier_alias": "the alias {subject} was read as the tier {detail}",
+    "expected": "expect about {cost} of the parent's cost per passed task, on {subject}'s {tasks} tasks, "
+    "with {passes} passed against the parent's {parent_passes}",
+    "parent_is_best": "nothing cheaper that it may use is seen to pass as much",
+    "unchecked_start": "if the check passes before the work, it starts on {subject} instead",
+    "no_evidence": "the ladder chose, not measured results, since {detail}",
     "missing_rung": "this version and scope has no {subject} rung",
     "skipped": "skipped {subject}, {which} {detail}",
     "crossed_version": "cross_versions allows the other version",
@@ -57,12 +67,26 @@ _HOST_THINKING: dict[Kind, str] = {
     "host_effort": "Reasoning is left at {subject}, set by {detail}",
     "host_no_level": "Reasoning is left to the host, which lists no levels for this model",
 }
+# Each of these is a sentence of its own.
+_DOUBTS: dict[Kind, str] = {
+    "seen_to_fail": "By {subject}, expect this to pass {passes} of tasks to the parent's {parent_passes}: "
+    "see the setting strategy = measured.",
+    "seen_dearer": "By {subject}, expect this to cost {cost} of what the parent does per passed task: "
+    "see the setting strategy = measured.",
+}
 _MOST_SUBJECTS = 6
 
 
 def write_note(decision: Decision) -> str:
     parent = decision.parent
     facts = {"parent": parent and parent.model, "effort": parent and parent.thinking, "level": decision.thinking}
+    if expected := decision.evidence:
+        facts |= {
+            "tasks": f"{expected.tasks:,}",
+            "cost": _percent(expected.cost_ratio or 0),
+            "passes": f"{expected.pass_rate:.0%}",
+            "parent_passes": f"{expected.parent_pass_rate:.0%}",
+        }
     why = next(_clauses(_HOST_MODEL, decision.reasons, facts), _MODEL[decision.model_reason].format(**facts))
     model = f"{decision.agent} runs on {decision.model}, {why}"
     unsent = any(reason.kind in ("level_not_sent", "step_not_sent") for reason in decision.reasons)
@@ -73,7 +97,8 @@ def write_note(decision: Decision) -> str:
         [model + _price(decision), *_clauses(_ON_THE_MODEL, decision.reasons, facts)],
         [thinking, *_clauses(_ON_THE_REST, decision.reasons, facts)],
     )
-    return " ".join("; ".join(clauses) + "." for clauses in sentences)
+    doubts = _clauses(_DOUBTS, decision.reasons, facts)
+    return " ".join([*("; ".join(clauses) + "." for clauses in sentences), *doubts])
 
 
 def _clauses(texts: dict[Kind, str], reasons: Sequence[Reason], facts: Mapping[str, object]) -> Iterator[str]:
@@ -90,12 +115,16 @@ def _clauses(texts: dict[Kind, str], reasons: Sequence[Reason], facts: Mapping[s
         yield texts[kind].format(subject=listed, detail=detail, which=which, **facts)
 
 
+def _percent(ratio: float) -> str:
+    return f"{ratio * 100:.{0 if ratio >= 0.1 else 1}f}%"
+
+
 def _price(decision: Decision) -> str:
-    if decision.parent is None or decision.model == decision.parent.model:
+    if decision.parent is None or decision.model == decision.parent.model or decision.is_measured:
         return ""
     if decision.price_ratio is None:
         return ", with no list prices to compare"
-    for_input, for_output = (f"{ratio * 100:.{0 if ratio >= 0.1 else 1}f}%" for ratio in decision.price_ratio)
+    for_input, for_output = map(_percent, decision.price_ratio)
     if for_input == for_output:
         return f", at {for_input} of the parent's list price"
     return f", at {for_input} of the parent's list price for input and {for_output} for output"

@@ -10,11 +10,20 @@ ModelReason = Literal[
     "no_lower_rung",
     "unknown_family",
     "routing_off",
+    "measured",
     "climbed",  # a later attempt, after a failed check
     "fallback",  # a later attempt, after a model proved unavailable
 ]
 ThinkingReason = Literal[
-    "not_applicable", "request", "definition", "default", "stepped_down", "stands", "no_lower_rung", "climbed"
+    "not_applicable",
+    "request",
+    "definition",
+    "default",
+    "stepped_down",
+    "stands",
+    "no_lower_rung",
+    "climbed",
+    "measured",
 ]
 
 Kind = Literal[
@@ -33,6 +42,12 @@ Kind = Literal[
     "step_not_sent",  # subject: the parent's effort, which goes out as the same fields
     "tool_withheld",  # subject: a tool; detail: why
     "no_search",
+    "expected",  # subject: the title of the source behind a measured plan
+    "parent_is_best",
+    "unchecked_start",  # subject: where the plan starts instead if its check passes before the work
+    "no_evidence",  # detail: why `measured` left the choice to the ladder
+    "seen_to_fail",  # subject: the title of a source on which the ladder's plan passes less than the parent
+    "seen_dearer",  # subject: the title of one on which it costs more per pass
     "host_model",  # subject: where the model of a host's own subagent was named
     "host_effort",  # subject: the effort as written; detail: where
     "host_version",  # subject: an alias whose version the host picks

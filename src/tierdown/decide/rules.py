@@ -1,10 +1,15 @@
 """The one function that decides for every front: first the model, then the reasoning level, then the tools."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tierdown.decide import measured
 from tierdown.decide.catalogue import Catalogue, Model
-from tierdown.decide.decision import Decision
+from tierdown.decide.decision import Decision, Expectation
 from tierdown.decide.escalation import Step, plan_climbs
+from tierdown.decide.evidence import Evidence, Option
 from tierdown.decide.grants import grant
-from tierdown.decide.inputs import Definition, Parent, Policy, Request
+from tierdown.decide.inputs import STRATEGIES, Definition, Parent, Policy, Request, Strategy
 from tierdown.decide.ladders import Ladders
 from tierdown.decide.levels import Level, clamp, parse_level
 from tierdown.decide.note import write_note
@@ -26,46 +31,136 @@ def decide(
     policy: Policy,
 ) -> Decision:
     """What the child gets. Raises `Refused` where the launch cannot go ahead exactly as asked."""
+    strategy = policy.strategy if request.strategy is None else _parse_strategy(request.strategy)
     named_level = _named_level(request, definition)
-    given_effort = parse_level(parent.thinking) if parent and parent.thinking is not None else None
-    parent_model = _parent_model(parent, given_effort, catalogue) if parent else None
-    parent_effort = clamp(parent_model, given_effort) if parent_model and given_effort else None
-    routed, better = _choose_model(
-        request, definition, parent_model, catalogue=catalogue, ladders=ladders, policy=policy
+    parent_model, parent_effort = parent_as_run(parent, catalogue) if parent else (None, None)
+    named = _named_model(request, definition, parent_model, catalogue=catalogue, policy=policy)
+    writer = _Writer(
+        request, definition, parent, parent_model=parent_model, parent_effort=parent_effort, named_level=named_level
+    )
+    if parent_model is None:
+        if named is None:
+            raise Refused("no_parent", f"There is no parent to step down from, and no --model. {_HOW_TO_GIVE_A_PARENT}")
+        step = Step(named.model, writer.effort_on(named.model))
+        return writer.describe(step, named.reason, (*named.reasons, *writer.remarks))
+    situation = measured.Situation(
+        request=request,
+        definition=definition,
+        parent=parent_model,
+        parent_effort=parent_effort,
+        named_model=named.model if named else None,
+        named_level=named_level.level if named_level else None,
+        catalogue=catalogue,
+        ladders=ladders,
+        policy=policy,
+        evidence=policy.evidence or Evidence((), ladders),
+    )
+    remarks: tuple[Reason, ...] = ()
+    if strategy == "measured" and not (named and named_level):
+        plans = measured.choose(situation)
+        if isinstance(plans, measured.Plans):
+            return writer.measured_plans(plans, named)
+        remarks = (plans,)
+
+    routed, better = (named, ()) if named else _route(situation)
+    first = Step(routed.model, writer.effort_on(routed.model))
+    ceiling = None if named_level else parent_effort
+    climbs = plan_climbs(first, better, parent=parent_model, ceiling=ceiling, effort_on=writer.effort_on)
+    steps = [first, *climbs] if policy.escalate else [first]
+    weighed = measured.weigh(situation, steps if request.checked else [first])
+    if weighed:
+        writer = writer._replace(evidence=weighed.expectation(weighed.options))
+    if weighed and strategy is None and not named:
+        remarks = measured.doubts(weighed)
+    factor = weighed.parent_cost_factor(weighed.options[0]) if weighed else None
+    return writer.describe(first, routed.reason, (*routed.reasons, *remarks, *writer.remarks))._replace(
+        climbs=tuple(writer.describe(step, "climbed" if better else routed.reason) for step in steps[1:]),
+        fallbacks=tuple(writer.describe(Step(model, writer.effort_on(model)), "fallback") for model in better),
+        parent_cost_factor=factor,
     )
 
-    def effort_on(model: Model) -> Effort:
-        on_parent_model = parent is not None and parent.model == model.ref
-        return choose_effort(model, named=named_level, parent_effort=parent_effort, on_parent_model=on_parent_model)
 
-    def describe(step: Step, model_reason: ModelReason, *reasons: Reason) -> Decision:
+class _Writer(NamedTuple):
+    """Makes the attempts of one launch into decisions, each with its tools and its note."""
+
+    request: Request
+    definition: Definition
+    parent: Parent | None
+    parent_model: Model | None
+    parent_effort: Level | None
+    named_level: Effort | None
+    evidence: Expectation | None = None
+
+    @property
+    def remarks(self) -> tuple[Reason, ...]:
+        """What the first attempt's note says besides, whichever strategy chose it."""
+        given = self.parent and self.parent.thinking and parse_level(self.parent.thinking)
+        clamped = [Reason("parent_clamped", str(given))] if given != self.parent_effort else []
+        return (*self.request.remarks, *clamped)
+
+    def effort_on(self, model: Model) -> Effort:
+        is_parent = self.parent is not None and self.parent.model == model.ref
+        return choose_effort(model, named=self.named_level, parent_effort=self.parent_effort, on_parent_model=is_parent)
+
+    def describe(
+        self, step: Step, model_reason: ModelReason, reasons: Sequence[Reason] = (), plan_index: int | None = None
+    ) -> Decision:
         model, effort = step
-        tools, withheld = grant(definition, request, parent=parent, model=model)
-        limits = wire_limits(model, effort.level, parent_effort)
+        tools, withheld = grant(self.definition, self.request, parent=self.parent, model=model)
         decision = Decision(
-            agent=definition.name,
-            parent=Parent(parent.model, parent_effort) if parent else None,
+            agent=self.definition.name,
+            parent=Parent(self.parent.model, self.parent_effort) if self.parent else None,
             model=model.ref,
             model_reason=model_reason,
             thinking=effort.level,
             thinking_reason=effort.reason,
             tools=tools,
-            price_ratio=_price_ratio(model, parent_model),
-            reasons=(*reasons, *effort.reasons, *limits, *withheld),
+            price_ratio=_price_ratio(model, self.parent_model),
+            reasons=(*reasons, *effort.reasons, *wire_limits(model, effort.level, self.parent_effort), *withheld),
+            evidence=self.evidence,
+            plan_index=plan_index,
         )
         return decision._replace(note=write_note(decision))
 
-    first = Step(routed.model, effort_on(routed.model))
-    climbs = plan_climbs(
-        first, better, parent=parent_model, ceiling=None if named_level else parent_effort, effort_on=effort_on
-    )
-    clamped = [Reason("parent_clamped", str(given_effort))] if given_effort != parent_effort else []
-    return describe(first, routed.reason, *routed.reasons, *request.remarks, *clamped)._replace(
-        climbs=tuple(
-            describe(step, "climbed" if better else routed.reason) for step in (climbs if policy.escalate else ())
-        ),
-        fallbacks=tuple(describe(Step(model, effort_on(model)), "fallback") for model in better),
-    )
+    def measured_plans(self, plans: measured.Plans, named: Routed | None) -> Decision:
+        """The plan that fits the launch's check or lack of one. With a check, the other plan rides along."""
+        if not self.request.checked:
+            return self._measured_plan(plans, named, checked=False)
+        if not plans.unchecked or plans.unchecked == plans.checked:
+            return self._measured_plan(plans, named, checked=True)
+        other = self._measured_plan(plans, named, checked=False)
+        instead = [Reason("unchecked_start", other.option)] if plans.unchecked[0] != plans.checked[0] else []
+        return self._measured_plan(plans, named, checked=True, remarks=instead)._replace(unchecked=other)
+
+    def _measured_plan(
+        self, plans: measured.Plans, named: Routed | None, *, checked: bool, remarks: Sequence[Reason] = ()
+    ) -> Decision:
+        comparison, plan = plans.comparison, plans.checked if checked else plans.unchecked
+        writer = self._replace(evidence=comparison.expectation(plan if checked else plan[:1]))
+        chosen: ModelReason = named.reason if named else "measured"
+
+        def attempt(index: int, option: Option, reason: ModelReason, *reasons: Reason) -> Decision:
+            model, level, _ = option.match
+            effort = self.effort_on(model) if self.named_level or level is None else Effort(level, "measured")
+            decision = writer.describe(Step(model, effort), reason, reasons, plan_index=index)
+            return decision._replace(parent_cost_factor=comparison.parent_cost_factor(option))
+
+        reasons = [Reason("expected", comparison.title), *remarks, *plans.skipped, *(named.reasons if named else ())]
+        if plan[0] is plans.top:
+            reasons.insert(0, Reason("parent_is_best"))
+        later = list(enumerate(plan))[1:]
+        stand_ins = later if plans.top in (None, plan[-1]) else [*later, (len(plan), comparison.parent)]
+        return attempt(0, plan[0], chosen, *reasons, *self.remarks)._replace(
+            climbs=tuple(attempt(index, option, chosen) for index, option in later),
+            fallbacks=() if named else tuple(attempt(index, option, "fallback") for index, option in stand_ins),
+        )
+
+
+def _parse_strategy(text: str) -> Strategy:
+    for strategy in STRATEGIES:
+        if strategy == str(text).strip().lower():
+            return strategy
+    raise Refused("usage", f"{str(text)[:80]!r} is not a strategy. The strategies are {' and '.join(STRATEGIES)}.")
 
 
 def _named_level(request: Request, definition: Definition) -> Effort | None:
@@ -74,39 +169,41 @@ def _named_level(request: Request, definition: Definition) -> Effort | None:
     return Effort(definition.thinking, "definition") if definition.thinking else None
 
 
-def _parent_model(parent: Parent, effort: Level | None, catalogue: Catalogue) -> Model:
-    """The parent's model. One outside the catalogue is taken to reason, at the usual levels and at its own."""
+def parent_as_run(parent: Parent, catalogue: Catalogue) -> tuple[Model, Level | None]:
+    """The parent's model, and its effort clamped to it.
+
+    One outside the catalogue is taken to reason, at the usual levels and at its own.
+    """
+    effort = None if parent.thinking is None else parse_level(parent.thinking)
     require_ref(parent.model, catalogue, "parent")
     provider, _, model_id = parent.model.partition("/")
-    return catalogue.get(parent.model) or Model(
+    model = catalogue.get(parent.model) or Model(
         {"provider": provider, "id": model_id, "reasoning": True, "thinkingLevelMap": {effort: effort}}
     )
+    return model, effort and clamp(model, effort)
 
 
-def _choose_model(
-    request: Request,
-    definition: Definition,
-    parent: Model | None,
-    *,
-    catalogue: Catalogue,
-    ladders: Ladders,
-    policy: Policy,
-) -> tuple[Routed, tuple[Model, ...]]:
-    """The child's model, and the usable ones above it up to the parent's."""
+def _named_model(
+    request: Request, definition: Definition, parent: Model | None, *, catalogue: Catalogue, policy: Policy
+) -> Routed | None:
+    """The model that the request or the agent names, if either does."""
     if request.model is not None:
-        return Routed(_exactly(request.model, request, parent, catalogue=catalogue, policy=policy), "request"), ()
-    if definition.model is not None:
-        named_in = (Reason("model_file", definition.model_file),) if definition.model_file else ()
-        ref = _definition_ref(definition, parent)
-        try:
-            model = _exactly(ref, request, parent, catalogue=catalogue, policy=policy)
-        except Refused as refusal:
-            where = f" in {definition.model_file}" if definition.model_file else ""
-            raise Refused(refusal.code, f"Agent {definition.name} names its model{where}, but {refusal}") from None
-        return Routed(model, "definition", named_in), ()
-    if parent is None:
-        raise Refused("no_parent", f"There is no parent to step down from, and no --model. {_HOW_TO_GIVE_A_PARENT}")
+        return Routed(_exactly(request.model, request, parent, catalogue=catalogue, policy=policy), "request")
+    if definition.model is None:
+        return None
+    named_in = (Reason("model_file", definition.model_file),) if definition.model_file else ()
+    ref = _definition_ref(definition, parent)
+    try:
+        return Routed(_exactly(ref, request, parent, catalogue=catalogue, policy=policy), "definition", named_in)
+    except Refused as refusal:
+        where = f" in {definition.model_file}" if definition.model_file else ""
+        raise Refused(refusal.code, f"Agent {definition.name} names its model{where}, but {refusal}") from None
 
+
+def _route(situation: measured.Situation) -> tuple[Routed, tuple[Model, ...]]:
+    """The ladder's model, and the usable ones above it up to the parent's."""
+    request, definition, parent = situation.request, situation.definition, situation.parent
+    catalogue, ladders, policy = situation.catalogue, situation.ladders, situation.policy
     routed = route(parent, definition.tier, request=request, catalogue=catalogue, ladders=ladders, policy=policy)
     if definition.tier_alias:
         routed = routed._replace(

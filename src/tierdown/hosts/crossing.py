@@ -57,6 +57,7 @@ def advice(router: Router, seat: Seat) -> str | None:
 
 def decisions(router: Router, seat: Seat, policy: Policy) -> dict[Tier, Decision]:
     catalogue, ladders, model_id = router.catalogue, router.settings.ladders, seat.model.partition("/")[2]
+    policy = policy._replace(strategy="ladder")
     if offer := load_host(seat.host).offer(router, model_id) if seat.host else None:
         launches = (HostCall("agent", model_id, None, tier=tier) for tier in _JOBS)
         return {launch.tier: rewrite(launch, offer, catalogue, policy, {}).decision for launch in launches}

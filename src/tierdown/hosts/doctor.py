@@ -5,6 +5,7 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import Literal
 
 from tierdown.api.routing import Router
 from tierdown.config.agents import list_agents
@@ -14,7 +15,7 @@ from tierdown.config.places import Places, locate
 from tierdown.config.settings import load_settings
 from tierdown.decide.inputs import Obstacle
 from tierdown.errors import Refused
-from tierdown.hosts import crossing, hook_log
+from tierdown.hosts import crossing, hook_log, strategies
 from tierdown.hosts.crossing import Seat
 from tierdown.hosts.protocol import Finding, from_error, load_host
 from tierdown.hosts.table import HOSTS
@@ -110,7 +111,11 @@ def _routing(places: Places) -> Iterator[Finding]:
         return
     versioned = [name for name in HOSTS if not load_host(name).routes_by_alias]
     logged = (Seat(entry.host, entry.parent) for entry in _recent(places) if entry.parent and entry.host in versioned)
-    found = [_parent(router, seat) for seat in dict.fromkeys([*crossing.usual_parents(router), *logged])]
+    seats = dict.fromkeys([*crossing.usual_parents(router), *logged])
+    found = [_parent(router, seat) for seat in seats]
+    found += (Finding("routing", "note", *words) for seat in seats if (words := strategies.compare(router, seat)))
+    level: Literal["broken", "warning"] = "broken" if settings.strategy == "measured" else "warning"
+    found += (Finding("routing", level, fault, "See `tierdown evidence`.") for fault in router.evidence.faults)
     yield from dict.fromkeys(found or [Finding("routing", "ok", "Routing is on.")])
     for globs, source in zip(settings.allow_lists, settings.allow_list_sources, strict=True):
         fix = "An alias that is not pinned is matched as anthropic/claude-ALIAS-latest."

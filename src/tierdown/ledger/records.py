@@ -29,6 +29,10 @@ def step_text(number: int, failed: Decision, failure: Failure, following: Decisi
     return f"Attempt {number}: {failed.model} {FAILURE_TEXT[failure]}. Attempt {number + 1}: {following.note}"
 
 
+def _saved(amount: float) -> str:
+    return f"{'saved' if amount > 0 else 'lost'} {dollars(abs(amount))}" if abs(amount) > 1e-12 else "nothing saved"
+
+
 @dataclass(frozen=True)
 class Attempt:
     decision: Decision
@@ -104,8 +108,23 @@ class Run:
         """Negative for a loss. A run that did not complete saves nothing."""
         if self.cost is None or self.cost_at_parent is None:
             return None
-        difference = self.cost_at_parent - self.cost
-        return difference if self.status == "completed" else min(0.0, difference)
+        return self._kept(self.cost_at_parent - self.cost)
+
+    @property
+    def first_attempt(self) -> Attempt:
+        """A model that the account turned out to lack made no attempt."""
+        return next((attempt for attempt in self.attempts if attempt.failure != "unavailable"), self.attempts[-1])
+
+    @property
+    def saving_measured(self) -> float | None:
+        """As `saving`, but the parent's cost is the first attempt's, scaled as the two were measured to differ."""
+        first = self.first_attempt
+        if first.decision.parent_cost_factor is None or first.cost is None or self.cost is None:
+            return None
+        return self._kept(first.cost * first.decision.parent_cost_factor - self.cost)
+
+    def _kept(self, saving: float) -> float:
+        return saving if self.status == "completed" else min(0.0, saving)
 
     def steps(self) -> list[str]:
         """A line for each attempt that another took over from, or would have had the run not been stopped."""
@@ -127,13 +146,14 @@ class Run:
         if self.cost is None:
             return f"Used {tokens}; no price is known."
         spent = f"Cost {dollars(self.cost)} for {tokens}"
+        if (measured := self.saving_measured) is not None and (evidence := self.first_attempt.decision.evidence):
+            spent += f"; {_saved(measured)} against the parent, by the costs measured in {evidence.source}"
         if self.cost_at_parent is None or self.saving is None:
             return f"{spent}."
         which = "the same tokens" if len(self.attempts) == 1 else "the last attempt's tokens"
-        outcome = f"{'saved' if self.saving > 0 else 'lost'} {dollars(abs(self.saving))}"
         return (
             f"{spent}; {which} cost {dollars(self.cost_at_parent)} at the parent's prices "
-            f"({outcome if abs(self.saving) > 1e-12 else 'nothing saved'}, an estimate at equal tokens)."
+            f"({_saved(self.saving)}, an estimate at equal tokens)."
         )
 
     def summary(self) -> str:
@@ -176,6 +196,7 @@ class Run:
             "usage": self.usage.to_json(),
             "cost": self.cost,
             "cost_at_parent": self.cost_at_parent,
+            "saving_measured": self.saving_measured,
             "saving": self.saving,
         }
         if not isinstance(self.output, str | int | float | None):

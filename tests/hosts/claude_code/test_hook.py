@@ -248,3 +248,12 @@ def test_the_note_says_when_a_child_loses_its_parents_larger_window(pin):
     assert "window" not in ask(OPUS).note + ask(f"{OPUS}[1m]", subagent_type="Plan").note
     pin(sonnet="claude-sonnet-5-5[1m]")
     assert "window" not in ask(f"{OPUS}[1m]").note
+
+
+def test_measured_plans_among_the_aliases_whose_version_is_known(home, pin):
+    write(home / "config.toml", 'strategy = "measured"')
+    assert ask("claude-fable-5", "max").added == {"effort": "high"}
+    pin(opus="claude-opus-5")
+    result = ask("claude-fable-5", "max")
+    assert result.added == {"model": "opus", "effort": "medium"}
+    assert "on DeepSWE's" in result.note

@@ -134,3 +134,11 @@ def test_settings(home):
 @pytest.mark.parametrize("tool", ["shell", "mcp__other__spawn_agent"])
 def test_no_other_tool_is_ever_allowed(tool):
     assert hook("codex", event() | {"tool_name": tool}) is None
+
+
+@pytest.mark.parametrize(("listed", "chosen"), [(LISTED, (LUNA, "max")), (LISTED[:2], (None, None))])
+def test_measured_plans_among_the_models_on_offer(home, bin_folder, listed, chosen):
+    write(home / "config.toml", 'strategy = "measured"')
+    fake_codex(bin_folder, *listed)
+    assert ask(SOL, "medium").chosen == chosen
+    assert "measured" not in ask(SOL, "medium", reasoning_effort="novel").note

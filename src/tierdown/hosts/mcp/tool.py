@@ -58,6 +58,7 @@ def report(run: Run, *, cancelling: bool = False) -> types.CallToolResult:
         "decision": {name: decision[name] for name in _DECISION_FIELDS},
         "usage": run.usage.to_json(),
         "cost": run.cost,
+        "saving_measured": run.saving_measured,
         "cost_at_parent": run.cost_at_parent,
         "message": message,  # some hosts show their model the structured content alone
     }

@@ -1,0 +1,175 @@
+"""`tierdown evidence`, and measured plans through real runs. The trials are invented and the models scripted."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.evidence import add, rows, write
+from tests.in_process import command, command_json
+from tests.ledgers import HAIKU, OPUS, SONNET
+from tierdown.config.evidence.trials import Trial, read_trials
+from tierdown.testing import Reply, Usage, error
+
+PARENT = ["--parent", OPUS, "--parent-thinking", "high"]
+
+
+@pytest.fixture(autouse=True)
+def models(server, home):
+    server.write_models(home)
+
+
+def route(*flags):
+    return command_json("route", *PARENT, "--strategy", "measured", *flags)[0]
+
+
+def test_add_show_and_remove():
+    options = (rows(OPUS, "high", 70, 2), rows("claude-haiku-5.5", "low", 80, 0.5), rows("<b>x", "", 0, 0))
+    out, err = add(*options)
+    assert (out, err) == ("Added 300 trials to mine.\n", "warning: mine: the catalogue has no <b>x.\n")
+    assert "Added 0 trials to mine. It already had the other 300." in add(*options)[0]
+    assert [(each["name"], each["tasks"]) for each in command_json("evidence")][:2] == [
+        ("mine", 100),
+        ("deepswe-1.1", 113),
+    ]
+    assert route()["evidence"] == {
+        "source": "mine",
+        "tasks": 100,
+        "cost_ratio": 0.21875,
+        "pass_rate": 0.8,
+        "parent_pass_rate": 0.7,
+    }
+    table = command("evidence", "Mine", *PARENT)[0]
+    assert re.search(r"claude-haiku-5.5 +low +100 +100 +80% +\$0.5000 +\$0.6250 +attempt 1; start with no check", table)
+    assert re.search(r"opus-5-5 +high .* the parent", table)
+    command("evidence", "mine", *PARENT, "--html", "chart.html")
+    page = Path("chart.html").read_text()
+    assert ">parent (high)<" in page and ">attempt 1 (low)<" in page
+    assert page.count('r="4"') == 3 and "<b>" not in page and "<script" not in page
+    command("evidence", "remove", "mine")
+    assert route()["evidence"] is None
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffTask,Model,Thinking,Passed,Cost\r\n\r\n a ,m,HIGH,TRUE,$0.5\r\n,,,,\r\n",
+        "sep=;\ntask;model;thinking;passed;cost;;\na;m;high;1;0,5;;",
+        'My trials\ncost\ttask\tnotes\tmodel\tthinking\tpassed\n5E-01\t"a"\t"x\ny"\tm\thigh\tyes',
+    ],
+)
+def test_a_file_is_read_as_spreadsheets_save_it(text):
+    Path("t.csv").write_bytes(text.encode())
+    assert read_trials("t.csv") == {"": [Trial("a", "m", "high", True, 0.5)]}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("a,m,high,2,1", "passed must be"),
+        ("a,m,high,1,-1", "cost must be"),
+        ("a,m,high,1,nan", "cost must be"),
+        ("a,m,high,1,", "cost must be"),
+        ("a,m,hgih,1,1", "'hgih' is not a reasoning level. Did you mean high"),
+        ("a,,high,1,1", "model is empty"),
+        ("a,m,high,1,0,5", "this row has 6 cells"),
+        ('"a,m,high,1,1', "unexpected end"),
+    ],
+)
+def test_a_bad_row_is_refused_with_its_line_and_nothing_is_stored(row, message, home):
+    assert f"mine.csv, line 3: {message}" in command("evidence", "add", write(["a,m,high,1,1", row]), status=2)[1]
+    assert not (home / "evidence").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["add"], "Give nothing, or one of"),
+        (["--html", "x.html"], "Give nothing, or one of"),
+        (["deepswe"], "Did you mean deepswe-1.1"),
+        (["remove", "deepswe-1.1"], "ships with tierdown"),
+        (["remove", "../config"], "cannot name a source"),
+        (["add", "--name", "a/b", "mine.csv"], "cannot name a source"),
+        (["replay", "mine.csv"], "Pass --parent"),
+        (["replay", "mine.csv", *PARENT], "has 39"),
+    ],
+)
+def test_refusals(words, message):
+    write(rows(OPUS, "high", 5, 1, tasks=39))
+    assert message in command("evidence", *words, status=2)[1]
+
+
+def test_a_broken_source_stops_measured_and_not_the_ladder(home):
+    add(rows(OPUS, "high", 70, 2), rows(HAIKU, "low", 80, 0.5))
+    assert route()["model"] == HAIKU
+    with (home / "evidence/mine.csv").open("a") as file:
+        file.write("a,b\n")
+    assert "mine.csv, line 202" in command("route", *PARENT, "--strategy", "measured", status=2)[1]
+    assert command_json("route", *PARENT)[0]["model"] == SONNET
+    assert "mine.csv, line 202" in command("doctor")[0]
+
+
+def test_a_replay_gives_figures_that_can_be_worked_by_hand():
+    file = write(rows(OPUS, "high", 100, 4), rows(OPUS, "medium", 100, 3), rows(SONNET, "medium", 60, 1))
+    [found] = command_json("evidence", "replay", file, *PARENT)
+    scores = {(each["strategy"], each["checked"]): (each["pass_rate"], each["cost_ratio"]) for each in found["scores"]}
+    assert scores["ladder", False] == pytest.approx((0.6, 1 / 0.6 / 4))
+    assert scores["ladder", True] == pytest.approx((0.9, (1 + 0.3 * 3) / 0.9 / 4))  # the check catches 30 of 40
+    assert scores["measured", False] == (1, 1)
+    assert "A replay of mine, 100 tasks" in command("evidence", "replay", file, *PARENT)[0]
+
+
+def test_a_replay_does_not_score_a_plan_on_the_tasks_that_chose_it():
+    # One outlier makes haiku dear. The halves without it choose haiku, and are scored on the half that has it.
+    haiku = [*rows(HAIKU, "low", 99, 1, tasks=99), f"t99,{HAIKU},low,1,1001"]
+    parent = [f"t{task},{OPUS},high,{task % 2},2" for task in range(100)]
+    [found] = command_json("evidence", "replay", write(parent, haiku), *PARENT)
+    assert found["scores"][2]["cost_ratio"] > 3
+
+
+def test_a_run_follows_the_plan_and_its_bill_leads_with_the_measured_saving(server):
+    add(rows(OPUS, "high", 70, 8, trials=4), rows(HAIKU, "high", 70, 1, trials=4))
+    answers = iter(["no", "yes"])
+    server.script(lambda request: Reply(next(answers), usage=Usage(input=10_000)))
+    check = 'grep -qx yes "$TIERDOWN_ANSWER_FILE"'
+    [run] = command_json("run", "task", *PARENT, "--strategy", "measured", "--verify", check)
+    assert [(each["decision"]["model"], each["decision"]["thinking"]) for each in run["attempts"]] == [
+        (HAIKU, "high")
+    ] * 2
+    assert (run["cost"], run["saving_measured"], run["saving"]) == pytest.approx((0.02, 0.06, 0.02))
+    assert re.search(
+        r"saved \$0.0600 against the parent, by the costs measured in mine;.*equal tokens",
+        command("show", run["id"])[0],
+    )
+
+
+def test_a_model_that_the_account_lacks_falls_back_to_the_parent(server):
+    add(rows(OPUS, "high", 70, 8, trials=4), rows(HAIKU, "high", 70, 1, trials=4))
+    server.script(
+        lambda request: (
+            error(404, "The model does not exist", code="model_not_found") if "haiku" in request.model else "yes"
+        )
+    )
+    [run] = command_json(
+        "run", "task", *PARENT, "--strategy", "measured", "--verify", 'grep -q yes "$TIERDOWN_ANSWER_FILE"'
+    )
+    assert [each["decision"]["model"] for each in run["attempts"]] == [HAIKU, OPUS]
+    assert run["saving_measured"] == 0
+
+
+def test_a_run_that_fails_saves_nothing_and_one_with_no_evidence_has_no_figure(server):
+    server.script(lambda request: "no")
+    assert command_json("run", "task", *PARENT)[0]["saving_measured"] is None
+    add(rows(OPUS, "high", 70, 80, trials=4), rows(HAIKU, "high", 90, 1, trials=4))
+    [run] = command_json("run", "task", *PARENT, "--strategy", "measured", "--verify", "false", status=1)
+    assert run["saving_measured"] == 0
+
+
+def test_install_and_doctor_show_both_strategies(home):
+    (home / "config.toml").write_text('parent = "openai/gpt-5.6-sol"\nparent_thinking = "xhigh"')
+    for words in (["install", "claude", "--dry-run"], ["doctor"]):
+        text = command(*words)[0]
+        assert re.search(
+            r"`ladder` \(in use\) tries openai/gpt-5.6-terra at high.*`measured` tries openai/gpt-5.6-luna", text
+        )
+        assert "tierdown config set strategy measured" in text
