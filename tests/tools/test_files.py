@@ -33,7 +33,7 @@ def test_a_page_does_not_depend_on_how_the_stream_is_chunked(lines, size, data):
     raw = "".join(f"{line}\n" for line in lines).encode()
     offset = data.draw(st.integers(1, len(lines)))
     chunks = [raw[at : at + size] for at in range(0, len(raw), size)]
-    assert page(chunks, str, offset).splitlines() == lines[offset - 1 :]
+    assert page(chunks, str, offset).text.splitlines() == lines[offset - 1 :]
 
 
 async def test_read_limits_and_ends(tools, put):

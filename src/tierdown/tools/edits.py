@@ -8,7 +8,7 @@ from itertools import pairwise
 from tierdown.tools.output import ToolError
 from tierdown.tools.redact import MARKER
 
-UNDECODABLE = "\ufffd"
+_UNDECODABLE = "\ufffd"
 
 
 def apply_edits(data: bytes, edits: Sequence[Mapping[str, str]]) -> bytes:
@@ -27,15 +27,28 @@ def apply_edits(data: bytes, edits: Sequence[Mapping[str, str]]) -> bytes:
 
     # Where in `text` a CR was taken out, to turn its positions back into those of `data`.
     removed = [match.start() - count for count, match in enumerate(re.finditer(b"\r\n", data))]
-    pieces, kept_from = [], 0
+    pieces, kept_from, other_encoding = [], 0, not is_utf8(data)
     for start, _, old, new in found:
         # What both texts share is only there to find the place, so it keeps its own line ends.
         before = _shared_start(old, new)
         after = _shared_start(old[before:][::-1], new[before:][::-1])
         first, last = (at + bisect_left(removed, at) for at in (start + before, start + len(old) - after))
+        # In Shift JIS, GBK and Big5, a character's second byte can look like ASCII from `0` up.
+        if other_encoding and (
+            not (old + new).isascii() or re.match(rb"[\x80-\xff][0-~]", data[first - 1 : first + 1])
+        ):
+            raise ToolError(
+                "The file is not UTF-8 (it may be Latin-1 or Shift JIS), and this edit would mix two encodings or "
+                "split a character, so nothing was changed. Keep to ASCII, away from other characters, or say in "
+                "your answer that the file needs converting."
+            )
         pieces += [data[kept_from:first], new[before : len(new) - after].replace(b"\n", _line_end(data, first))]
         kept_from = last
     return b"".join([*pieces, data[kept_from:]])
+
+
+def is_utf8(data: bytes) -> bool:
+    return data.decode(errors="replace").encode() == data
 
 
 def _shared_start(one: bytes, other: bytes) -> int:
@@ -72,8 +85,8 @@ def _locate(text: bytes, old: bytes, name: str) -> int:
 def _why_missing(text: bytes, old: bytes) -> str:
     if MARKER.encode() in old:
         return f"{MARKER} stands for a key that you cannot see. Quote only the text before or after it."
-    if UNDECODABLE.encode() in old:
-        return f"{UNDECODABLE} stands for bytes that are not UTF-8. Quote only the text before or after it."
+    if _UNDECODABLE.encode() in old:
+        return f"{_UNDECODABLE} stands for bytes that are not UTF-8. Quote only the text before or after it."
     if old.translate(None, b" \t\r\n") in text.translate(None, b" \t\r\n"):
         return "It differs only in spaces, tabs or line breaks: copy those exactly."
     return "Read the file and copy the text exactly."

@@ -1,4 +1,4 @@
-"""read, edit and write, and the rule that a child overwrites only what it has seen."""
+"""read, edit and write."""
 
 import base64
 import contextlib
@@ -6,19 +6,24 @@ import hashlib
 import os
 import re
 import stat
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE, BOM_UTF32_LE
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import BinaryIO, NamedTuple
 
-from tierdown.tools.edits import UNDECODABLE, apply_edits
+from tierdown.tools.edits import apply_edits, is_utf8
 from tierdown.tools.output import Deadline, Redact, ToolError, page, with_note
 from tierdown.tools.paths import Workspace, open_regular
 from tierdown.tools.redact import MARKER
+from tierdown.tools.seen import Seen
 from tierdown.types import Image, ToolResult
 
 MAX_EDITABLE = 8 * 1024 * 1024
 MAX_IMAGE = 3_750_000  # 5 MB in base64, the least that a provider accepts
 _CHUNK = 256 * 1024
+_KEY_AT_RISK = (
+    f"The file holds a key, shown to you as {MARKER}, and this would destroy it. "
+    "Nothing was written. Use edit on the text before or after the key."
+)
 _IMAGE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a.{0,32}\x00)|(?P<webp>RIFF.{4}WEBPVP8)", re.S
 )
@@ -52,102 +57,107 @@ def _current(real: str) -> _Content | None:
 
 
 class Files:
-    """One child's view of the files. Calls come one at a time."""
+    """One child's read, edit and write. Calls come one at a time."""
 
-    def __init__(
-        self, workspace: Workspace, redact: Redact, wrote: Callable[[str, bool], None], *, resumed: bool
-    ) -> None:
+    def __init__(self, workspace: Workspace, redact: Redact, *, seen: Seen, wrote: Callable[[str, bool], None]) -> None:
         self._workspace = workspace
         self._redact = redact
+        self._seen = seen
         self._wrote = wrote
-        self._resumed = resumed
-        self._seen: dict[str, object] = {}
 
     def read(self, deadline: Deadline, *, path: str, offset: int = 1, limit: int = 0) -> ToolResult | str:
         real = self._workspace.resolve(path)
         if not os.path.exists(real):
-            self._seen.pop(real, None)
+            self._seen.missing(real)
         with open_regular(real) as file:
             content = _load(file)
-            if not_text := _other_than_text(path, content):
-                self._seen[real] = content.version  # there is no more to see, so it may be replaced
-                return not_text
-            text = page(_text_chunks(content, file, deadline), self._redact, offset, limit=limit)
-        self._seen[real] = content.version
-        return text.replace("\r\n", "\n") or "[The file is empty.]"
+            if image := _IMAGE.match(content.data):
+                if not content.whole or len(content.data) > MAX_IMAGE:
+                    raise ToolError(f"{path} is an image over {MAX_IMAGE / 1e6:g} MB. Read a smaller copy of it.")
+                picture = Image(f"image/{image.lastgroup}", base64.b64encode(content.data).decode())
+                return ToolResult(f"{path} ({picture.media_type})", images=(picture,))
+            if kind := _other_than_text(content.data):
+                raise ToolError(f"{path} is {kind}. read shows UTF-8 text and PNG, JPEG, GIF and WebP images.")
+            shown = page(_text_chunks(content, file, deadline), self._redact, offset, limit=limit)
+        self._seen.read(real, content.version, shown.lines)
+        return shown.text.replace("\r\n", "\n") or "[The file is empty.]"
 
     def edit(self, deadline: Deadline, path: str, edits: Sequence[Mapping[str, str]]) -> str:
         real = self._workspace.resolve_for_writing(path)
-        old = self._unchanged(path, real)
+        old = self._changeable(path, real)
         if old is None:
             raise ToolError(f"{path} does not exist. Check the path, or create the file with write.")
-        if not old.whole:
-            raise ToolError(f"{path} is over {MAX_EDITABLE >> 20} MB, too large for edit. Use a shell command.")
         data = apply_edits(old.data, edits)
         if data == old.data:
             raise ToolError("These edits change nothing. Make newText differ from oldText.")
-        return self._store(deadline, path, real=real, old=old, data=data, done=f"Edited {path}.")
+        done = self._with_marker_note(f"Edited {path}.", old, data)
+        self._seen.wrote(real, self._store(deadline, real, old=old, data=data), whole=False)
+        return done
 
     def write(self, deadline: Deadline, path: str, content: str) -> str:
         real = self._workspace.resolve_for_writing(path)
-        old = self._unchanged(path, real)
+        old = self._changeable(path, real)
         data, done = content.encode(), f"Wrote {path}."
         if old is not None:
-            if real not in self._seen:
-                raise ToolError(f"{path} exists and you have not read it. Read it first, so that nothing is lost.")
-            if UNDECODABLE in content and old.data.decode(errors="replace").encode() != old.data:
-                raise ToolError(f"{UNDECODABLE} would replace bytes of {path} that are not UTF-8. Use edit instead.")
             data = _in_style_of(old.data, data)
             if data != content.encode():
                 done = f"Wrote {path}, keeping its line ends and any byte-order mark."
-            if old.whole and data == old.data:
+            if not is_utf8(old.data):
+                raise ToolError(f"{path} has bytes that are not UTF-8, and write would destroy them. Use edit instead.")
+            if self._holds_key(old):
+                raise ToolError(_KEY_AT_RISK)
+            if old.data:
+                self._seen.require_whole(path, real)
+            if data == old.data:
                 return f"{path} already has this content."
-        return self._store(deadline, path, real=real, old=old, data=data, done=done)
+        done = self._with_marker_note(done, old, data)
+        self._seen.wrote(real, self._store(deadline, real, old=old, data=data), whole=True)
+        return done
 
-    def _unchanged(self, path: str, real: str) -> _Content | None:
+    def _changeable(self, path: str, real: str) -> _Content | None:
+        """The file's content, if a tool may change it. None if there is no file."""
         current = _current(real)
-        if current and self._resumed and real not in self._seen:  # what it read before the break is not known
-            raise ToolError(f"{path} may have changed before this run was resumed. Read it again first.")
-        if real in self._seen and self._seen[real] != (current and current.version):
-            what = "has changed" if current else "was removed"
-            raise ToolError(f"{path} {what} since you read it, so nothing was written. Read it again first.")
+        if current and (kind := _other_than_text(current.data)):
+            raise ToolError(f"{path} is {kind}, and this tool writes UTF-8 text, which would ruin it. It is unchanged.")
+        if current and not current.whole:
+            raise ToolError(f"{path} is over {MAX_EDITABLE >> 20} MB, too large for this tool. Use a shell command.")
+        self._seen.require_unchanged(path, real, current and current.version)
         return current
 
-    def _store(self, deadline: Deadline, path: str, *, real: str, old: _Content | None, data: bytes, done: str) -> str:
-        before = old.data.decode(errors="replace") if old else ""
-        if data.count(MARKER.encode()) > before.count(MARKER):
-            if self._redact(before) != before:
-                raise ToolError(
-                    f"{path} holds a key, shown to you as {MARKER}, and writing that marker would destroy it. "
-                    "Nothing was written. Use edit on the text before or after the key."
-                )
-            done = with_note(done, f"The file now holds the words {MARKER}, not a key. Say so in your answer.")
+    def _holds_key(self, content: _Content) -> bool:
+        text = content.data.decode(errors="replace")
+        return self._redact(text) != text
+
+    def _with_marker_note(self, done: str, old: _Content | None, data: bytes) -> str:
+        """`done`, with a note if `data` brings in the redaction marker. Refuses that in a file with a key."""
+        if data.count(MARKER.encode()) <= (old.data.count(MARKER.encode()) if old else 0):
+            return done
+        if old and self._holds_key(old):
+            raise ToolError(_KEY_AT_RISK)
+        return with_note(done, f"The file now holds the words {MARKER}, not a key. Say so in your answer.")
+
+    def _store(self, deadline: Deadline, real: str, *, old: _Content | None, data: bytes) -> object:
+        """Replace `old` with `data`, and return the new version."""
+        name = self._workspace.name(real)
 
         def still_wanted() -> None:
             deadline.check()
             now = _current(real)
             if (now and now.version) != (old and old.version):
-                raise ToolError(f"{path} changed just now, so nothing was written. Read it again first.")
+                raise ToolError(f"{name} changed just now, so nothing was written. Read it again first.")
 
         _replace(real, data, still_wanted)
-        self._wrote(self._workspace.name(real), old is None)
-        if old is None or real in self._seen:  # an edit alone does not show the child the rest of the file
-            self._seen[real] = _version(data) if len(data) <= MAX_EDITABLE else (now := _current(real)) and now.version
-        return done
+        self._wrote(name, old is None)
+        return _version(data)
 
 
-def _other_than_text(path: str, content: _Content) -> ToolResult | None:
-    """The image that a file holds, or why it cannot be shown. None for text."""
-    if image := _IMAGE.match(content.data):
-        if not content.whole or len(content.data) > MAX_IMAGE:
-            return ToolResult(f"{path} is an image over {MAX_IMAGE / 1e6:g} MB. Read a smaller copy of it.", True)
-        picture = Image(f"image/{image.lastgroup}", base64.b64encode(content.data).decode())
-        return ToolResult(f"{path} ({picture.media_type})", images=(picture,))
-    if content.data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        return ToolResult(f"{path} is UTF-16, and read shows UTF-8. Convert a copy, for example with iconv.", True)
-    if is_binary(content.data):
-        return ToolResult(f"{path} is a binary file. read shows only text and PNG, JPEG, GIF and WebP images.", True)
-    return None
+def _other_than_text(data: bytes) -> str | None:
+    """What a file is, if it is not text in UTF-8 or another encoding that extends ASCII."""
+    if data.startswith((BOM_UTF32_LE, BOM_UTF32_BE)):
+        return "UTF-32 text (iconv converts it)"
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        return "UTF-16 text (iconv converts it)"
+    return "a binary file, or UTF-16 with no byte-order mark" if is_binary(data) or _IMAGE.match(data) else None
 
 
 def is_binary(start: bytes) -> bool:

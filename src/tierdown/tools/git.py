@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 
 from tierdown.git import Git, GitFailed
@@ -48,10 +48,23 @@ def git(
         if revision.startswith("-") or "\0" in revision:
             raise ToolError(f"{revision} is not a revision, and this tool takes no options. See its arguments.")
     only = [_path(workspace, path) for path in paths]
-    repository = Git(workspace.root, env, check=deadline.check)
+    repository = Git(workspace.root, env, variables={"GIT_LITERAL_PATHSPECS": "0"}, check=deadline.check)
     if _in_subfolder(repository):
         only = only or ["."]  # keeps the history to the subfolder
     form = "--stat=200" if stat else "--patch"
+    pathspecs = [f":(literal){path}" for path in only]
+
+    def changes(*arguments: str) -> Chunks:
+        """A command that shows what files hold, without those that are denied."""
+        left_out = []
+        if workspace.denied:
+            listing = ("--name-only", "-z", "--no-renames", "--format=", "--full-history")
+            names = os.fsdecode(repository.output(*arguments, *listing, "--", *pathspecs)).split("\0")
+            left_out = [name for name in set(names) if name and workspace.denied.rule_for(name)]
+        if left_out:
+            yield b"[Changes to files that the user denies are left out: %d.]\n" % len(left_out)
+        excluded = [f":(exclude,literal){name}" for name in left_out]
+        yield from repository.stream(*arguments, form, "--", *pathspecs, *excluded)
 
     if command == "show" and len(revisions) == 1 and (file := re.fullmatch(r"([^:{]*):(.*)", revisions[0])):
         commit = _commit(repository, file[1]) if file[1] else ""
@@ -59,15 +72,17 @@ def git(
     else:
         commits = [_revision(repository, revision) for revision in revisions]
         if command == "diff":
-            chunks = _diff(repository, commits, form=form, only=only)
+            chunks = _diff(
+                changes, commits, repository.stream("ls-files", "--others", "--exclude-standard", "--", *pathspecs)
+            )
         elif command == "log":
             count = f"--max-count={min(limit or 20, 10**6)}"
             options = [count, form] if stat else [count]
-            chunks = repository.stream("log", *_DIFF, *_COMMITS, *options, *commits, "--", *only)
+            chunks = repository.stream("log", *_DIFF, *_COMMITS, *options, *commits, "--", *pathspecs)
         else:
-            chunks = repository.stream("show", *_DIFF, *_COMMITS, form, *commits, "--", *only)
+            chunks = changes("show", *_DIFF, *_COMMITS, *commits)
     with closing(chunks):
-        text = page(chunks, redact, offset)
+        text = page(chunks, redact, offset).text
     # Otherwise a mistyped path or a glob would read as "nothing changed".
     missing = [path for path in only if not os.path.lexists(os.path.join(workspace.root, path))]
     why = f" There is no {missing[0]}: `paths` takes files and folders, not globs." if missing else ""
@@ -88,8 +103,13 @@ def _path(workspace: Workspace, path: str) -> str:
         raise ToolError(f"{path} is not a path, and this tool takes no options. For such a file, write ./{path}.")
     folder, name = os.path.split(path)
     if name in ("", ".", "..") or "\0" in name:
-        return workspace.name(workspace.resolve(path))
-    return workspace.name(os.path.join(workspace.resolve(folder), name))
+        real = workspace.resolve(path)
+    else:
+        real = os.path.join(workspace.resolve(folder), name)
+        workspace.require_allowed(path, real)
+    if not workspace.contains(real):
+        raise ToolError(f"{path} is outside the workspace, so it has no history here.")
+    return workspace.name(real)
 
 
 def _revision(repository: Git, revision: str) -> str:
@@ -119,16 +139,14 @@ def _commit(repository: Git, name: str) -> str:
     )
 
 
-def _diff(repository: Git, commits: Sequence[str], *, form: str, only: Sequence[str]) -> Chunks:
-    diff = ("diff", *_DIFF, form)
+def _diff(changes: Callable[..., Chunks], commits: Sequence[str], untracked: Chunks) -> Chunks:
     if not commits or (len(commits) == 1 and commits[0].isalnum()):  # against the working tree
-        untracked = repository.stream("ls-files", "--others", "--exclude-standard", "--", *only)
         yield from _titled(b"Untracked files (new; use read to see them)", untracked)
     if commits:
-        yield from _titled(b"Changes", repository.stream(*diff, *commits, "--", *only))
+        yield from _titled(b"Changes", changes("diff", *_DIFF, *commits))
     else:
-        yield from _titled(b"Staged changes", repository.stream(*diff, "--cached", "--", *only))
-        yield from _titled(b"Unstaged changes", repository.stream(*diff, "--", *only))
+        yield from _titled(b"Staged changes", changes("diff", *_DIFF, "--cached"))
+        yield from _titled(b"Unstaged changes", changes("diff", *_DIFF))
 
 
 def _titled(title: bytes, chunks: Chunks) -> Chunks:

@@ -70,7 +70,7 @@ def grep(
         search.note(str(stop))
     except (TimeoutError, MemoryError):
         raise ToolError("The pattern is too slow. Avoid nested repeats such as (a+)+, or set literal.") from None
-    return search.listing.text(*search.notes) or f"[{nothing} Binary and git-ignored files are skipped.]"
+    return search.listing.text(*search.notes) or f"[{nothing} Binary, git-ignored and denied files are skipped.]"
 
 
 def _compile(pattern: str, literal: bool, ignore_case: bool) -> regex.Pattern[str]:

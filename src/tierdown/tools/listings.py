@@ -11,6 +11,7 @@ from tierdown.tools.walk import selector, walk
 def ls(workspace: Workspace, redact: Redact, deadline: Deadline, *, path: str = "", limit: int = 0) -> str:
     folder = _folder(workspace, path)
     names = sorted(os.listdir(folder), key=lambda name: (name.lower(), name))
+    names = [name for name in names if not workspace.denial(os.path.join(folder, name))]
     marked = (f"{name}/" if os.path.isdir(os.path.join(folder, name)) else name for name in names)
     return _listed(marked, redact, limit=limit or 500, narrow="use find with a pattern") or "[The folder is empty.]"
 
@@ -25,7 +26,7 @@ def find(
     )
     return (
         _listed(found, redact, limit=limit or 1000, narrow="narrow the pattern or path")
-        or "[No paths match. The pattern is a glob from `path`, such as *name*. Git-ignored paths are skipped.]"
+        or "[No paths match. The pattern is a glob from `path`, such as *name*. Ignored and denied paths are skipped.]"
     )
 
 

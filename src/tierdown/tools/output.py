@@ -3,8 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 MAX_LINES = 2000
+END = 2**62  # a line number past the end of any file
 MAX_BYTES = 50 * 1024
 # Longer than any key. Text taken from a stream carries this much extra at a cut end, dropped after redaction.
 MARGIN = 16 * 1024
@@ -50,7 +52,12 @@ def with_note(text: str, note: str) -> str:
     return f"{text}\n\n[{note}]" if text else f"[{note}]"
 
 
-def page(chunks: Iterable[bytes], redact: Redact, offset: int = 1, *, limit: int = MAX_LINES) -> str:
+class Page(NamedTuple):
+    text: str
+    lines: range  # those that it shows whole; up to `END` if none follow
+
+
+def page(chunks: Iterable[bytes], redact: Redact, offset: int = 1, *, limit: int = MAX_LINES) -> Page:
     """Lines from `offset` on, with a note if more follow. Reads no further into `chunks` than it must."""
     offset, limit = max(offset, 1), min(limit or MAX_LINES, MAX_LINES)
     to_skip, window, ended, open_line = offset - 1, b"", True, False
@@ -72,11 +79,13 @@ def page(chunks: Iterable[bytes], redact: Redact, offset: int = 1, *, limit: int
     whole = ended and len(data) <= MAX_BYTES
     *lines, rest = start_of(data, MAX_BYTES).split("\n", limit)
     if whole and (len(lines) < limit or not rest):
-        return "\n".join([*lines, rest])
+        return Page("\n".join([*lines, rest]), range(offset, END))
     if not lines:
-        return with_note(rest, f"Line {offset} is cut. grep shows any part of it. Go on with offset={offset + 1}.")
+        note = f"Line {offset} is cut. grep shows any part of it. Go on with offset={offset + 1}."
+        return Page(with_note(rest, note), range(0))
     after = offset + len(lines)
-    return with_note("\n".join(lines), f"Lines {offset}-{after - 1}. More follow: go on with offset={after}.")
+    note = f"Lines {offset}-{after - 1}. More follow: go on with offset={after}."
+    return Page(with_note("\n".join(lines), note), range(offset, after))
 
 
 class Listing:

@@ -17,6 +17,7 @@ from tierdown.tools.files import Files
 from tierdown.tools.git import git
 from tierdown.tools.output import MAX_BYTES, Deadline, Redact, ToolError, with_note
 from tierdown.tools.paths import Workspace
+from tierdown.tools.seen import Seen
 from tierdown.tools.specs import SPECS
 from tierdown.types import ToolResult
 
@@ -39,7 +40,7 @@ class Toolbox:
     """Runs the granted tools in `workspace`. `aclose` must follow, before the locks in `hold` are released.
 
     `hold` are file descriptors of locks that belong to the open file (flock). They stay held, even after this process
-    is killed, until no command or descendant of one is left.
+    is killed, until no command or descendant of one is left. `Workspace` explains the rules on paths.
     """
 
     def __init__(
@@ -52,8 +53,13 @@ class Toolbox:
         command_timeout: float,
         hold: Sequence[int] = (),
         resumed: bool = False,
+        deny_read: Sequence[str] = (),
+        protect: Sequence[str] = (),
+        also_read: Sequence[str] = (),
+        stands_for: Path | None = None,
     ) -> None:
-        space, env = Workspace(workspace), dict(env)
+        space = Workspace(workspace, deny_read=deny_read, protect=protect, also_read=also_read, stands_for=stands_for)
+        env = dict(env)
         self._granted = [name for name in SPECS if name in granted]
         self._redact = redact
         self._command_timeout = command_timeout
@@ -63,7 +69,8 @@ class Toolbox:
         # closing can wait for a write. Searches go apart, because closing need not wait for them.
         self._in_order = ThreadPoolExecutor(1, "tierdown-files")
         self._searches = ThreadPoolExecutor(2, "tierdown-search")
-        files = Files(space, redact, self._changes.wrote, resumed=resumed)
+        self.seen = Seen(resumed=resumed)
+        files = Files(space, redact, seen=self.seen, wrote=self._changes.wrote)
         self._tools: dict[str, tuple[ThreadPoolExecutor, Callable[..., ToolResult | str]]] = {
             "read": (self._in_order, files.read),
             "edit": (self._in_order, files.edit),

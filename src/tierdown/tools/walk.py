@@ -5,16 +5,12 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import bracex
-from wcmatch import glob
-
+from tierdown.path_rules import alternatives, expression
 from tierdown.tools.output import Deadline, ToolError
 from tierdown.tools.paths import Workspace, open_regular, repository_top
 
 MAX_PATTERN = 4000
-_MAX_ALTERNATIVES = 256
 _MAX_IGNORE_FILE = 1024 * 1024
-_AS_GIT = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
 
 
 def _is_name(pattern: str) -> bool:
@@ -24,7 +20,7 @@ def _is_name(pattern: str) -> bool:
 
 def _expression(pattern: str) -> str:
     inside_only = re.sub(r"/\*\*(/?)$", r"/**/*\1", pattern)  # to wcmatch, `a/**` is also `a` itself
-    return "|".join(glob.translate(inside_only.lstrip("/"), flags=_AS_GIT)[0]) or "(?!)"
+    return expression(inside_only.lstrip("/"))
 
 
 def selector(pattern: str) -> Callable[[str], bool]:
@@ -32,12 +28,12 @@ def selector(pattern: str) -> Callable[[str], bool]:
     if len(pattern) > MAX_PATTERN:
         raise ToolError(f"The glob is over {MAX_PATTERN} characters. Shorten it.")
     try:
-        options = bracex.expand(pattern.removeprefix("!"), keep_escapes=True, limit=_MAX_ALTERNATIVES)
-    except (bracex.ExpansionLimitException, RecursionError):
-        raise ToolError(f"The glob has over {_MAX_ALTERNATIVES} alternatives. Use * in place of some braces.") from None
+        options = alternatives(pattern.removeprefix("!"))
+    except ValueError as error:
+        raise ToolError(f"The glob {error}") from None
     paths = [f"**/{option}" if _is_name(option) else re.sub(r"^\./", "/", option) for option in options]
-    expression = re.compile("|".join(map(_expression, paths)))
-    return lambda path: bool(expression.match(path)) != pattern.startswith("!")
+    wanted = re.compile("|".join(map(_expression, paths)))
+    return lambda path: bool(wanted.match(path)) != pattern.startswith("!")
 
 
 class _IgnoreFile:
@@ -96,8 +92,9 @@ def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
 
 
 def walk(workspace: Workspace, start: str, deadline: Deadline) -> Iterator[tuple[os.DirEntry[str], str]]:
-    """What is under `start` and not ignored, in order, each with its path from `start`. Links are not followed."""
-    top = os.path.join(repository_top(workspace.root) or workspace.root, "")
+    """What is under `start`, not ignored or denied, in order, each with its path from there. No link is followed."""
+    outermost = (repository_top(workspace.root) or workspace.root) if workspace.contains(start) else start
+    top = os.path.join(outermost, "")
     rules = _rules_in(top, ())
     for name in Path(start).relative_to(top).parts:
         # An ignored folder that was asked for by name is searched, so the rules that hide it are set aside.
@@ -114,9 +111,9 @@ def walk(workspace: Workspace, start: str, deadline: Deadline) -> Iterator[tuple
             stack.pop()
             continue
         name = f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
-        if entry.name == ".git" or _ignored(rules, folder, name):
-            continue
         path = folder + name
+        if entry.name == ".git" or _ignored(rules, folder, name) or workspace.denial(path):
+            continue
         yield entry, path[len(top) :]
         if name.endswith("/"):
             stack.append((_entries(path), path, _rules_in(path, rules)))
