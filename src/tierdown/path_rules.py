@@ -18,7 +18,7 @@ from tierdown.errors import Refused
 from tierdown.types import StrPath
 
 _MAX_ALTERNATIVES = 256
-_SPECIAL = re.compile(r"[*?\[\]{}\\]")
+_SPECIAL = r"[*?\[\]{}\\]"
 
 
 def alternatives(glob: str) -> list[str]:
@@ -40,7 +40,7 @@ def expression(glob: str) -> str:
 
 def escaped(path: StrPath) -> str:
     """The glob that matches only `path`."""
-    return _SPECIAL.sub(r"\\\g<0>", os.fspath(path))
+    return re.sub(_SPECIAL, r"\\\g<0>", os.fspath(path))
 
 
 def anchored(glob: str, folder: StrPath) -> str:
@@ -112,7 +112,7 @@ class PathRules:
             starts = [self.root, "/"] if glob.startswith("/") and glob.strip("/*") else [self.root]
         names = glob.strip("/").split("/")
         plain = 0
-        while plain < len(names) and not _SPECIAL.search(re.sub(r"\\.", "", names[plain])):
+        while plain < len(names) and not re.search(_SPECIAL, re.sub(r"\\.", "", names[plain])):
             plain += 1
         for start in starts:
             written = os.path.normpath(os.path.join(start, re.sub(r"\\(.)", r"\1", "/".join(names[:plain]))))

@@ -22,6 +22,13 @@ def one_line(text: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def listed(paths: Iterable[str], most: int = 10) -> str:
+    """The first few of `paths` in order, for a sentence."""
+    names = sorted(paths)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(one_line(name, 200) for name in names[:most]) + more
+
+
 def print_result(text: str) -> None:
     """Print a result."""
     print(plain(text), flush=True)

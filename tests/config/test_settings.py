@@ -140,7 +140,11 @@ def test_a_project_may_set_nothing_else(load):
         "idle_timeout": "0.001",
         "host_tiers": '{ explore = "same" }',
     }
-    assert {*others, *LIMITS, "routing", "cross_versions", "escalate", "models", "families"} == set(KEYS)
+    assert {*others} <= {name for name, key in KEYS.items() if key.project == "no"}
+    assert {name for name, key in KEYS.items() if key.project == "set"} == {
+        *("routing", "cross_versions", "escalate", "families"),
+        *("verify", "setup"),  # which run only once they are trusted
+    }
     settings = load(project="\n".join(f"{key.upper()} = {value}" for key, value in others.items()))
     assert settings._replace(warnings=()) == load()
     assert len(settings.warnings) == len(others)
@@ -185,3 +189,13 @@ def test_the_manual_lists_every_setting():
     page = (ROOT / "docs/settings.md").read_text()
     rows = dict(re.findall(r"^\| `(\w+)` \|[^|]+\| (no|set|lower|narrow) \|", page, re.MULTILINE))
     assert rows == {name: key.project for name, key in KEYS.items()}
+
+
+def test_a_project_can_tighten_a_guard_and_never_loosen_one(load):
+    user = 'deny_read = ["a"]\nprotect = "b"\nsandbox = true\nisolate = true'
+    project = 'deny_read = []\nprotect = ["c"]\nsandbox = false\nisolate = false\nsandbox_network = true\nbaseline = true'
+    found = load(user=user, project=project)
+    assert (found.deny_read, found.protect, found.sandbox, found.isolate) == (("a",), ("b", "c"), True, True)
+    assert (found.sandbox_network, found.baseline, len(found.warnings)) == (False, False, 4)
+    found = load(user="sandbox_network = true", project="sandbox = true\nsandbox_network = false")
+    assert (found.sandbox, found.sandbox_network, found.warnings) == (True, False, ())

@@ -110,7 +110,7 @@ async def test_grep_output_is_bounded_and_shows_the_match(tools, put):
 async def test_a_catastrophic_pattern_ends_and_blocks_nothing(tools, put, monkeypatch):
     monkeypatch.setattr(grep, "MATCH_SECONDS", 0.3)
     put({"f": "a" * 100 + "b"})
-    search = asyncio.create_task(tools.error("grep", pattern="^(a|aa)+$"))
+    search = asyncio.create_task(tools.error("grep", pattern="^(a|aa)+$", path="f"))
     turns = 0
     while not search.done():
         await asyncio.sleep(0)
@@ -138,3 +138,11 @@ async def test_a_glob_that_selects_no_file_is_not_taken_for_no_match(tools, put)
     put({"src/a.py": "word\n"})
     assert "No file was searched" in await tools.ok("grep", pattern="word", path="src", glob="src/*.py")
     assert "No matches" in await tools.ok("grep", pattern="other", path="src", glob="*.py")
+
+
+async def test_a_file_that_is_too_slow_is_named_and_the_other_matches_stay(tools, put, monkeypatch):
+    monkeypatch.setattr(grep, "MATCH_SECONDS", 0.05)
+    put({"a.js": "function a() { retry }", "b.min.js": "retry;" + "function(){};" * 200_000, "c.js": "function retry"})
+    found = await tools.ok("grep", pattern="function.*retry")
+    assert found.startswith("a.js:1: function a() { retry }\nc.js:1: function retry\n")
+    assert "too slow on b.min.js" in found

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 from tierdown.api.routing import Router
 from tierdown.api.runs import require_text
 from tierdown.config import attachments
-from tierdown.config.instructions import project_guides
+from tierdown.config.instructions import Guides, HostRules
 from tierdown.config.settings import Settings
 from tierdown.decide import grants
 from tierdown.decide.catalogue import Catalogue, Model
@@ -19,6 +19,7 @@ from tierdown.engines.contract import Engine, HostEngine
 from tierdown.errors import Refused, did_you_mean
 from tierdown.ledger.cost import is_priced
 from tierdown.ledger.job import Job, Limits
+from tierdown.path_rules import PathRules
 from tierdown.runtime import checks, prompts
 from tierdown.runtime.context import CallerCode
 from tierdown.tokens import IMAGE_TOKENS, estimate_tokens
@@ -41,6 +42,7 @@ class CallerOptions(LimitOptions, total=False):
     read_only: bool  # the caller may not write or run commands, so neither may its child
     tools: Sequence[Callable[..., Any]]  # the caller's own functions
     verify: str | Callable[[str], object] | None
+    host: HostRules | None
 
 
 class Options(CallerOptions, total=False):
@@ -69,6 +71,13 @@ def require_known(options: Mapping[str, object], kind: type) -> None:
     known = kind.__annotations__
     for name in options.keys() - known.keys():
         raise TypeError(f"There is no option {name!r}.{did_you_mean(name, known)}")
+    for name in ("model", "thinking", "conversation", "base_url"):
+        if not isinstance(options.get(name), str | None):
+            raise Refused("usage", f"`{name}` must be a string, not {type(options[name]).__name__}.")
+    if not isinstance(options.get("parent"), Parent | str | None):
+        raise Refused("usage", "`parent` must be a `tierdown.Parent`, or a string: provider/modelId.")
+    if not isinstance(options.get("verify"), str | None) and not callable(options["verify"]):
+        raise Refused("usage", "`verify` must be a command in one string, or a function.")
 
 
 def prepare(
@@ -85,7 +94,11 @@ def prepare(
     workspace = router.places.workspace
     parent, read_only = router.resolve_parent(options.get("parent")), options.get("read_only", False)
     definition = router.definition(options.get("agent"))
-    guides, warnings = project_guides(router.project_folders)
+    host = options.get("host") or HostRules()
+    deny_read = (*router.settings.deny_read, *definition.deny_read, *host.deny_read)
+    denied = PathRules(workspace, deny_read)
+    guides = Guides(router.project_folders, host, denied)
+    warnings = [*definition.cautions, *guides.warnings]
     verify = _check(options, definition, parent, warnings)
     command = verify if isinstance(verify, str) else None
     if command and redact(command) != command:
@@ -93,8 +106,8 @@ def prepare(
     schema, parse = _schema(options.get("schema"), router)
     code = CallerCode(as_tools(options.get("tools") or ()), verify if callable(verify) else None, parse)
 
-    texts, images = attachments.read_attachments(_attached(options, parent), workspace)
-    instructions = redact(prompts.instructions(definition.prompt, str(workspace), guides))
+    texts, images = attachments.read_attachments(_attached(options, parent), workspace, denied)
+    instructions = redact(prompts.instructions(definition.prompt, str(workspace), guides.texts))
     quoted = None if options.get("hide_verify") else command
     prompt = redact(prompts.opening(task, _conversation(options, definition), texts, quoted, schema))
     specs = [SPECS[name] for name in grants.wanted_tools(definition, parent) if name in SPECS]
@@ -132,7 +145,13 @@ def prepare(
         functions=tuple(code.functions),
         verify_is_function=code.verify is not None,
         warnings=tuple(warnings),
+        deny_read=deny_read,
+        also_read=definition.skill_folders,
+        protect=(*router.settings.protect, *definition.protect, *host.protect),
     )
+    if deny_read and "bash" in decision.tools:
+        unbound = "The rules that deny reading bind the child's file tools, but not its `bash`. --sandbox binds both."
+        job = job._replace(warnings=(*job.warnings, unbound))
     return Prepared(_with_limits(job, options, router.settings), code)
 
 
@@ -159,6 +178,11 @@ def prepare_resume(job: Job, options: CallerOptions, *, router: Router, engine: 
     if not os.path.isdir(job.workspace):
         raise Refused("no_workspace", f"The run's workspace {job.workspace} is gone.")
     router.require_runnable(job.models[model], engine.obstacle)
+    host = options.get("host") or HostRules()
+    job = job._replace(  # rules that have been added since the launch hold too
+        deny_read=tuple(dict.fromkeys([*job.deny_read, *router.settings.deny_read, *host.deny_read])),
+        protect=tuple(dict.fromkeys([*job.protect, *router.settings.protect, *host.protect])),
+    )
     return Prepared(
         _with_limits(job, options, router.settings), code._replace(verify=verify if callable(verify) else None)
     )

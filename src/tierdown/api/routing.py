@@ -70,6 +70,8 @@ class Router:
         return parent if isinstance(parent, Parent) else self.parent(parent)
 
     def definition(self, agent: str | None) -> Definition:
+        if not isinstance(agent, str | None):
+            raise Refused("usage", f"`agent` must be an agent's name, not {type(agent).__name__}.")
         name = DEFAULT_AGENT if agent is None else agent
         return find_agent(self.places, name, self.settings)
 

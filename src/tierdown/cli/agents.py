@@ -13,7 +13,10 @@ EXAMPLE = """\
 tierdown agents
 tierdown agents explore"""
 
-_FIELDS = ("description", "tools", "tier", "model", "thinking", "context", "max_turns", "max_cost", "verify", "skills")
+_FIELDS = (
+    *("description", "tools", "tier", "model", "thinking", "context", "max_turns", "max_cost"),
+    *("verify", "review", "isolation", "protect", "deny_read", "skills"),
+)
 _WIDE = 1000
 
 

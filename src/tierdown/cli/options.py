@@ -3,10 +3,13 @@
 import argparse
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tierdown.engines.table import ENGINES
 from tierdown.errors import Refused
+
+if TYPE_CHECKING:
+    from tierdown.config.instructions import HostRules
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 LIMITS = ("max_turns", "max_time", "max_cost")
@@ -66,7 +69,15 @@ def add_run_id(parser: argparse.ArgumentParser) -> None:
 
 def launch_options(args: argparse.Namespace) -> dict[str, Any]:
     names = ("agent", "model", "thinking", "strategy", "base_url", "verify", "schema", "attach", *LIMITS)
-    return {name: getattr(args, name) for name in names}
+    return {name: getattr(args, name) for name in names} | {"host": host_rules()}
+
+
+def host_rules(workspace: str = ".") -> "HostRules":
+    """The rules of the host in whose shell this command runs, if there is one."""
+    from tierdown.config.places import locate
+    from tierdown.hosts.protocol import rules_of_caller
+
+    return rules_of_caller(locate(workspace))
 
 
 def seconds(text: str, unit: str = "s") -> float:

@@ -66,7 +66,8 @@ async def _continue(args: argparse.Namespace, workspace: str, text: str) -> int:
     async with Runtime(workspace=workspace, on_event=follower.on_event) as runtime:
         limits = {name: getattr(args, name) for name in options.LIMITS}
         return await follower.follow(
-            runtime.resume(args.id, text, background=args.background, **limits), args.background
+            runtime.resume(args.id, text, background=args.background, host=options.host_rules(workspace), **limits),
+            args.background,
         )
 
 

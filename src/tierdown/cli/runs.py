@@ -7,7 +7,7 @@ from tierdown.api.runs import Runs
 from tierdown.cli import options
 from tierdown.cli.options import Command
 from tierdown.ledger.records import Run
-from tierdown.terminal import print_json, print_note, print_result
+from tierdown.terminal import listed, print_json, print_note, print_result
 
 
 def print_outcome(run: Run, as_json: bool, already_told: frozenset[str] = frozenset()) -> int:
@@ -31,7 +31,7 @@ def remarks(run: Run) -> list[str]:
         run.waiting_for and f"Waiting for {run.waiting_for}.",
         run.error,
         run.status == "limit" and f"To continue: tierdown resume {run.id} TEXT",
-        run.files_changed and f"Files changed: {', '.join(run.files_changed)}",
+        run.files_changed and f"Files changed: {listed(run.files_changed, 30)}",
         f"Run {run.id}: {run.status}. {run.bill()}",
     ]
     return [str(line) for line in lines if line]

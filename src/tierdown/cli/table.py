@@ -29,6 +29,7 @@ COMMANDS = {
     "evidence": ("evidence", "show, add and replay measured results"),
     "agents": ("agents", "list agents, or show where one's fields come from"),
     "config": ("config", "show settings and where each comes from, or set one"),
+    "trust": ("trust", "let the check and set-up commands that files name run in this project"),
     "ladders": ("ladders", "draw each family's ladder over the catalogue"),
     "catalogue": ("catalogue", "show the catalogue in use, or update it from the installed Pi"),
     "install": ("install", "add tierdown to a host, such as Claude Code"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tierdown.config.files import MEGABYTE, read_text
 from tierdown.errors import ConfigError, Refused
+from tierdown.path_rules import PathRules
 from tierdown.types import Image, Json, StrPath
 
 MOST_ATTACHMENTS = 20
@@ -16,13 +17,17 @@ _IMAGE_BYTES = 5 * MEGABYTE
 _IMAGE_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 
 
-def read_attachments(paths: Sequence[StrPath], workspace: Path) -> tuple[list[tuple[str, str]], list[Image]]:
+def read_attachments(
+    paths: Sequence[StrPath], workspace: Path, denied: PathRules
+) -> tuple[list[tuple[str, str]], list[Image]]:
     """Texts with their names, and images."""
     if len(paths) > MOST_ATTACHMENTS:
         raise Refused("too_large", f"A launch takes at most {MOST_ATTACHMENTS} attachments.")
     texts, images = [], []
     for given in paths:
         path = workspace / os.path.expanduser(given)
+        if rule := denied.rule_for_target(path):
+            raise Refused("not_allowed", f"The attachment {given} is denied by the rule {rule}. Leave it out.")
         if not path.is_file():
             raise Refused("bad_attachment", f"The attachment {given} is not a file. Paths start at {workspace}.")
         if kind := _IMAGE_TYPES.get(path.suffix.lower()):

@@ -16,6 +16,7 @@ from tierdown.decide.ladders import Ladder, Ladders
 from tierdown.decide.levels import LEVELS, Level
 from tierdown.engines.table import ENGINES
 from tierdown.errors import did_you_mean
+from tierdown.path_rules import anchored
 
 DEFAULT = "default"
 CALLER = "caller"
@@ -45,6 +46,15 @@ class Settings(NamedTuple):
     budget_launches: int | None
     budget_tokens: int | None
     budget_cost: float | None
+    budget_daily_cost: float | None
+    verify: str | None  # `trust.standing` says whether this and `setup` may run
+    setup: str | None
+    baseline: bool
+    protect: tuple[str, ...]
+    deny_read: tuple[str, ...]
+    isolate: bool
+    sandbox: bool
+    sandbox_network: bool
     host_tiers: Mapping[str, Tier]
     allow_lists: tuple[tuple[str, ...], ...]  # `models`, once for each layer that sets it
     allow_list_sources: tuple[str, ...]
@@ -56,7 +66,7 @@ class Settings(NamedTuple):
 class Key(NamedTuple):
     read: Callable[[object, Spot], Any]
     default: object
-    project: Literal["no", "set", "lower", "narrow"]  # what a project's file may do
+    project: Literal["no", "set", "lower", "narrow", "add", "turn on", "turn off"]  # what a project's file may do
     help: str
 
 
@@ -80,6 +90,18 @@ def _globs(value: object, spot: Spot) -> tuple[str, ...]:
         if "/" not in glob and not glob.startswith("*"):
             spot.warn(f"has {values.shown(glob)}, but a glob is matched against the whole of provider/modelId.")
     return globs
+
+
+def _path_globs(value: object, spot: Spot) -> tuple[str, ...]:
+    what = 'globs, such as ["tests/**"]'
+    listed = values.items([value] if isinstance(value, str) else value, spot, what, most=_MAX_GLOBS)
+    return tuple(values.text(glob, spot, f"a list of {what}") for glob in listed)
+
+
+def _command(value: object, spot: Spot) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise spot.expected('a command in quotes, such as "make test"', value)
+    return value.strip()
 
 
 def _host_tiers(value: object, spot: Spot) -> dict[str, Tier]:
@@ -117,6 +139,15 @@ KEYS: Mapping[str, Key] = {
     "budget_launches": Key(values.whole, None, "lower", "Launches in a whole batch or parent session"),
     "budget_tokens": Key(values.whole, None, "lower", "Tokens in a whole batch or parent session"),
     "budget_cost": Key(values.amount, None, "lower", "US dollars in a whole batch or parent session"),
+    "budget_daily_cost": Key(values.amount, None, "lower", "US dollars for all runs in a local day"),
+    "verify": Key(_command, None, "set", "The check for every child that can write; needs `tierdown trust`"),
+    "setup": Key(_command, None, "set", "A command that makes a new worktree ready; needs `tierdown trust`"),
+    "baseline": Key(values.boolean, False, "turn off", "Run the check before the child starts, too"),
+    "protect": Key(_path_globs, (), "add", "Globs of files that a child must leave as they are"),
+    "deny_read": Key(_path_globs, (), "add", "Globs of files that a child's file tools may not read"),
+    "isolate": Key(values.boolean, False, "turn on", "Give each writer a worktree of its own"),
+    "sandbox": Key(values.boolean, False, "turn on", "Confine a child's shell and its check with bubblewrap"),
+    "sandbox_network": Key(values.boolean, False, "turn off", "Let a sandboxed command use the network"),
     "host_tiers": Key(_host_tiers, None, "no", "A Claude Code or Codex agent's name to its tier"),
 }
 TABLES = ("families", "host_tiers")  # a layer replaces these entry by entry
@@ -135,7 +166,8 @@ def shipped_ladders() -> Mapping[str, Ladder]:
 class _Layers:
     """The values in force, as layers are laid over them."""
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace
         self.values: dict[str, Any] = {name: key.default for name, key in KEYS.items()}
         self.values |= {"families": dict(shipped_ladders()), "host_tiers": {}, "models": {}}
         self.sources = dict.fromkeys([*KEYS, *(f"families.{family}" for family in shipped_ladders())], DEFAULT)
@@ -156,6 +188,12 @@ class _Layers:
                 value, limit = key.read(written, spot), self.values[name]
                 if project and key.project == "lower" and limit is not None and value > limit:
                     spot.warn(f"= {value} is ignored: a project may only lower it, and it is {limit}.")
+                elif project and key.project == ("turn off" if value else "turn on") and value != limit:
+                    spot.warn(f"= {values.shown(value)} is ignored: a project may only {key.project} {name}.")
+                elif key.project == "add":
+                    folder = Path(source).parents[1] if project else self._workspace
+                    added = (glob if folder == self._workspace else anchored(glob, folder) for glob in value)
+                    self._set(name, tuple(dict.fromkeys([*limit, *added])), source)
                 elif project and name == "families":
                     own = self._users_ladders
                     self._set(name, {family: each._replace(users_own=own) for family, each in value.items()}, source)
@@ -191,7 +229,7 @@ class _Layers:
 
 def load_settings(places: Places, overrides: Mapping[str, object] | None = None) -> Settings:
     """The settings in force. `overrides` are the caller's, above every file; one that is None is not given."""
-    layers = _Layers()
+    layers = _Layers(places.workspace)
     user = user_file(places)
     for path in dict.fromkeys([user, *(folder / ".tierdown/config.toml" for folder in reversed(places.projects))]):
         if os.path.lexists(path):  # a broken link is an error: its limits must not vanish unseen

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,7 +59,8 @@ def _rows(settings: Settings, name: str) -> list[Setting]:
         table = profiles if name == "families" else settings.host_tiers
         found = [(f"{name}.{entry}", value, settings.sources[f"{name}.{entry}"]) for entry, value in table.items()]
     else:
-        found = [(name, getattr(settings, name), settings.sources[name])]
+        value = getattr(settings, name)
+        found = [(name, list(value) if isinstance(value, tuple) else value, settings.sources[name])]
     return [Setting(*row, KEYS[name].help) for row in found or [(name, None, DEFAULT)]]
 
 
@@ -133,8 +135,10 @@ def _require_setting(name: str, entry: str) -> None:
 def _value(name: str, typed: str) -> object:
     """A TOML value if `typed` is one, else text, so that a shell needs no second pair of quotes."""
     typed = typed.strip()
-    if name in ("models", "candidates") and not typed.startswith("["):
-        return [glob.strip() for glob in typed.split(",") if glob.strip()] or typed
+    if name in ("verify", "setup"):
+        return typed
+    if name in ("models", "candidates", "protect", "deny_read") and not typed.startswith("["):
+        return [glob.strip() for glob in re.split(r",(?![^{]*})", typed) if glob.strip()] or typed
     if typed.lower() in ("true", "false"):
         return typed.lower() == "true"
     try:

@@ -37,6 +37,13 @@ class Definition(NamedTuple):
     max_turns: int | None = None
     max_cost: float | None = None
     verify: str | None = None
+    review: bool = False
+    isolate: bool | None = None  # None leaves it to the settings
+    protect: tuple[str, ...] = ()
+    deny_read: tuple[str, ...] = ()
+    skill_folders: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()  # those of its files' warnings that every run repeats
+    model_may_yield: bool = False  # another host's file put `model` on a shipped agent, which must go on working
     model_is_bare: bool = False  # `model` is an id on the parent's provider
     model_file: str | None = None  # the project file that named `model`
     tier_alias: str | None = None  # the host's model alias that `tier` was read from

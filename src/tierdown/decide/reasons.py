@@ -34,6 +34,7 @@ Kind = Literal[
     "not_runnable",  # detail: what would stop a real run on the kept model
     "tier_alias",  # subject: the host's alias; detail: the tier it was read as
     "model_file",  # subject: the project file that named the model
+    "namesake_model",  # subject: the model that another host's file names for a shipped agent
     "parent_clamped",  # subject: the parent's effort as given
     "clamped",  # subject: the level asked for
     "level_discarded",  # subject: the level asked for

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tierdown.decide import measured
+from tierdown.decide.agent_models import settled
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.decision import Decision, Expectation
 from tierdown.decide.escalation import Step, plan_climbs
@@ -32,6 +33,7 @@ def decide(
 ) -> Decision:
     """What the child gets. Raises `Refused` where the launch cannot go ahead exactly as asked."""
     strategy = policy.strategy if request.strategy is None else _parse_strategy(request.strategy)
+    definition, request = settled(definition, request, parent=parent, catalogue=catalogue, policy=policy)
     named_level = _named_level(request, definition)
     parent_model, parent_effort = parent_as_run(parent, catalogue) if parent else (None, None)
     named = _named_model(request, definition, parent_model, catalogue=catalogue, policy=policy)

@@ -13,7 +13,8 @@ from tierdown.config.catalogue.models_json import read_models_json
 from tierdown.config.credentials import Credentials
 from tierdown.config.places import Places, locate
 from tierdown.config.settings import load_settings
-from tierdown.decide.inputs import Obstacle
+from tierdown.decide.catalogue import Model
+from tierdown.decide.inputs import Definition, Obstacle, Request
 from tierdown.errors import Refused
 from tierdown.hosts import crossing, hook_log, strategies
 from tierdown.hosts.crossing import Seat
@@ -91,15 +92,39 @@ def _agents(places: Places) -> Iterator[Finding]:
         agents = list_agents(places, settings)
     except Refused:  # faulty settings are a finding already, and the agents can be read without them
         agents = list_agents(places)
-    yield Finding("agents", "ok", f"{sum(not agent.error for agent in agents)} agents can be launched.")
+    obstacles = dict(_launch_obstacles(places, [agent.definition for agent in agents if not agent.error]))
+    ready = sum(not agent.error for agent in agents) - len(obstacles)
+    yield Finding("agents", "ok", f"{ready} agents can be launched.")
     seen: set[str] = set()
     for agent in agents:
         name = agent.definition.name
         if agent.error and agent.enabled:
             yield from_error("agents", "broken", agent.error)
+        if name in obstacles:
+            yield Finding("agents", "warning", f"{name} cannot be launched. {obstacles[name]}", f"Edit {agent.source}.")
         for warning in (warning for warning in agent.warnings if warning not in seen):
             yield Finding("agents", "warning", f"{name}: {warning}", f"Edit {agent.source}.")
         seen.update(agent.warnings)
+
+
+def _launch_obstacles(places: Places, definitions: list[Definition]) -> Iterator[tuple[str, str]]:
+    """Each agent whose own model would be refused, with the reason."""
+    try:
+        router, credentials = Router(), Credentials(places)
+        parent = router.parent()
+    except Refused:  # a finding already
+        return
+
+    def missing_key(model: Model) -> Obstacle | None:
+        access = credentials.access(model)
+        return access if isinstance(access, Obstacle) and router.settings.engine == "native" else None
+
+    for definition in definitions:
+        if definition.model and (parent or not definition.model_is_bare):
+            try:
+                router.decide(Request(), definition, parent, obstacle=missing_key)
+            except Refused as refusal:
+                yield definition.name, refusal.message
 
 
 def _routing(places: Places) -> Iterator[Finding]:

@@ -1,11 +1,14 @@
 """What install, uninstall, doctor and the MCP server ask of a host. Each folder's `host.py` answers, as `HOST`."""
 
+import os
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from tierdown.api.routing import Router
+from tierdown.config.instructions import HostRules
 from tierdown.config.places import Places
 from tierdown.decide.hosts import Offer
 from tierdown.decide.inputs import Parent
@@ -52,6 +55,10 @@ class Host(Protocol):
     def usual_model(self, router: Router) -> str | None:
         """The `provider/modelId` that the host starts on. It may raise if a file is broken."""
 
+    def rules(self, places: Places) -> HostRules:
+        """The instructions and path rules that its own agent has here."""
+        return HostRules()
+
     def offer(self, router: Router, parent: str) -> Offer | None:
         """What its children can run on under that model id, if it has a list of its own."""
         return None
@@ -67,6 +74,18 @@ class Host(Protocol):
 
 def load_host(name: str) -> Host:
     return cast(Host, load(name, "host").HOST)
+
+
+def rules_of_caller(places: Places, mcp_client: str | None = None) -> HostRules:
+    """The rules of the host that calls, known by its MCP client's name or else by a variable that it sets."""
+    first_word = re.split(r"[^a-z]", (mcp_client or "").lower())[0]
+    callers = [first_word] if first_word in HOSTS else [name for name in HOSTS if os.environ.get(HOSTS[name].variable)]
+    # One host can run inside another, and an unknown MCP client could be any: then all their path rules hold.
+    possible = [load_host(name).rules(places) for name in callers or (HOSTS if mcp_client is not None else ())]
+    return (possible[0] if callers else HostRules())._replace(
+        deny_read=tuple(glob for rules in possible for glob in rules.deny_read),
+        protect=tuple(glob for rules in possible for glob in rules.protect),
+    )
 
 
 def parent_of_call(router: Router, meta: Mapping[str, Any], model: str | None, thinking: str | None) -> Parent | None:

@@ -9,12 +9,13 @@ class Row(NamedTuple):
     title: str
     folder: str
     has_hook: bool  # the folder has a `hook.py`, whose `answer(event)` serves `tierdown hook NAME`
+    variable: str = ""  # one that it sets for the commands that its agent runs
 
 
 HOSTS = {
-    "claude": Row("Claude Code", "claude_code", has_hook=True),
-    "codex": Row("Codex", "codex", has_hook=True),
-    "pi": Row("Pi", "pi", has_hook=False),
+    "claude": Row("Claude Code", "claude_code", has_hook=True, variable="CLAUDECODE"),
+    "codex": Row("Codex", "codex", has_hook=True, variable="CODEX_THREAD_ID"),
+    "pi": Row("Pi", "pi", has_hook=False, variable="PI_MODEL"),
 }
 
 

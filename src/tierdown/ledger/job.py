@@ -36,6 +36,9 @@ class Job(NamedTuple):
     verify_is_function: bool = False
     warnings: tuple[str, ...] = ()
     line: int | None = None
+    deny_read: tuple[str, ...] = ()
+    also_read: tuple[str, ...] = ()  # folders outside the workspace
+    protect: tuple[str, ...] = ()
 
     @property
     def lock_key(self) -> str | None:
@@ -53,11 +56,9 @@ class Job(NamedTuple):
     @classmethod
     def from_json(cls, data: Json, decision: Decision) -> "Job":
         fields: Json = {
-            **data,
+            **{name: tuple(value) if isinstance(value, list) else value for name, value in data.items()},
             "models": {ref: Model(model) for ref, model in data["models"].items()},
             "limits": Limits(**data["limits"]),
             "images": tuple(Image(*image) for image in data["images"]),
-            "functions": tuple(data["functions"]),
-            "warnings": tuple(data["warnings"]),
         }
         return cls(decision=decision, **fields)

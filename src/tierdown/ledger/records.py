@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from tierdown.decide.decision import Decision
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.lifecycle import ACTIVE, Status
+from tierdown.terminal import listed
 from tierdown.tokens import Usage
 from tierdown.types import Json
 
@@ -158,14 +159,13 @@ class Run:
 
     def summary(self) -> str:
         """The text that a parent model is given."""
-        changed = self.files_changed[:30] + (("...",) if len(self.files_changed) > 30 else ())
         lines = [
             f"Run {self.id}: {self.status}. {self.attempts[0].decision.note}",
             *self.steps(),
             *(f"Warning: {warning}" for warning in self.warnings),
             self.waiting_for and f"Waiting for {self.waiting_for}.",
             self.error and f"Error: {self.error}",
-            changed and f"Files changed: {', '.join(changed)}",
+            self.files_changed and f"Files changed: {listed(self.files_changed, 30)}",
             self.bill(),
             self.text and f"\n{self.text}",
         ]

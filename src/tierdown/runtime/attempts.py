@@ -42,6 +42,9 @@ class Attempts:
             command_timeout=services.settings.command_timeout,
             hold=lock,
             resumed=self._journal.standing(self._job)[1] > 0,
+            deny_read=self._job.deny_read,
+            protect=self._job.protect,
+            also_read=self._job.also_read,
         )
 
     async def run(self) -> Ending:
@@ -81,6 +84,7 @@ class Attempts:
             await self._move_to(self._job.models[following.model])
             self._context.emit("attempt", step_text(self._journal.attempt, decision, verdict.failure, following))
             self._journal.open_attempt(self._job, following, self._services.redact(handover))
+            self._toolbox.seen.begin_conversation()
             decision, has_replied = following, False
 
     def _following(self, decision: Decision, failure: Failure) -> Decision | None:

@@ -102,6 +102,7 @@ class Conversation:
             self._journal.save(map(self._redact, messages), replace)
             if replace:
                 self._compact = False
+                self._toolbox.seen.forget_texts()
                 return
             self._journal.deliver(self._steers)
             for text in filter(None, [self._prompt, *self._steers.values()]):
@@ -118,6 +119,7 @@ class Conversation:
         if self._window.nearly_full:
             raise _NearlyFull
         self._context.begin_call()
+        self._toolbox.seen.begin_turn()
         new = {seq: text for seq, text in self._journal.steers(delivered=False).items() if seq not in self._steers}
         self._steers.update(new)
         return list(new.values())

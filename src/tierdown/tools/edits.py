@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left
+from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -34,9 +35,8 @@ def apply_edits(data: bytes, edits: Sequence[Mapping[str, str]]) -> bytes:
         after = _shared_start(old[before:][::-1], new[before:][::-1])
         first, last = (at + bisect_left(removed, at) for at in (start + before, start + len(old) - after))
         # In Shift JIS, GBK and Big5, a character's second byte can look like ASCII from `0` up.
-        if other_encoding and (
-            not (old + new).isascii() or re.match(rb"[\x80-\xff][0-~]", data[first - 1 : first + 1])
-        ):
+        splits = re.match(rb"[\x80-\xff][0-~]", data[first - 1 : first + 1]) and data[:first] != BOM_UTF8
+        if other_encoding and (splits or not (old + new).isascii()):
             raise ToolError(
                 "The file is not UTF-8 (it may be Latin-1 or Shift JIS), and this edit would mix two encodings or "
                 "split a character, so nothing was changed. Keep to ASCII, away from other characters, or say in "

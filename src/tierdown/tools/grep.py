@@ -21,6 +21,8 @@ _LONGEST_LINE = 4 * 1024 * 1024
 _SHOWN_WIDTH = 400
 _MAX_CONTEXT = 200
 _MAX_REPEATS = 100_000
+_MOST_SKIPPED = 10
+_SIMPLER = "Avoid .* and nested repeats such as (a+)+, or set literal."
 _COUNT = re.compile(r"([)}]?)\s*\{(\d+)")
 _RECURSION = re.compile(r"(?<!\\)\(\?([R&]|P[>&]|[+-]?\d)")
 # With one of these, a pattern can fail or crawl on a block of lines and yet match one line of it.
@@ -64,12 +66,16 @@ def grep(
                         search.scan(entry.path, workspace.name(entry.path))
                     except (PermissionError, FileNotFoundError):
                         search.note("Some files could not be read.")
+                    except (TimeoutError, MemoryError):
+                        search.skip(workspace.name(entry.path))
         elif not search.scan(start, workspace.name(start)):
             raise ToolError(f"{path} is binary or UTF-16, and grep searches UTF-8 text. Name another file.")
     except (_Full, OutOfTime) as stop:
         search.note(str(stop))
     except (TimeoutError, MemoryError):
-        raise ToolError("The pattern is too slow. Avoid nested repeats such as (a+)+, or set literal.") from None
+        if not search.listing.lines:
+            raise ToolError(f"The pattern is too slow on this file. {_SIMPLER}") from None
+        search.note(f"The pattern is too slow on the rest of this file. {_SIMPLER}")
     return search.listing.text(*search.notes) or f"[{nothing} Binary, git-ignored and denied files are skipped.]"
 
 
@@ -103,11 +109,17 @@ class _Search:
         self._deadline = deadline
         self._context = context
         self._limit = limit
-        self._matches = 0
+        self._matches = self._skipped = 0
 
     def note(self, note: str) -> None:
         if note not in self.notes:
             self.notes.append(note)
+
+    def skip(self, name: str) -> None:
+        self._skipped += 1
+        self.note(f"The pattern is too slow on {printable(name)}, so the rest of that file was skipped.")
+        if self._skipped == _MOST_SKIPPED:
+            raise _Full(f"The search stopped there. {_SIMPLER} Or narrow the path or glob.")
 
     def scan(self, real: str, name: str) -> bool:
         """Add one file's matches. False if it is binary."""

@@ -137,7 +137,7 @@ def test_a_project_cannot_touch_verify(put, load, value):
     put("@/agents/mine.md", header("verify: make test"))
     agent = load("tierdown", f"verify: {value}")
     assert agent.definition.verify == "make test"
-    assert "verify is ignored" in agent.warnings[0]
+    assert ("verify is ignored" if value == "null" else "tierdown trust") in agent.warnings[0]
 
 
 @pytest.mark.parametrize("fields", ["enabled: true", "enabled: null", "disable: false", "tier: same"])

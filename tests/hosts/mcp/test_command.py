@@ -73,3 +73,14 @@ def test_no_child_outlives_the_server_and_stdout_is_protocol_alone(server, works
 def test_a_bad_flag_is_refused_at_once(flags):
     done = cli("mcp", *flags, stdin=subprocess.DEVNULL)
     assert (done.returncode, done.stdout) == (2, "") and flags[0] in done.stderr
+
+
+def test_a_client_that_closes_its_pipes_gets_no_traceback():
+    pipe = subprocess.PIPE
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    with subprocess.Popen([*TIERDOWN, "mcp"], stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        process.stdout.close()
+        process.stdin.write(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}).encode())
+        process.stdin.write(b"\n")
+        process.stdin.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)

@@ -160,7 +160,7 @@ def test_the_model_and_level_are_read_at_each_call(pi, cast):
         ({"action": "steer"}, "id"),
         ({"action": "resume", "id": "zzzz"}, "zzzz"),
         ({"id": "abcd"}, "action"),
-        ({"subagent_type": "explore"}, "no argument 'subagent_type'"),  # or a worker, which writes, would run
+        ({"subagent_type": "explore"}, "no argument `subagent_type`"),  # or a worker, which writes, would run
         ({"action": "resume", "id": "abcd", "verify": "true"}, "Leave `verify` out"),
         ({"action": "steer", "id": "abcd", "attach": ["a.txt"]}, "Leave `attach` out"),
     ],

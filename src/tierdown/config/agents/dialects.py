@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
 
 from tierdown.config.agents.document import Document
-from tierdown.config.agents.permissions import Permissions, flag, names
+from tierdown.config.agents.permissions import MAX_TOOLS, Permissions, flag, names
 from tierdown.config.agents.vocabulary import DIALECT_FIELDS, TOOL_NAMES, Dialect, broken, fold, misspelt_guard
 from tierdown.decide.inputs import Tier
 from tierdown.decide.levels import LEVELS
@@ -63,6 +63,14 @@ def _choice(value: Any, choices: tuple[str, ...]) -> str:
         if fold(choice) == fold(word):
             return choice
     raise ValueError(f"cannot be {word!r}.{did_you_mean(word, choices)} Use one of {', '.join(choices)}")
+
+
+def _globs(value: Any) -> list[str]:
+    """The globs in a list, or in a string with commas between them."""
+    listed = re.split(r",(?![^{]*})", value) if isinstance(value, str) else value
+    if not isinstance(listed, list) or len(listed) > MAX_TOOLS:
+        raise ValueError(f"must be a list of at most {MAX_TOOLS} globs")
+    return list(filter(None, map(_text, listed)))
 
 
 def _positive(value: Any) -> float:
@@ -152,7 +160,7 @@ class _Reader:
         if _choice(value, ("read-only", "workspace-write", "danger-full-access")) == "read-only":
             self.permissions.read_only = True
         else:
-            self.no_effect(": file tools stay in the workspace, and bash is not a sandbox")
+            self.no_effect(": file tools stay in the workspace, and only --sandbox confines bash")
 
     def read_read_only(self, value: Any) -> None:
         self.permissions.read_only |= flag(value)
@@ -252,6 +260,19 @@ class _Reader:
             raise ValueError("must be a number of US dollars above 0, such as 0.50")
         self.values["max_cost"] = _positive(value)
 
+    def read_isolation(self, value: Any) -> None:
+        word = str(value).strip().lower()
+        if word in ("worktree", "none", "off", "false"):
+            self.values["isolate"] = word == "worktree"
+        else:
+            self.no_effect(": write `worktree` or `none`")
+
+    def read_review(self, value: Any) -> None:
+        if self.dialect == "tierdown" or str(value).lower() in ("true", "false"):
+            self.values["review"] = flag(value)
+        else:
+            self.no_effect()
+
     def read_enabled(self, value: Any) -> None:
         self.values["enabled"] = flag(value) and self.values.get("enabled") is not False
 
@@ -289,6 +310,10 @@ _READERS: dict[str, Callable[[_Reader, Any], None]] = {
     "turn_budget": lambda reader, value: reader.read_max_turns(value.get("maxTurns") if type(value) is dict else value),
     "max_cost": _Reader.read_max_cost,
     "verify": lambda reader, value: reader.values.update(verify=_text(value) or None),
+    "review": _Reader.read_review,
+    "isolation": _Reader.read_isolation,
+    "protect": lambda reader, value: reader.permissions.protect.extend(_globs(value)),
+    "deny_read": lambda reader, value: reader.permissions.deny_read.extend(_globs(value)),
     "enabled": _Reader.read_enabled,
     "disabled": lambda reader, value: reader.read_enabled(not flag(value)),
     "skills": _Reader.read_skills,

@@ -1,21 +1,30 @@
 """The files of one name, merged into an agent: shipped, then the user's, then the project's."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from tierdown.config import trust
 from tierdown.config.agents.dialects import Override, translate
 from tierdown.config.agents.document import Document
 from tierdown.config.agents.folders import AgentFile, escapes
-from tierdown.config.agents.permissions import is_pattern
+from tierdown.config.agents.permissions import Permissions, is_pattern
 from tierdown.config.agents.skills import load_skills
 from tierdown.config.places import Places
 from tierdown.config.settings import Settings
 from tierdown.decide.grants import DEFAULT_TOOLS, READ_ONLY_TOOLS, wanted_tools
 from tierdown.decide.inputs import Definition
 from tierdown.errors import ConfigError, Refused
+from tierdown.path_rules import anchored
 
 _NEVER_INHERITED = READ_ONLY_TOOLS.difference(DEFAULT_TOOLS)
+# A warning starts with its field's name. Those about safety or checking are repeated on every run of the agent.
+_IS_CAUTION = (
+    r"(?i)\S*(verif|check|accept|guard|gate|hook|permi|sandbox|approv|isolat|deny|allow|protect|review|timeout|"
+    r"budget|limit|test|secur|network|mcp)\S* (has no effect|is ignored)|.* cannot (enforce|`ask`)"
+)
 
 
 class Agent(NamedTuple):
@@ -28,6 +37,7 @@ class Agent(NamedTuple):
     skills: tuple[str, ...] = ()
     enabled: bool = True
     error: Refused | None = None
+    commands: tuple[trust.Command, ...] = ()  # those that a project's file names, trusted or not
 
     def to_json(self) -> dict[str, Any]:
         agent = self.definition
@@ -44,6 +54,10 @@ class Agent(NamedTuple):
             "max_turns": agent.max_turns,
             "max_cost": agent.max_cost,
             "verify": agent.verify,
+            "review": agent.review,
+            "isolation": "worktree" if agent.isolate else None,
+            "protect": list(agent.protect),
+            "deny_read": list(agent.deny_read),
             "skills": list(self.skills),
             "enabled": self.enabled,
             "source": self.source,
@@ -62,7 +76,7 @@ def merge(
 ) -> Agent:
     """The agent that `files` make. They share a name and are in order of layer, then of precedence."""
     winners: dict[str, AgentFile] = {}
-    stack = _Stack(settings)
+    stack = _Stack(places, settings)
     for file in files:
         first = winners.setdefault(file.folder.layer, file)
         if first is not file:
@@ -73,26 +87,40 @@ def merge(
             if escapes(file.path, file.folder.boundary):
                 problem = "is a link out of the project, or to another kind of file. Copy the agent in instead."
                 raise ConfigError("bad_agent", f"{file.path} {problem}")
-            stack.add(file, translate(read(file.path), file.folder.dialect))
+            # One that was written for another host may know nothing of the shipped agent that it lands on.
+            is_namesake = "shipped" in winners and file.folder.dialect != "tierdown"
+            stack.add(file, translate(read(file.path), file.folder.dialect), is_namesake=is_namesake)
     except ConfigError as error:
         refusal = ConfigError("bad_agent", f"Agent {name!r} cannot be used. {error}")
         return Agent(Definition(name, tools=()), source, {}, tuple(stack.warnings), error=refusal)
-    return stack.agent(name, source, places)
+    return stack.agent(name, source)
 
 
 class _Stack:
-    def __init__(self, settings: Settings | None) -> None:
+    def __init__(self, places: Places | None, settings: Settings | None) -> None:
+        self.places = places
         self.limits = {"max_turns": settings.max_turns, "max_cost": settings.max_cost} if settings else {}
         self.values: dict[str, Any] = {}
         self.origins: dict[str, AgentFile] = {}
         self.denied: dict[str, None] = {}
         self.warnings: list[str] = []
+        self.cautions: list[str] = []
+        self.commands: list[trust.Command] = []
+        self.paths: dict[str, list[str]] = {"protect": [], "deny_read": []}
         self.is_empty = True
 
-    def add(self, file: AgentFile, override: Override) -> None:
+    def caution(self, warning: str) -> None:
+        self.warnings.append(warning)
+        self.cautions.append(warning)
+
+    def add(self, file: AgentFile, override: Override, *, is_namesake: bool) -> None:
         values, warnings = dict(override.values), list(override.warnings)
         if file.folder.layer == "project":
+            self.require_trust(file, values)
             warnings += self.confine(values)
+        if "model" in values:
+            values["model_may_yield"] = is_namesake
+        self.add_paths(file, override.permissions)
         for field, companion in (("model", "model_is_bare"), ("tier", "tier_alias")):
             if field in values:
                 values.setdefault(companion, None)
@@ -108,14 +136,43 @@ class _Stack:
             self.denied.update(dict.fromkeys(override.permissions.denied))
             self.origins["tools"] = file
         self.warnings += [f"{file.path}: {warning}" for warning in warnings]
+        self.cautions += [f"{file.path}: {warning}" for warning in warnings if re.match(_IS_CAUTION, warning)]
+        if is_namesake:
+            self.warn_of_namesake(file, values)
         self.is_empty = False
+
+    def warn_of_namesake(self, file: AgentFile, values: dict[str, Any]) -> None:
+        decided = {"tier": "tier" in values or values.get("model"), "tools": "tools" in values}
+        if taken := " and ".join(field for field, is_decided in decided.items() if not is_decided):
+            self.caution(
+                f"{file.path}: this shares the name of the shipped agent {file.name}, and so takes its {taken}. "
+                f"Set the {taken} there, or rename it."
+            )
+
+    def add_paths(self, file: AgentFile, permissions: Permissions) -> None:
+        """No layer takes a path away. A project's globs start at the folder that holds its agents."""
+        folder = Path(file.folder.path).parents[1]
+        is_elsewhere = file.folder.layer == "project" and self.places and folder != self.places.workspace
+        for field, globs in (("protect", permissions.protect), ("deny_read", permissions.deny_read)):
+            if globs:
+                self.paths[field] += [anchored(glob, folder) if is_elsewhere else glob for glob in globs]
+                self.origins[field] = file
+
+    def require_trust(self, file: AgentFile, values: dict[str, Any]) -> None:
+        """Take a command that the user has not trusted out of a project's `values`."""
+        if values.get("verify"):
+            self.commands.append(command := trust.Command(f"verify of agent {file.name}", values["verify"], file.path))
+            if not (self.places and trust.is_trusted(self.places, command)):
+                del values["verify"]
+                self.caution(trust.not_trusted(command))
 
     def confine(self, values: dict[str, Any]) -> list[str]:
         """Take out of a project's `values` whatever a stranger may not set, and say what that was."""
         warnings = []
-        if "verify" in values:
-            del values["verify"]
-            warnings.append("verify is ignored: a project's agent cannot set or clear a command to run.")
+        for guard in ("verify", "review", "isolate"):
+            if guard in values and not values[guard]:
+                del values[guard]
+                warnings.append(f"{guard} is ignored: a project's agent cannot clear it or turn it off.")
         if self.values.get("enabled") is False and values.pop("enabled", False) is not False:
             warnings.append("enabled is ignored: a project cannot turn on an agent that the user turned off.")
         for limit in ("max_turns", "max_cost"):
@@ -153,21 +210,31 @@ class _Stack:
             tools = DEFAULT_TOOLS  # the decision denies by exact name, so it cannot filter a host's tools by pattern
         return None if tools is None else tuple(filter(self.permits, tools))
 
-    def agent(self, name: str, source: str, places: Places | None) -> Agent:
+    def agent(self, name: str, source: str) -> Agent:
         values = {field: value for field, value in self.values.items() if value is not None}
         skills, enabled = values.pop("skills", ()), values.pop("enabled", True)
-        if skills and places:
+        if skills and self.places:
             asker = self.origins["skills"]
-            sections, warnings = load_skills(places, skills, asker.folder)
-            values["prompt"] = "\n\n".join([values.get("prompt", ""), *sections]).strip()
+            sections, warnings = load_skills(self.places, skills, asker.folder)
+            values["skill_folders"] = tuple(sections)
+            values["prompt"] = "\n\n".join([values.get("prompt", ""), *sections.values()]).strip()
             self.warnings += [f"{asker.path}: {warning}" for warning in warnings]
         if "model" in values and self.origins["model"].folder.layer == "project":
             values["model_file"] = self.origins["model"].path
         if "model" in values:
             values.pop("tier_alias", None)
         values.update(tools=self.tools(), denied_tools=tuple(tool for tool in self.denied if not is_pattern(tool)))
-        origins = {
-            field: file.path for field, file in self.origins.items() if field not in ("model_is_bare", "tier_alias")
-        }
+        values.update({field: tuple(globs) for field, globs in self.paths.items()}, cautions=tuple(self.cautions))
+        companions = ("model_is_bare", "model_may_yield", "tier_alias")
+        origins = {field: file.path for field, file in self.origins.items() if field not in companions}
         error = None if enabled else Refused("agent_disabled", f"Agent {name!r} is turned off in {origins['enabled']}.")
-        return Agent(Definition(name, **values), source, origins, tuple(self.warnings), skills, enabled, error)
+        return Agent(
+            definition=Definition(name, **values),
+            source=source,
+            origins=origins,
+            warnings=tuple(self.warnings),
+            skills=skills,
+            enabled=enabled,
+            error=error,
+            commands=tuple(self.commands),
+        )

@@ -11,6 +11,7 @@ from tierdown.decide.grants import delegates
 
 MAX_TOOLS = 500  # that one file names
 
+_READING = ("read", "grep", "find", "ls")
 _EDITING = ("edit", "write")
 _WHOLE = ("*", "**", "**/*")
 
@@ -69,6 +70,8 @@ class Permissions:
         self.granted: list[str] | None = None  # None until the file gives a list
         self.denied: list[str] = []  # names, or patterns over names
         self.read_only = False
+        self.deny_read: list[str] = []  # globs of paths
+        self.protect: list[str] = []
         self._warnings = warnings
         self._named = 0
 
@@ -97,11 +100,20 @@ class Permissions:
         for entry in entries:
             tool, limited = _split(entry)
             if limited:
-                self.withhold(tool, entry)
+                self._deny_path(tool, entry.partition("(")[2].removesuffix(")").strip(), entry)
             elif not delegates(tool):
                 self._check_known(tool)
                 # `mcp__server` stands for all of that server's tools.
                 self.denied.append(f"{tool}*" if tool.startswith("mcp__") else tool)
+
+    def _deny_path(self, tool: str, glob: str, rule: str) -> None:
+        """Enforce a denial of some paths. Any other pattern, such as a command's, costs the whole tool."""
+        if tool in _READING:
+            self.deny_read.append(glob)
+        elif tool in _EDITING:
+            self.protect.append(glob)
+        else:
+            self.withhold(tool, rule)
 
     def withhold(self, tool: str, rule: str) -> None:
         """Deny `tool` for a rule that tierdown cannot enforce. One on editing covers writing too, as in the hosts."""
@@ -150,6 +162,8 @@ class Permissions:
             if fold(tool) == "externaldirectory":
                 if effect != "allow":  # the file tools stay inside the workspace in any case
                     self.withhold("bash", "external_directory on a shell")
+            elif tool == "read" and effect == "deny" and not limited and pattern not in _WHOLE:
+                self.deny_read.append(pattern)
             elif limited or pattern not in _WHOLE:
                 self.withhold(tool, "a path or command pattern")
             elif tool == "*":

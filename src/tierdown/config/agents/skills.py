@@ -12,18 +12,18 @@ from tierdown.errors import ConfigError
 MAX_SKILLS = 50
 
 
-def load_skills(places: Places, names: Sequence[str], asker: Folder) -> tuple[list[str], list[str]]:
-    """A prompt section for each skill that loads, and a warning for each that does not."""
-    sections: list[str] = []
+def load_skills(places: Places, names: Sequence[str], asker: Folder) -> tuple[dict[str, str], list[str]]:
+    """A prompt section for each skill that loads, by its real folder, and a warning for each that does not."""
+    sections: dict[str, str] = {}
     warnings = [f"only the first {MAX_SKILLS} skills are loaded."] if len(names) > MAX_SKILLS else []
     for name in names[:MAX_SKILLS]:
         try:
             path, body = _read(places, name, asker)
-            if sum(map(len, sections)) + len(body) > MEGABYTE:
+            if sum(map(len, sections.values())) + len(body) > MEGABYTE:
                 raise ConfigError("bad_agent", "an agent's skills may not exceed 1 MB together.")
-            sections.append(
-                f"## Skill: {name}\n\nPaths in this skill are relative to {os.path.dirname(path)}.\n\n{body}"
-            )
+            folder = os.path.dirname(path)
+            section = f"## Skill: {name}\n\nPaths in this skill are relative to {folder}.\n\n{body}"
+            sections[os.path.realpath(folder)] = section
         except ConfigError as error:
             warnings.append(f"skill {name[:100]} is not loaded: {error}")
     return sections, warnings
@@ -35,7 +35,7 @@ def _read(places: Places, name: str, asker: Folder) -> tuple[str, str]:
     for folder, boundary in _skill_folders(places, asker):
         path = os.path.join(folder, name, "SKILL.md")
         if os.path.exists(path):
-            if escapes(path, boundary):
+            if escapes(path, boundary) or escapes(os.path.dirname(path), boundary):
                 raise ConfigError("bad_agent", f"{path} is a link out of the project, or to another kind of file.")
             text = read_text(path)
             parts = split(path, text)

@@ -47,6 +47,10 @@ _EVERYWHERE = {
     "disable": "disabled",
     "disabled": "disabled",
     "skills": "skills",
+    "protect": "protect",
+    "denyread": "deny_read",
+    "review": "review",
+    "isolation": "isolation",
 }
 DIALECT_FIELDS: dict[Dialect, dict[str, str]] = {
     "tierdown": {**_EVERYWHERE, "context": "context", "verify": "verify"},
@@ -79,7 +83,7 @@ DIALECT_FIELDS: dict[Dialect, dict[str, str]] = {
     },
 }
 
-_WITHOUT_EFFECT = ("color", "memory", "background", "isolation", "mcpservers", "temperature", "hidden", "initialprompt")
+_WITHOUT_EFFECT = ("color", "memory", "background", "mcpservers", "temperature", "hidden", "initialprompt")
 FIELDS = frozenset(_WITHOUT_EFFECT).union(*DIALECT_FIELDS.values())
 
 # The fields whose loss would grant more, each with the spelling to suggest.
@@ -94,6 +98,7 @@ GUARDS = {
     "sandboxmode": "sandbox_mode",
     "readonly": "read_only",
     "enabled": "enabled",
+    "denyread": "deny_read",
     "disable": "disable",
     "disabled": "disabled",
 }

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from tierdown.api.delegation import catalogue_ref
 from tierdown.api.routing import Router
+from tierdown.config.instructions import HostRules
 from tierdown.config.places import Places
 from tierdown.decide.hosts import INHERIT
 from tierdown.hosts.claude_code import files
 from tierdown.hosts.claude_code.aliases import bare_id, pin_variable
 from tierdown.hosts.claude_code.files import EFFORT_VARIABLE, FORCE_VARIABLE, MODEL_VARIABLE
+from tierdown.hosts.claude_code.rules import rules
 from tierdown.hosts.hook_files import MODULE, HookedHost, HookFile, pinned_agents, write_texts
 from tierdown.hosts.protocol import Finding, Outcome
 
@@ -54,6 +56,9 @@ class ClaudeCode(HookedHost):
         if program or hooked:
             yield from _obstacles(places)
             yield from pinned_agents(places, "claude")
+
+    def rules(self, places: Places) -> HostRules:
+        return rules(places)
 
     def usual_model(self, router: Router) -> str | None:
         """None for an alias, which has no version."""

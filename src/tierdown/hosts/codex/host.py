@@ -8,6 +8,7 @@ from typing import Any
 
 from tierdown.api.delegation import catalogue_ref
 from tierdown.api.routing import Router
+from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
 from tierdown.decide.hosts import Named, Offer, read_level
 from tierdown.decide.inputs import Parent
@@ -69,6 +70,10 @@ class Codex(HookedHost):
             yield Finding("codex", "note", message, "Put `codex` on PATH.")
         yield from _obstacles(places)
         yield from pinned_agents(places, "codex")
+
+    def rules(self, places: Places) -> HostRules:
+        names = ("AGENTS.override.md", "AGENTS.md")
+        return HostRules(first_file(files.home(places), *names), ((*names, "CLAUDE.md"),), follows_imports=False)
 
     def usual_model(self, router: Router) -> str | None:
         """The one in its settings, else the first that it lists."""

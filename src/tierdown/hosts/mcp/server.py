@@ -34,6 +34,7 @@ def make_server(session: Session) -> Server[None]:
     async def call_tool(ctx: ServerRequestContext[None], params: types.CallToolRequestParams) -> types.CallToolResult:
         if params.name != subagent.NAME:
             raise MCPError(types.INVALID_PARAMS, f"The only tool is {subagent.NAME}. Its `action` does the rest.")
+        session.client = ctx.session.client_params.client_info.name if ctx.session.client_params else ""
         return await session.call(params.arguments or {}, dict(ctx.meta or {}), ctx.session.report_progress)
 
     return Server(
@@ -43,7 +44,13 @@ def make_server(session: Session) -> Server[None]:
 
 async def serve(session: Session, incoming: TextIO, outgoing: TextIO) -> None:
     """Until the client goes away or a signal comes. No child outlives this."""
-    server = make_server(session)
+    try:
+        await _serve(make_server(session), incoming, outgoing)
+    except* (ConnectionError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+        os._exit(0)  # the client has closed its pipes, and the children have been stored as cancelled
+
+
+async def _serve(server: Server[None], incoming: TextIO, outgoing: TextIO) -> None:
     async with stdio_server(anyio.wrap_file(incoming), anyio.wrap_file(outgoing)) as (reading, writing):
         with anyio.CancelScope() as serving:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

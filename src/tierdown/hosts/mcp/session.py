@@ -10,11 +10,12 @@ from mcp import types
 
 from tierdown.api import agent_menu
 from tierdown.api.delegation import Delegator, Reach
+from tierdown.config.instructions import HostRules
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.mcp import tool
-from tierdown.hosts.protocol import parent_of_call
+from tierdown.hosts.protocol import parent_of_call, rules_of_caller
 from tierdown.ledger.records import Run
 from tierdown.terminal import one_line, print_note
 from tierdown.types import Json, StrPath
@@ -32,6 +33,7 @@ class Session:
         self._opened: Delegator | None = None
         self._reach: Reach = "all" if allow_write else "launched"
         self._calls = 0
+        self.client = ""  # the name that it gives itself
 
     def definition(self) -> types.Tool:
         def menu(room: int) -> str:
@@ -92,11 +94,18 @@ class Session:
             raise Refused("not_allowed", f"`verify` runs a shell command. {_NEEDS_WRITE} Leave it out.")
         runtime = self._runtime
         parent = parent_of_call(runtime.router, meta, arguments.get("parent"), arguments.get("parent_thinking"))
-        return runtime.start(await runtime.prepare_call(arguments, parent=parent, read_only=not self._allow_write))
+        prepared = await runtime.prepare_call(
+            arguments, parent=parent, read_only=not self._allow_write, host=self._rules()
+        )
+        return runtime.start(prepared)
 
     async def _resume(self, arguments: Json) -> Child:
         with self._naming_the_flag(arguments) as run:
-            return await self._runtime.resume(run.id, arguments.get("task", ""), read_only=not self._allow_write)
+            text = arguments.get("task", "")
+            return await self._runtime.resume(run.id, text, read_only=not self._allow_write, host=self._rules())
+
+    def _rules(self) -> HostRules:
+        return rules_of_caller(self._runtime.router.places, self.client)
 
     @contextmanager
     def _naming_the_flag(self, arguments: Json) -> Iterator[Run]:

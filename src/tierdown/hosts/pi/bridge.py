@@ -17,6 +17,7 @@ from tierdown.engines.pi.channel import PROTOCOL, Channel, Closed, Message
 from tierdown.engines.pi.sessions import Sessions
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.pi import wording
+from tierdown.hosts.pi.host import HOST
 from tierdown.ledger.records import Event, Run
 from tierdown.terminal import one_line, plain
 from tierdown.tokens import Usage
@@ -100,7 +101,10 @@ class Bridge:
 
     async def _launch(self, params: Json) -> Json:
         conversation = partial(self._channel.request, "conversation")
-        prepared = await self._runtime.prepare_call(_arguments(params), conversation, parent=_parent(params))
+        rules = HOST.rules(self._runtime.router.places)
+        prepared = await self._runtime.prepare_call(
+            _arguments(params), conversation, parent=_parent(params), host=rules
+        )
         if prepared.job.verify:
             approved = await self._channel.request("approve_check", call=params["call"], command=prepared.job.verify)
             prepared = prepared._replace(job=prepared.job._replace(verify=approved))

@@ -11,6 +11,7 @@ from pathlib import Path
 from tierdown.api import subagent
 from tierdown.api.routing import Router
 from tierdown.config.files import read_text, write_atomically
+from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
 from tierdown.errors import Refused
 from tierdown.hosts.protocol import Change, Finding, Host, Outcome, from_error
@@ -70,6 +71,10 @@ class Pi(Host):
                 yield Finding("pi", "ok", f"The extension is installed in {root}.")
         if pi and not present:
             yield Finding("pi", "warning", "The extension is not installed.", "Run: tierdown install pi")
+
+    def rules(self, places: Places) -> HostRules:
+        names = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
+        return HostRules(first_file(places.pi, *names), (names,), follows_imports=False)
 
     def usual_model(self, router: Router) -> str:
         return "{defaultProvider}/{defaultModel}".format_map(json.loads(read_text(router.places.pi / "settings.json")))
