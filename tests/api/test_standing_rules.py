@@ -108,7 +108,12 @@ def test_a_level_after_the_model_is_split_off(scripted):
 
 
 def test_another_hosts_namesake_is_said_and_does_not_break_the_shipped_agent(scripted):
-    put({"~/.codex/agents/reviewer.toml": 'name = "reviewer"\nmodel = "gpt-5.5"', "~/.claude/agents/researcher.md": "---\n---\nHi"})
+    put(
+        {
+            "~/.codex/agents/reviewer.toml": 'name = "reviewer"\nmodel = "gpt-5.5"',
+            "~/.claude/agents/researcher.md": "---\n---\nHi",
+        }
+    )
     run = tierdown.run("task", agent="reviewer")
     assert run.decision.model == scripted.model("anthropic-messages")
     assert "asks for gpt-5.5" in run.decision.note

@@ -187,13 +187,15 @@ def test_a_strangers_keys_give_few_short_inert_warnings(load):
 
 def test_the_manual_lists_every_setting():
     page = (ROOT / "docs/settings.md").read_text()
-    rows = dict(re.findall(r"^\| `(\w+)` \|[^|]+\| (no|set|lower|narrow) \|", page, re.MULTILINE))
+    rows = dict(re.findall(r"^\| `(\w+)` \|[^|]+\| (no|set|lower|narrow|add|turn on|turn off) \|", page, re.MULTILINE))
     assert rows == {name: key.project for name, key in KEYS.items()}
 
 
 def test_a_project_can_tighten_a_guard_and_never_loosen_one(load):
     user = 'deny_read = ["a"]\nprotect = "b"\nsandbox = true\nisolate = true'
-    project = 'deny_read = []\nprotect = ["c"]\nsandbox = false\nisolate = false\nsandbox_network = true\nbaseline = true'
+    project = (
+        'deny_read = []\nprotect = ["c"]\nsandbox = false\nisolate = false\nsandbox_network = true\nbaseline = true'
+    )
     found = load(user=user, project=project)
     assert (found.deny_read, found.protect, found.sandbox, found.isolate) == (("a",), ("b", "c"), True, True)
     assert (found.sandbox_network, found.baseline, len(found.warnings)) == (False, False, 4)

@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from tests.support import TIERDOWN
 import sys
 
 import psutil

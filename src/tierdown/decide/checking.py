@@ -1,0 +1,83 @@
+"""What a failed check's output means, and which files a check depends on. One set of rules, for runs and for hosts."""
+
+import re
+from collections.abc import Collection
+
+REFUSAL_TO_DELEGATE = "A child cannot delegate further"
+SAME_FAILURES = 3  # runs of a batch that must fail alike before their check counts as broken
+
+_CANNOT_EXECUTE = (126, 127)  # the shell's own statuses
+# How programs say that what they were asked to run is not there. The group is its name.
+_MISSING = (
+    r"(\S+): (?:command )?not found$",  # bash, dash
+    r"^\S*(?:sh|env|timeout): (?:line \d+: |\d+: )?\W?([\w./-]+)\W?: (?:No such file|Permission denied|Is a directory)",
+    r"^\S*sh: \d+: (?:cannot|Can't) open ([^\s:]+)",
+    r"No module named '?([\w.]+)",  # Python
+    r"can't open file '([^']+)'",
+    r"file or directory not found: ([^\s:]+)",  # pytest
+    r"Cannot find module '([^']+)'",  # Node
+    r"Missing script: \"?([^\s\"]+)",  # npm
+    r"(?:Command|Script not found) \"([^\"]+)\"",  # pnpm, Yarn, Bun
+    r"No rule to make target [`']([^']+)'\.",
+    r"(make): \*\*\* No targets specified",
+    r"does not contain recipe `([^`]+)`",  # just
+    r"(?:no such (?:sub)?command|Failed to spawn):? `([^`]+)`",  # Cargo, uv
+    r"^go (\S+): unknown command",
+)
+# What differs between two runs of one failure: lengths of time, times of day, addresses and temporary names.
+_INCIDENTAL = (
+    r"\d+(?:[.,]\d+)?\s?(?:[nuµm]?s|secs?|seconds?|m|mins?|minutes?)(?![a-z])|\d+:\d\d:\d\d(?:[.,]\d+)?|0x[0-9a-f]{6,}"
+    r"|(?:duration|elapsed|time|took)\w*[\s:=]+[\d.]+|pytest-\d+|/tmp\w{6,}|answer-\w+"
+)
+_TEST = (
+    r"(?i:(?:^|/)(?:tests?|specs?|__tests__|__snapshots__|testdata)/"
+    r"|(?:^|/)(?:tests?|check|verify|run[_-]?tests?)(?:[_-][^/]*)?\.(?:py|sh|js|mjs|ts|rb)$"
+    r"|[._-](?:tests?|spec)\.\w+$)|[a-z0-9]Tests?\.\w+$"
+)
+_TEST_SETTINGS = (
+    r"(?:^|/)(?:conftest\.py|\.?pytest\.(?:ini|toml)|sitecustomize\.py|tox\.ini|noxfile\.py|\.mocharc[^/]*|\.rspec"
+    r"|phpunit\.xml[^/]*|(?:jest|vitest|playwright|karma)\.(?:config|conf|setup)\.\w+)$"
+)
+_BUILD_SETTINGS = r"(?:^|/)(?:pyproject\.toml|setup\.cfg|package\.json|Cargo\.toml|(?:GNU)?[Mm]akefile|[Jj]ustfile)$"
+
+
+def cannot_start(command: str, output: str, *, status: int, task: str, changed: Collection[str]) -> bool:
+    """Whether a check failed through its own fault, which no better model would mend. `changed` is the child's work."""
+    if REFUSAL_TO_DELEGATE in output:
+        return True
+    childs = {_last_name(path) for path in changed}
+    missing = {_last_name(name) for pattern in _MISSING for name in re.findall(f"(?m){pattern}", output)} - {""}
+    stems = {name: name.rpartition(".")[0] or name for name in missing}
+    # What the task asks for, or the child has removed, is the child's to supply.
+    if any(_names(task, stem) or {name, f"{name}.py"} & childs for name, stem in stems.items()):
+        return False
+    if any(_names(command, name) for name in missing):
+        return not childs & {"Makefile", "makefile", "package.json", "justfile"} or status in _CANNOT_EXECUTE
+    is_childs_script = any(_names(f"{command}\n{output}", name) for name in childs)
+    return status in _CANNOT_EXECUTE and not is_childs_script
+
+
+def failure_signature(output: str) -> str:
+    """The same text for two outputs that differ only in their timings and the like."""
+    return " ".join(re.sub(r"([=_-])\1+", r"\1", re.sub(_INCIDENTAL, "", output, flags=re.IGNORECASE)).split())
+
+
+def tampering(command: str, *, added: Collection[str], altered: Collection[str]) -> tuple[list[str], list[str]]:
+    """The child's changes that could weaken `command`, and the files to put back to run it as it was.
+
+    New tests are fine, but they are taken out with the rest, since they may rely on what is put back.
+    """
+    new_tests = [path for path in added if re.search(_TEST, path) and not re.search(_TEST_SETTINGS, path)]
+    new_settings = [path for path in added if re.search(_TEST_SETTINGS, path)]
+    suspect = [path for path in altered if re.search(f"{_TEST}|{_TEST_SETTINGS}|{_BUILD_SETTINGS}", path)]
+    suspect += [] if new_tests else new_settings
+    unnamed = [path for path in (*new_tests, *new_settings) if not _names(command, _last_name(path))]
+    return sorted(suspect), sorted({*suspect, *unnamed}) if suspect else []
+
+
+def _last_name(path: str) -> str:
+    return path.rstrip("/.").rpartition("/")[2]
+
+
+def _names(text: str, name: str) -> bool:
+    return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text, re.IGNORECASE) is not None
