@@ -3,14 +3,13 @@
 import json
 import signal
 import subprocess
-from tests.support import TIERDOWN
 import sys
 
 import psutil
 import pytest
 
 from tests.hosts.mcp.client import OPUS, over_stdio
-from tests.support import cli, eventually
+from tests.support import TIERDOWN, cli, eventually
 from tierdown import Runs
 from tierdown.testing import call
 

@@ -10,9 +10,9 @@ from mcp import types
 
 from tierdown.api import agent_menu
 from tierdown.api.delegation import Delegator, Reach
-from tierdown.config.instructions import HostRules
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
+from tierdown.config.instructions import HostRules
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.mcp import tool
 from tierdown.hosts.protocol import parent_of_call, rules_of_caller
