@@ -20,6 +20,10 @@ def hand_over(services: Services, store: Callable[[str], str], runtime_arguments
     owner = OwnerLock.create(services.ledger.state)
     try:
         run_id = store(owner.id)
+    except BaseException:
+        owner.release()
+        raise
+    try:
         try:
             services.budget.count_launch()
         except LimitReached as reached:

@@ -6,6 +6,7 @@ from typing import Self
 
 from tierdown.config.places import locate
 from tierdown.errors import Refused
+from tierdown.ledger import upkeep
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.records import Entry, Run
 from tierdown.ledger.store import Ledger
@@ -70,7 +71,6 @@ class Runs:
         from tierdown.tools.redact import Redactor
 
         text = Redactor(Credentials(self._places).secrets())(require_text(text, "steer"))
-        self.ledger.mark_orphans_interrupted()
         self.ledger.steer(self.ledger.full_id(run_id), text)
 
     def cancel(self, run_id: str, timeout: float | None = CANCEL_SECONDS) -> Run:
@@ -82,4 +82,5 @@ class Runs:
         """Remove the runs that ended over `days` ago, and return how many they were."""
         if not days >= 0:
             raise Refused("usage", f"The age of the runs to remove must be 0 or more, not {days}.")
-        return self.ledger.prune(time.time() - days * 86400, dry_run)
+        before = time.time() - days * 86400
+        return len(self.ledger.ended_before(before)) if dry_run else upkeep.prune(self.ledger, before)

@@ -46,7 +46,7 @@ class Child:
         return f"Child({self.id!r})"
 
     def snapshot(self) -> Run:
-        found, parse = self._runs.get(self.id), self._parsers.get(self.id)
+        found, parse = self._runs.ledger.get(self.id), self._parsers.get(self.id)
         if parse and found.status == "completed":
             with suppress(ValueError):  # another process has resumed it, without the type
                 return replace(found, output=parse(json.dumps(found.output)))
@@ -57,7 +57,8 @@ class Child:
         if ending := self._supervisor.ending(self.id):
             with suppress(TimeoutError):
                 await asyncio.wait_for(ending, timeout)
-        else:
+                await self._runs.ledger.backlog.catch_up()
+        elif not self.snapshot().done:
             started = time.monotonic()
             while self._runs.is_active(self.id) and (timeout is None or time.monotonic() - started < timeout):
                 await asyncio.sleep(POLL_SECONDS)
@@ -65,12 +66,15 @@ class Child:
 
     async def steer(self, text: str) -> None:
         """The child gets `text` before its next model call. Raises `Refused` with the code `too_late` otherwise."""
-        self._runs.steer(self.id, self._supervisor.services.redact(text))
+        text = self._supervisor.services.redact(text)
+        await self._runs.ledger.when_free(lambda: self._runs.steer(self.id, text))
 
     async def cancel(self) -> Run:
         """Stop the child and its commands. A run that has ended stays as it is."""
-        self._supervisor.cancel(self.id)
-        self._runs.cancel(self.id, timeout=0)
+        if self._supervisor.ending(self.id):
+            self._supervisor.cancel(self.id)
+        elif not self.snapshot().done:
+            await self._runs.ledger.when_free(lambda: self._runs.ledger.ask_to_cancel(self.id))
         return await self.wait(CANCEL_SECONDS)
 
 
@@ -154,7 +158,7 @@ class Runtime:
 
     async def launch(self, task: str, *, background: bool = False, **options: Unpack[Options]) -> Child:
         """Decide, store and queue a child. With `background`, a detached process owns it and outlives this one."""
-        return self.start(await self.prepare(task, **options), background=background)
+        return await self.start_when_free(await self.prepare(task, **options), background=background)
 
     async def run(self, task: str, **options: Unpack[Options]) -> Run:
         """Launch, then wait. Cancelling this call cancels the child."""
@@ -195,6 +199,10 @@ class Runtime:
         caps = self._services.caps(job.models[job.decision.model])
         return self._own(prepared, background, lambda owner: self.runs.ledger.enqueue(job, owner, caps))
 
+    async def start_when_free(self, prepared: Prepared, *, background: bool = False) -> Child:
+        """As `start`, but the event loop goes on while another process has the ledger locked."""
+        return await self.runs.ledger.when_free(lambda: self.start(prepared, background=background))
+
     async def cancel_all(self) -> None:
         """Stop every child that this Runtime owns."""
         await self.supervisor.cancel_all()
@@ -223,7 +231,7 @@ class Runtime:
             ledger.requeue(found.id, prepared.job, text=text, owner=owner, caps=caps)
             return found.id
 
-        return self._own(prepared, background, requeue)
+        return await ledger.when_free(lambda: self._own(prepared, background, requeue))
 
     def _own(self, prepared: Prepared, background: bool, store: Callable[[str], str]) -> Child:
         """Store the run under its owner's id, and hand it to that owner."""

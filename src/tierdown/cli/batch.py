@@ -48,7 +48,7 @@ async def _run(args: argparse.Namespace, tasks: Mapping[int, dict[str, Any]]) ->
     async with Runtime(catalogue=args.catalogue, engine=args.engine, settings=settings) as runtime:
         print_warnings(runtime.warnings)
         prepared = [await _prepare(runtime, args, number=number, fields=fields) for number, fields in tasks.items()]
-        children = [runtime.start(each) for each in prepared]
+        children = [await runtime.start_when_free(each) for each in prepared]
         statuses: Counter[str] = Counter()
         costs: list[_Costs] = []
         with on_interrupt(runtime.cancel_all), _progress_bar(len(children)) as advance:

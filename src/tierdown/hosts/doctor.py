@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -20,6 +21,8 @@ from tierdown.hosts import crossing, hook_log, strategies
 from tierdown.hosts.crossing import Seat
 from tierdown.hosts.protocol import Finding, from_error, load_host
 from tierdown.hosts.table import HOSTS
+from tierdown.ledger import upkeep
+from tierdown.ledger.database import LOW_DISK_BYTES
 
 _DAYS = 7
 _MOST_FAULTS = 3
@@ -31,6 +34,7 @@ def examine() -> list[Finding]:
     checks: dict[str, Callable[[Places], Iterator[Finding]]] = {
         **{name: load_host(name).check for name in HOSTS},
         "settings": _settings,
+        "ledger": _ledger,
         "credentials": _credentials,
         "agents": _agents,
         "routing": _routing,
@@ -61,6 +65,14 @@ def _settings(places: Places) -> Iterator[Finding]:
             fix = "Make it a folder that you can write to, or set TIERDOWN_HOME to one."
             yield Finding("settings", "broken", f"{nearest} cannot hold tierdown's files.", fix)
             break
+
+
+def _ledger(places: Places) -> Iterator[Finding]:
+    if fault := upkeep.damage(places.state):
+        cause, _, fix = fault.message.rpartition(". ")
+        yield Finding("ledger", "broken", f"{cause}.", fix)
+    elif places.state.exists() and shutil.disk_usage(places.state).free < LOW_DISK_BYTES:
+        yield Finding("ledger", "warning", f"The disk that holds {places.state} is nearly full.", "Run: tierdown prune")
 
 
 def _credentials(places: Places) -> Iterator[Finding]:

@@ -1,8 +1,13 @@
-"""Opens the ledger: private to the user, migrated in order, and left untouched if a newer tierdown wrote it."""
+"""Opens the ledger: private to the user, migrated in order, and left untouched if a newer tierdown wrote it.
+
+SQLite's own wait for a lock is deaf to signals, so it is kept very short, and longer waits are made here.
+"""
 
 import fcntl
 import os
+import shutil
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +17,30 @@ from tierdown.errors import Refused, TierdownError
 from tierdown.ledger import migrations
 
 FILE_NAME = "ledger.sqlite"
-_BUSY_SECONDS = 30
+PATIENCE_SECONDS = 30.0
+LOW_DISK_BYTES = 16 * 1024**2
+_SQLITE_WAIT_SECONDS = 0.01
+# Even reading needs a little room, and pruning more. This file holds it for when the disk is full.
+_RESERVE_NAME, _RESERVE_BYTES, _BYTES_TO_OPEN = "ledger.reserve", 512 * 1024, 64 * 1024
+
+_ADVICE = {
+    "busy": "is locked by another process. Try again when that one has finished, or end it.",
+    "full": "cannot be written ({error}). Free some disk space, as `tierdown prune` does.",
+    "damaged": "cannot be used: it is damaged ({error}). Move the file away to start anew; `sqlite3 FILE .recover` saves what is left.",
+    "other": "cannot be used: {error}. Check the disk, and that the file and its folder are yours to write.",
+}
+_KINDS = {
+    **dict.fromkeys((sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED), "busy"),
+    **dict.fromkeys((sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR), "full"),
+    **dict.fromkeys((sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, None), "damaged"),
+}
+
+
+class LedgerFault(TierdownError):
+    def __init__(self, path: Path | str, error: Exception) -> None:
+        code = getattr(error, "sqlite_errorcode", None)  # None where SQLite gave bytes that make no sense
+        self.kind = _KINDS.get(code and code & 0xFF, "other")
+        super().__init__("ledger_error", f"The ledger {path} {_ADVICE[self.kind].format(error=str(error)[:200])}")
 
 
 def open_private(path: Path | str, flags: int) -> int:
@@ -20,71 +48,137 @@ def open_private(path: Path | str, flags: int) -> int:
 
 
 class Database:
-    def __init__(self, state: Path) -> None:
+    """The ledger in the folder `state`. With `in_memory` it is an empty one of the same schema."""
+
+    def __init__(self, state: Path, *, patience: float = PATIENCE_SECONDS, in_memory: bool = False) -> None:
         self.state = state
         self.path = state / FILE_NAME
-        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.patience = patience  # seconds for which a statement waits for another process's lock
+        if in_memory:
+            self._connect(":memory:")
+        else:
+            self._open()
+        try:
+            self._migrate()
+        except TierdownError:
+            self.close()
+            raise
+
+    def _open(self) -> None:
+        self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        reserve = self.state / _RESERVE_NAME
         # Switching a new file to WAL does not wait for other processes, so openers take turns.
-        with open(state / "ledger.lock", "ab", opener=open_private) as turn:
+        with open(self.state / "ledger.lock", "ab", opener=open_private) as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
             with suppress(FileExistsError):  # SQLite gives its -wal and -shm files the same mode
                 os.close(open_private(self.path, os.O_CREAT | os.O_EXCL))
+            held, free = reserve.stat().st_size if reserve.exists() else 0, self.free_bytes()
+            if free < _BYTES_TO_OPEN and held:
+                os.truncate(reserve, max(0, held - _BYTES_TO_OPEN))
+            elif free > LOW_DISK_BYTES and held < _RESERVE_BYTES:
+                with suppress(OSError), open(reserve, "wb", opener=open_private) as file:
+                    file.write(os.urandom(4096) * (_RESERVE_BYTES // 4096))
+            self._connect(self.path)
+
+    def _connect(self, path: Path | str) -> None:
+        try:
             self._connection = sqlite3.connect(
-                self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                path, timeout=_SQLITE_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
-            self._connection.row_factory = sqlite3.Row
-            try:
-                self._migrate()
-            except TierdownError:
-                self.close()
-                raise
+        except sqlite3.DatabaseError as error:
+            raise LedgerFault(self.path, error) from error
+        self._connection.row_factory = sqlite3.Row
+        try:
+            found, known = self.value("PRAGMA user_version"), len(migrations.MIGRATIONS)
+            if found > known:
+                raise Refused(
+                    "ledger_too_new",
+                    f"{self.path} has schema version {found}, and this tierdown knows only up to {known}. "
+                    "Upgrade tierdown, or set TIERDOWN_HOME to another folder. The ledger was not changed.",
+                )
+            if not found:
+                self.execute("PRAGMA auto_vacuum = INCREMENTAL")  # so that `prune` can give space back in steps
+            # With WAL, NORMAL loses nothing when a process dies, and at most the last turns when the power fails.
+            for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = FAST"):
+                self.execute(f"PRAGMA {pragma}")
+        except TierdownError:
+            self.close()
+            raise
 
     def _migrate(self) -> None:
-        found, known = self.value("PRAGMA user_version"), len(migrations.MIGRATIONS)
-        if found > known:
-            raise Refused(
-                "ledger_too_new",
-                f"{self.path} has schema version {found}, and this tierdown knows only up to {known}. "
-                "Upgrade tierdown, or set TIERDOWN_HOME to another folder. The ledger was not changed.",
-            )
-        # With WAL, NORMAL loses nothing when a process dies, and at most the last turns when the power fails.
-        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON"):
-            self.execute(f"PRAGMA {pragma}")
-        for version, statements in enumerate(migrations.MIGRATIONS[found:], found + 1):
+        while self.value("PRAGMA user_version") < len(migrations.MIGRATIONS):
             with self.transaction():
-                for statement in statements:
-                    self.execute(statement)
-                self.execute(f"PRAGMA user_version = {version}")
+                version = self.value("PRAGMA user_version")  # another process may have been first
+                for statements in migrations.MIGRATIONS[version : version + 1]:
+                    for statement in statements:
+                        self.execute(statement)
+                    self.execute(f"PRAGMA user_version = {version + 1}")
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.state).free
+
+    def give_up_reserve(self) -> None:
+        """Free the room that was held. The next opening with room to spare takes it again."""
+        (self.state / _RESERVE_NAME).unlink(missing_ok=True)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Cursor:
-        try:
-            return self._connection.execute(sql, parameters)
-        except UnicodeEncodeError:  # half a surrogate pair, as a model or a file name can hold
-            cleaned = [p.encode(errors="replace").decode() if isinstance(p, str) else p for p in parameters]
-            return self._connection.execute(sql, cleaned)
-        except sqlite3.DatabaseError as error:
-            raise TierdownError(
-                "ledger_error",
-                f"The ledger {self.path} cannot be used: {error}. Check the disk, or move the file away to start anew.",
-            ) from error
+        """Run a statement. For what one returns use `rows` or `value`, which also explain a fault in a later row."""
+        started = time.monotonic()
+        while True:
+            try:
+                return self._connection.execute(sql, parameters)
+            except UnicodeEncodeError:  # half a surrogate pair, as a model or a file name can hold
+                parameters = [p.encode(errors="replace").decode() if isinstance(p, str) else p for p in parameters]
+            except sqlite3.DatabaseError as error:
+                fault = LedgerFault(self.path, error)
+                if fault.kind != "busy" or time.monotonic() - started >= self.patience:
+                    raise fault from error
+                time.sleep(0.001)
+
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[sqlite3.Row]:
+        cursor = self.execute(sql, parameters)
+        with self.reading():
+            while row := cursor.fetchone():
+                yield row
 
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
-        row = self.execute(sql, parameters).fetchone()
-        return row[0] if row else None
+        """The first column of the first row, or None."""
+        return next(self.rows(sql, parameters), (None,))[0]
 
     @contextmanager
-    def transaction(self, mode: str = "IMMEDIATE") -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
+        """Calls what cannot be read or parsed inside it damage."""
+        try:
+            yield
+        except (sqlite3.DatabaseError, ValueError, TypeError, LookupError) as error:
+            raise LedgerFault(self.path, error) from error
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
         """Joins the transaction under way, if there is one. Never held across an await."""
         if self._connection.in_transaction:
             yield
             return
-        self.execute(f"BEGIN {mode}")
+        self.execute("BEGIN IMMEDIATE")
         try:
             yield
             self.execute("COMMIT")
         finally:
             if self._connection.in_transaction:
                 self._connection.rollback()
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """Inside it, a locked ledger is a fault at once."""
+        before, self.patience = self.patience, 0
+        try:
+            yield
+        finally:
+            self.patience = before
 
     def close(self) -> None:
         self._connection.close()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 
 from tierdown.decide.decision import Decision
+from tierdown.ledger.backlog import Backlog
 from tierdown.ledger.cost import cost_of
 from tierdown.ledger.database import Database, open_private
 from tierdown.ledger.job import Job
@@ -23,7 +24,7 @@ _LATE_STEER = "A steer came too late, and reaches the child only if the run is r
 class Journal:
     """Writes go to the run's latest attempt."""
 
-    def __init__(self, db: Database, run_id: str) -> None:
+    def __init__(self, db: Database | Backlog, run_id: str) -> None:
         self._db = db
         self.run_id = run_id
         self.seq: int = db.value("SELECT seq FROM runs WHERE id = ?", (run_id,))
@@ -32,6 +33,11 @@ class Journal:
     def step(self) -> AbstractContextManager[None]:
         """The writes inside it are stored all together or not at all. Never held across an await."""
         return self._db.transaction()
+
+    async def catch_up(self) -> None:
+        """Give the ledger a moment to store what has been written, if another process is using it."""
+        if isinstance(self._db, Backlog):
+            await self._db.catch_up()
 
     def open_attempt(self, job: Job, decision: Decision, handover: str = "") -> None:
         self.attempt += 1
@@ -43,7 +49,7 @@ class Journal:
     def standing(self, job: Job) -> tuple[Decision, int]:
         """This attempt's decision, and how many turns it has had."""
         sql = f"SELECT decision, turns FROM attempts WHERE {_THIS_ATTEMPT}"
-        stored, turns = self._db.execute(sql, (self.seq, self.attempt)).fetchone()
+        stored, turns = next(self._db.rows(sql, (self.seq, self.attempt)))
         return job.decision if self.attempt == 1 else Decision.from_json(json.loads(stored)), turns
 
     def handover(self) -> str:
@@ -68,7 +74,7 @@ class Journal:
 
     def history(self) -> tuple[str, ...]:
         sql = "SELECT body FROM messages WHERE run = ? AND attempt = ? ORDER BY seq"
-        return tuple(row[0] for row in self._db.execute(sql, (self.seq, self.attempt)))
+        return tuple(row[0] for row in self._db.rows(sql, (self.seq, self.attempt)))
 
     def save(self, messages: Iterable[str], replace: bool = False) -> None:
         with self.step():
@@ -81,11 +87,16 @@ class Journal:
         sql = "INSERT INTO transcript VALUES (NULL, ?, ?, ?, ?, ?)"
         self._db.execute(sql, (self.seq, self.attempt, role, name, text))
 
+    def set(self, **columns: object) -> None:
+        """Set columns of the run's row. Its status moves only through `lifecycle`."""
+        assignments = ", ".join(f"{column} = ?" for column in columns)
+        self._db.execute(f"UPDATE runs SET {assignments} WHERE seq = ?", (*columns.values(), self.seq))
+
     def set_text(self, text: str) -> None:
-        self._db.execute("UPDATE runs SET text = ? WHERE seq = ?", (cut(text), self.seq))
+        self.set(text=cut(text))
 
     def set_action(self, action: str) -> None:
-        self._db.execute("UPDATE runs SET last_action = ? WHERE seq = ?", (action, self.seq))
+        self.set(last_action=action)
 
     def add_files(self, paths: Sequence[str]) -> None:
         known = json.loads(self._db.value("SELECT files_changed FROM runs WHERE seq = ?", (self.seq,)))
@@ -103,7 +114,9 @@ class Journal:
 
     def steers(self, *, delivered: bool) -> dict[int, str]:
         sql = "SELECT seq, text FROM steers WHERE run = ? AND delivered = ? ORDER BY seq"
-        return {row[0]: row[1] for row in self._db.execute(sql, (self.seq, delivered))}
+        if isinstance(self._db, Backlog) and not delivered:
+            self._db.fetch_steers(self.seq)
+        return {row[0]: row[1] for row in self._db.rows(sql, (self.seq, delivered))}
 
     def deliver(self, steers: Iterable[int]) -> None:
         for seq in steers:
@@ -113,7 +126,12 @@ class Journal:
         """Take no more steers, unless one is waiting. One statement, so none can slip in between."""
         waiting = "SELECT 1 FROM steers WHERE run = runs.seq AND NOT delivered"
         sql = f"UPDATE runs SET sealed = 1 WHERE seq = ? AND NOT EXISTS ({waiting})"
-        return self._db.execute(sql, (self.seq,)).rowcount == 1
+        self.steers(delivered=False)
+        self._db.execute(sql, (self.seq,))
+        if self.steers(delivered=False):
+            self.set(sealed=False)  # the owner's copy may have been sealed before it had that steer
+            return False
+        return True
 
     def report_late_steers(self) -> None:
         for text in self.steers(delivered=False).values():
@@ -129,18 +147,25 @@ class Journal:
         """Store how the run ended. A long answer goes to a file."""
         text, file = cut(ending.text), None
         if len(text) < len(ending.text):
-            file = result_file(self.run_id)
-            path = self._db.state / file
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            with open(path, "w", encoding="utf-8", errors="replace", opener=open_private) as whole:
-                whole.write(ending.text)
-            text += f"\n\n[Cut after {len(text):,} of {len(ending.text):,} characters. The whole is in {path}]"
+            path = self._db.state / result_file(self.run_id)
+            try:
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+                with open(path, "w", encoding="utf-8", errors="replace", opener=open_private) as whole:
+                    whole.write(ending.text)
+                file = result_file(self.run_id)
+                text += f"\n\n[Cut after {len(text):,} of {len(ending.text):,} characters. The whole is in {path}]"
+            except OSError as error:
+                text = ending.text
+                self.warn(f"The answer is long, and is given whole since {path} cannot be written: {error.strerror}.")
         columns = ending._asdict() | {"text": text, "output": json.dumps(ending.output)}
         columns |= {"ended_at": time.time(), "result_file": file}
         del columns["status"]
+        self.set(sealed=True)  # first, so that every steer is either refused or reported
         with self.step():
             self._db.execute(*move_statement(self.run_id, ending.status, columns))
             self.report_late_steers()
+        if isinstance(self._db, Backlog):
+            self._db.let_go(self.seq)
 
 
 def cut(text: str) -> str:

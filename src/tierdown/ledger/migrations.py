@@ -78,4 +78,20 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX steers_by_run ON steers (run, delivered)",
         "CREATE TABLE pauses (pool TEXT PRIMARY KEY, until REAL NOT NULL)",
     ),
+    (
+        "ALTER TABLE runs ADD COLUMN verified INTEGER",
+        "ALTER TABLE runs ADD COLUMN check_before TEXT",
+        "ALTER TABLE runs ADD COLUMN changes TEXT",
+        "ALTER TABLE runs ADD COLUMN blocked INTEGER NOT NULL DEFAULT 0",  # it waits for the runs that it needs
+        "ALTER TABLE runs ADD COLUMN project TEXT",
+        "ALTER TABLE runs ADD COLUMN batch TEXT",
+        "ALTER TABLE runs ADD COLUMN step TEXT",
+        "ALTER TABLE runs ADD COLUMN tags TEXT",
+        "UPDATE runs SET project = (SELECT json_extract(job, '$.workspace_key') FROM jobs WHERE run = seq)",
+        "CREATE INDEX runs_by_batch ON runs (batch) WHERE batch IS NOT NULL",
+        "CREATE TABLE batches (id TEXT PRIMARY KEY, owner TEXT NOT NULL, created_at REAL NOT NULL, plan TEXT NOT NULL)",
+        "CREATE TABLE daily_spend (day TEXT PRIMARY KEY, cost REAL NOT NULL)",
+        """INSERT INTO daily_spend SELECT date(created_at, 'unixepoch', 'localtime'), total(cost)
+            FROM runs JOIN attempts ON run = seq GROUP BY 1""",
+    ),
 )

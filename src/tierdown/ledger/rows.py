@@ -25,7 +25,7 @@ _AS_STORED = (*_IN_A_BILL, "text", "error", "error_code", "last_action", "line",
 
 def run(db: Database, row: sqlite3.Row, waiting_for: str | None) -> Run:
     """The record of a row of `RUNS`."""
-    attempts = db.execute("SELECT * FROM attempts WHERE run = ? ORDER BY number", (row["seq"],)).fetchall()
+    attempts = list(db.rows("SELECT * FROM attempts WHERE run = ? ORDER BY number", (row["seq"],)))
     return Run(
         **{name: row[name] for name in _AS_STORED},
         attempts=_attempts(attempts, row["status"]),
@@ -38,10 +38,11 @@ def run(db: Database, row: sqlite3.Row, waiting_for: str | None) -> Run:
 
 
 def bills(db: Database, start: float) -> Iterator[Run]:
-    for _, group in groupby(db.execute(_BILLS, (start,)), itemgetter("id")):
-        rows = list(group)
-        fields = {name: rows[0][name] for name in _IN_A_BILL}
-        yield Run(**fields, text="", error=None, attempts=_attempts(rows, fields["status"]))
+    with db.reading():
+        for _, group in groupby(db.rows(_BILLS, (start,)), itemgetter("id")):
+            rows = list(group)
+            fields = {name: rows[0][name] for name in _IN_A_BILL}
+            yield Run(**fields, text="", error=None, attempts=_attempts(rows, fields["status"]))
 
 
 def _attempts(rows: list[sqlite3.Row], status: Status) -> tuple[Attempt, ...]:

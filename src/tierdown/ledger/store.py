@@ -7,16 +7,20 @@ process can read it, steer it, or ask for it to be cancelled.
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from tierdown.decide.admission import Claim, Load
 from tierdown.decide.decision import Decision
 from tierdown.errors import Refused
 from tierdown.ledger import owners, rows
-from tierdown.ledger.database import Database
+from tierdown.ledger.backlog import Backlog, pause
+from tierdown.ledger.database import PATIENCE_SECONDS, Database, LedgerFault
 from tierdown.ledger.job import Job
-from tierdown.ledger.journal import Journal, result_file
+from tierdown.ledger.journal import Journal
 from tierdown.ledger.lifecycle import Status, move_statement
 from tierdown.ledger.records import Entry, Run
 
@@ -24,6 +28,7 @@ _CLAIM = "SELECT ticket, id, owner, pool, lock_key, concurrency, pool_concurrenc
 _ACTIVE = "status IN ('queued', 'running')"
 _NEXT_TICKET = "(SELECT coalesce(max(ticket), 0) + 1 FROM runs)"
 
+Result = TypeVar("Result")
 Caps = tuple[str, int, int | None]  # pool, concurrency, pool concurrency
 
 
@@ -33,26 +38,75 @@ class Ledger:
     def __init__(self, state: Path) -> None:
         self.state = state
         self._opened: Database | None = None
+        self._backlog: Backlog | None = None
+        self._patience = PATIENCE_SECONDS
 
     @property
     def db(self) -> Database:
-        self._opened = self._opened or Database(self.state)
+        self._opened = self._opened or Database(self.state, patience=self._patience)
+        self._opened.patience = self._patience
         return self._opened
 
     def close(self) -> None:
-        if self._opened:
-            self._opened.close()
-            self._opened = None
+        for db in (self._opened, self._backlog and self._backlog.copy):
+            if db:
+                db.close()
+        self._opened = self._backlog = None
 
     def journal(self, run_id: str) -> Journal:
         return Journal(self.db, run_id)
+
+    # Living with faults
+
+    @property
+    def backlog(self) -> Backlog:
+        self._backlog = self._backlog or Backlog(self.db)
+        return self._backlog
+
+    def owners_journal(self, run_id: str) -> Journal:
+        """The journal of a run that this process owns. No fault of the ledger's makes it raise or wait."""
+        self.backlog.follow(run_id)
+        return Journal(self.backlog, run_id)
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """Inside it, a locked ledger is a fault at once."""
+        before, self._patience = self._patience, 0.0
+        try:
+            yield
+        finally:
+            self._patience = before
+
+    async def when_free(self, action: Callable[[], Result]) -> Result:
+        """Do `action`, whose first write may find the ledger locked. The event loop goes on while it waits."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                with self.impatient():
+                    if self._backlog and not self._backlog.flush() and self._backlog.fault:
+                        raise self._backlog.fault
+                    return action()
+            except LedgerFault as fault:
+                if fault.kind != "busy" or time.monotonic() > deadline:
+                    raise
+            await pause()
+
+    def _own(self, run_id: str, fault: LedgerFault) -> Run | None:
+        """A run of this process's as it stands in memory, with a warning."""
+        if self._backlog:
+            for row in self._backlog.rows(f"{rows.RUNS} WHERE id = ?", (run_id,)):
+                run = rows.run(self._backlog.copy, row, None)
+                return replace(run, warnings=(*run.warnings, f"The ledger may lack this run's result. {fault}"))
+        return None
 
     # Reading
 
     def full_id(self, prefix: str) -> str:
         start = prefix.strip().lower()
+        if self._backlog and self._backlog.fault and self._own(start, self._backlog.fault):
+            return start
         sql = "SELECT id FROM runs WHERE id >= ? AND id < ? LIMIT 6"
-        found = [row[0] for row in self.db.execute(sql, (start, start + "~"))]
+        found = [row[0] for row in self.db.rows(sql, (start, start + "~"))]
         if not found or not start:
             raise Refused("unknown_run", f"No run has an id that starts with {prefix!r}. See `tierdown ls`.")
         if len(found) > 1:
@@ -61,12 +115,24 @@ class Ledger:
         return str(found[0])
 
     def is_active(self, run_id: str) -> bool:
-        self.mark_orphans_interrupted()
-        return bool(self.db.value(f"SELECT {_ACTIVE} FROM runs WHERE id = ?", (run_id,)))
+        living = self.mark_orphans_interrupted()
+        owner = self.db.value(f"SELECT owner FROM runs WHERE id = ? AND +{_ACTIVE}", (run_id,))
+        return owner is not None and not self._is_orphan(owner, living)
+
+    def _is_orphan(self, owner: str, living: set[str]) -> bool:
+        """Whether an owner's active runs are interrupted, although the ledger could not be told so."""
+        return not (owner in living or owners.is_alive(self.state, owner) or owners.left_unstored(self.state, owner))
 
     def get(self, run_id: str) -> Run:
-        for run in self._select("WHERE id = ?", (run_id,)):
-            return run
+        if self._backlog and self._backlog.fault and (own := self._own(run_id, self._backlog.fault)):
+            return own
+        try:
+            for run in self._select("WHERE id = ?", (run_id,)):
+                return run
+        except LedgerFault as fault:
+            if own := self._own(run_id, fault):
+                return own
+            raise
         raise Refused("unknown_run", f"Run {run_id} has been pruned.")
 
     def latest(self, limit: int | None) -> list[Run]:
@@ -85,28 +151,30 @@ class Ledger:
         return rows.bills(self.db, start)
 
     def job_of(self, run_id: str) -> Job:
-        job, decision = self.db.execute(
-            "SELECT job, decision FROM runs JOIN jobs ON jobs.run = seq JOIN attempts ON attempts.run = seq"
-            " WHERE id = ? AND number = 1",
-            (run_id,),
-        ).fetchone()
-        return Job.from_json(json.loads(job), Decision.from_json(json.loads(decision)))
+        tables = "runs JOIN jobs ON jobs.run = seq JOIN attempts ON attempts.run = seq"
+        with self.db.reading():
+            [(job, decision)] = self.db.rows(f"SELECT job, decision FROM {tables} WHERE id = ? AND number = 1", (run_id,))
+            return Job.from_json(json.loads(job), Decision.from_json(json.loads(decision)))
 
     def transcript(self, run_id: str) -> list[Entry]:
         sql = "SELECT attempt, role, name, text FROM transcript WHERE run = (SELECT seq FROM runs WHERE id = ?)"
-        return [Entry(*row) for row in self.db.execute(f"{sql} ORDER BY seq", (run_id,))]
+        return [Entry(*row) for row in self.db.rows(f"{sql} ORDER BY seq", (run_id,))]
 
     def _select(self, clause: str, parameters: tuple[object, ...]) -> Iterator[Run]:
         # While the outer cursor is open, every query below sees the same snapshot.
         living = self.mark_orphans_interrupted()
         load: Load | None = None
-        for row in self.db.execute(f"{rows.RUNS} {clause}", parameters):
+        for row in self.db.rows(f"{rows.RUNS} {clause}", parameters):
             waiting_for = None
             if row["status"] == "queued":
                 load = load or Load(claim for owner in living for claim in self.claims("running", owner))
                 otherwise = f"the workspace lock on {row['lock_key']}" if row["lock_key"] else "its turn"
                 waiting_for = load.wait_for(self.claim_of(row["id"])) or otherwise
-            yield rows.run(self.db, row, waiting_for)
+            with self.db.reading():
+                run = rows.run(self.db, row, waiting_for)
+            if not run.done and self._is_orphan(row["owner"], living):
+                run = replace(run, status="interrupted", error=_interrupted(run.id), error_code="interrupted")
+            yield run
 
     # Moving and directing runs
 
@@ -133,6 +201,7 @@ class Ledger:
         columns |= dict.fromkeys(("ended_at", "reset_at", "error", "error_code", "output", "result_file"))
         columns |= zip(("pool", "concurrency", "pool_concurrency"), caps, strict=True)
         with self.db.transaction():
+            self.mark_orphans_interrupted()
             if not self.move(
                 run_id, "queued", ticket=self.db.value(f"SELECT {_NEXT_TICKET}"), last_action=None, **columns
             ):
@@ -147,7 +216,10 @@ class Ledger:
 
     def steer(self, run_id: str, text: str) -> None:
         sql = f"INSERT INTO steers (run, text) SELECT seq, ? FROM runs WHERE id = ? AND +{_ACTIVE} AND NOT sealed"
-        if not self.db.execute(sql, (text, run_id)).rowcount:
+        with self.db.transaction():
+            self.mark_orphans_interrupted()
+            is_taken = self.db.execute(sql, (text, run_id)).rowcount
+        if not is_taken:
             raise Refused(
                 "too_late",
                 f"The steer came too late: run {run_id} has made its last model call. "
@@ -159,36 +231,43 @@ class Ledger:
 
     def cancels_asked(self, owner: str) -> list[str]:
         sql = f"SELECT id FROM runs WHERE {_ACTIVE} AND owner = ? AND cancel_asked = 1"
-        return [row[0] for row in self.db.execute(sql, (owner,))]
+        return [row[0] for row in self.db.rows(sql, (owner,))]
 
     # What the queue asks
 
     def claim_of(self, run_id: str) -> Claim:
-        return Claim(*self.db.execute(f"{_CLAIM} WHERE id = ?", (run_id,)).fetchone())
+        return Claim(*next(self.db.rows(f"{_CLAIM} WHERE id = ?", (run_id,))))
 
     def claims(self, status: Status, owner: str) -> list[Claim]:
         sql = f"{_CLAIM} WHERE status = ? AND owner = ?"
-        return sorted(Claim(*row) for row in self.db.execute(sql, (status, owner)))
+        return sorted(Claim(*row) for row in self.db.rows(sql, (status, owner)))
 
     def change_pool(self, run_id: str, pool: str, cap: int | None) -> set[int]:
         """Count a running child against another model. Returns the tickets of those that are ahead of it there."""
-        with self.db.transaction():
-            sql = "UPDATE runs SET pool = ?, pool_concurrency = ? WHERE id = ? AND pool != ?"
-            if not self.db.execute(sql, (pool, cap, run_id, pool)).rowcount:
-                return set()
-            return self.running_in(pool) - {self.claim_of(run_id).ticket}
+        if self.backlog.value("SELECT pool FROM runs WHERE id = ?", (run_id,)) == pool:
+            return set()
+        ahead = self.running_in(pool)
+        self.backlog.execute("UPDATE runs SET pool = ?, pool_concurrency = ? WHERE id = ?", (pool, cap, run_id))
+        return ahead
 
     def running_in(self, pool: str) -> set[int]:
-        self.mark_orphans_interrupted()
-        sql = "SELECT ticket FROM runs WHERE status = 'running' AND pool = ?"
-        return {row[0] for row in self.db.execute(sql, (pool,))}
+        """Nobody, if the ledger cannot say: a cap is not worth a paid run."""
+        with suppress(LedgerFault), self.impatient():
+            self.mark_orphans_interrupted()
+            sql = "SELECT ticket FROM runs WHERE status = 'running' AND pool = ?"
+            return {row[0] for row in self.db.rows(sql, (pool,))}
+        return set()
 
     def pause(self, pool: str, until: float) -> None:
         sql = "INSERT INTO pauses VALUES (?, ?) ON CONFLICT (pool) DO UPDATE SET until = max(until, excluded.until)"
-        self.db.execute(sql, (pool, until))
+        self.backlog.execute(sql, (pool, until))
 
     def paused_until(self, pool: str) -> float:
-        return float(self.db.value("SELECT until FROM pauses WHERE pool = ?", (pool,)) or 0)
+        sql = "SELECT until FROM pauses WHERE pool = ?"
+        known = [self.backlog.value(sql, (pool,))]
+        with suppress(LedgerFault), self.impatient():
+            known.append(self.db.value(sql, (pool,)))
+        return max(float(until or 0) for until in known)
 
     # Cleaning up
 
@@ -199,14 +278,23 @@ class Ledger:
             if owners.is_alive(self.state, owner):
                 living.add(owner)
                 continue
-            with self.db.transaction():
-                sql = f"SELECT id FROM runs WHERE {_ACTIVE} AND owner = ?"
-                for (run_id,) in self.db.execute(sql, (owner,)).fetchall():
-                    error = f"Its owner ended before it did. To continue: tierdown resume {run_id} TEXT"
-                    self.move(run_id, "interrupted", ended_at=time.time(), error=error, error_code="interrupted")
-                    self.journal(run_id).report_late_steers()
-            owners.forget(self.state, owner)
+            # Readers come here too, and must not fail or wait for it. The next one tries again.
+            with suppress(LedgerFault), self.impatient():
+                self._end_runs_of(owner)
+                if not self.db.in_transaction:
+                    owners.forget(self.state, owner)
         return living
+
+    def _end_runs_of(self, owner: str) -> None:
+        sql = f"SELECT id FROM runs WHERE {_ACTIVE} AND owner = ?"
+        with self.db.transaction():
+            if self.db.value(sql, (owner,)):  # or another process has been first
+                for statement in owners.left_unstored(self.state, owner):
+                    self.db.execute(*statement)
+            for (run_id,) in list(self.db.rows(sql, (owner,))):
+                error = _interrupted(run_id)
+                self.move(run_id, "interrupted", ended_at=time.time(), error=error, error_code="interrupted")
+                self.journal(run_id).report_late_steers()
 
     def _active_owners(self) -> set[str]:
         """The owners of active runs, at one index seek for each however many runs it has."""
@@ -217,22 +305,10 @@ class Ledger:
                 found.add(owner)
         return found
 
-    def prune(self, before: float, dry_run: bool) -> int:
-        """Remove the runs that ended before `before`, in steps short enough not to hold up running children."""
+    def ended_before(self, moment: float) -> list[str]:
         self.mark_orphans_interrupted()
-        old = f"NOT {_ACTIVE} AND ended_at < ?"
-        run_ids = [row[0] for row in self.db.execute(f"SELECT id FROM runs WHERE {old}", (before,))]
-        if dry_run:
-            return len(run_ids)
-        removed = 0
-        for start in range(0, len(run_ids), 200):
-            with self.db.transaction():
-                for run_id in run_ids[start : start + 200]:
-                    if self.db.execute(f"DELETE FROM runs WHERE id = ? AND {old}", (run_id, before)).rowcount:
-                        (self.state / result_file(run_id)).unlink(missing_ok=True)
-                        removed += 1
-        owners.forget_the_dead(self.state)
-        # VACUUM holds the write lock throughout, so only when nothing runs.
-        if removed and not self.mark_orphans_interrupted():
-            self.db.execute("VACUUM")
-        return removed
+        return [row[0] for row in self.db.rows(f"SELECT id FROM runs WHERE NOT {_ACTIVE} AND ended_at < ?", (moment,))]
+
+
+def _interrupted(run_id: str) -> str:
+    return f"Its owner ended before it did. To continue: tierdown resume {run_id} TEXT"

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from tierdown.ledger.job import Job
+from tierdown.ledger.journal import Journal
 from tierdown.ledger.records import Event, EventKind
 from tierdown.runtime.limits import Meter
 from tierdown.runtime.services import Services
@@ -22,11 +24,16 @@ class CallerCode(NamedTuple):
 class RunContext:
     def __init__(self, services: Services, run_id: str, job: Job, code: CallerCode) -> None:
         self.services, self.job, self.code = services, job, code
-        self.journal = services.ledger.journal(run_id)
+        self.run_id = run_id
         self.meter = Meter(job.limits, services.budget)
         self._last_text = ""
         self._pieces: list[str] = []  # of the call under way
         self._files: Sequence[str] = ()
+
+    @cached_property
+    def journal(self) -> Journal:
+        """Opened at its first use, so that a queued run costs no copy of its rows."""
+        return self.services.ledger.owners_journal(self.run_id)
 
     @property
     def text_so_far(self) -> str:
@@ -65,5 +72,5 @@ class RunContext:
     def emit(self, kind: EventKind, text: str = "") -> None:
         if listener := self.services.on_event:
             # Through the loop, so that a listener that raises cannot harm the run.
-            event = Event(self.journal.run_id, kind, text, self.meter.usage, self.meter.cost)
+            event = Event(self.run_id, kind, text, self.meter.usage, self.meter.cost)
             asyncio.get_running_loop().call_soon(listener, event)

@@ -155,6 +155,7 @@ class Conversation:
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         self._log_call(name, arguments)
+        await self._journal.catch_up()  # after a crash, the history must show that this call was made
         function = self._context.code.functions.get(name)
         result = await (function.call(arguments) if function else self._toolbox.call(name, arguments))
         return self._log_result(name, result._replace(text=self._redact(result.text)) if function else result)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tierdown.decide.admission import Claim, Load, admit
 from tierdown.errors import TierdownError
+from tierdown.ledger.database import LedgerFault
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.store import Ledger
 from tierdown.workspace.lock import WriterLock
@@ -69,11 +70,14 @@ class Queue:
     def _start_those_that_can(self) -> None:
         self._pass_is_due = False
         try:
-            with self._ledger.db.transaction():
+            with self._ledger.impatient(), self._ledger.db.transaction():
                 starting = self._admit(self._take)
                 for claim in starting:
                     self._ledger.move(claim.run_id, "running", started_at=time.time())
-        except TierdownError as error:  # with no ledger nothing can start, and to wait would be to hang
+        except LedgerFault as error:
+            if error.kind == "busy":  # `look_outside` tries again
+                return
+            # With no ledger nothing can start, and to wait would be to hang.
             for place in self._places.values():
                 if not place.started.done():
                     place.started.set_exception(error)

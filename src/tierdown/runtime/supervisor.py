@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tierdown.decide.catalogue import Model
 from tierdown.errors import TierdownError
+from tierdown.ledger.database import LedgerFault
 from tierdown.ledger.job import Job
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.owners import OwnerLock
@@ -80,19 +81,19 @@ class Supervisor:
             if self._poll:
                 self._poll.cancel()
             if self.owner:
-                self.owner.release()
+                self.owner.release(self.services.ledger.backlog.hand_over() if self.taken else ())
                 self.owner = None
 
     async def _work(self, context: RunContext, turn: asyncio.Future[WriterLock]) -> Ending:
         lock = await turn
         context.emit("started")
-        return await Attempts(context, lock.descriptors, partial(self._move_to, context.journal.run_id)).run()
+        return await Attempts(context, lock.descriptors, partial(self._move_to, context.run_id)).run()
 
     async def _move_to(self, run_id: str, model: Model) -> None:
         await self._queue.change_pool(run_id, *self.services.pool(model))
 
     def _end(self, context: RunContext, task: asyncio.Task[Ending]) -> None:
-        run_id = context.journal.run_id
+        run_id = context.run_id
         stored = self._owned.pop(run_id).stored
         self._cancelled.discard(run_id)
         self._queue.leave(run_id)
@@ -110,10 +111,17 @@ class Supervisor:
 
     def _look_outside(self) -> None:
         loop = asyncio.get_running_loop()
-        self._poll = loop.call_later(POLL_SECONDS, self._look_outside) if self._owned else None
-        self._queue.look_outside()
-        for run_id in self.services.ledger.cancels_asked(self.owner_id()):
-            self.cancel(run_id)
+        ledger = self.services.ledger
+        is_needed = self._owned or ledger.backlog.waiting
+        self._poll = loop.call_later(POLL_SECONDS, self._look_outside) if is_needed else None
+        ledger.backlog.try_again()
+        try:
+            with ledger.impatient():
+                self._queue.look_outside()
+                for run_id in ledger.cancels_asked(self.owner_id()):
+                    self.cancel(run_id)
+        except LedgerFault:
+            self._queue.wake()  # which ends the runs that could never start
 
 
 def _ending_of(task: asyncio.Task[Ending], text: str) -> Ending:

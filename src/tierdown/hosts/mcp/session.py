@@ -97,7 +97,7 @@ class Session:
         prepared = await runtime.prepare_call(
             arguments, parent=parent, read_only=not self._allow_write, host=self._rules()
         )
-        return runtime.start(prepared)
+        return await runtime.start_when_free(prepared)
 
     async def _resume(self, arguments: Json) -> Child:
         with self._naming_the_flag(arguments) as run:

@@ -108,7 +108,7 @@ class Bridge:
         if prepared.job.verify:
             approved = await self._channel.request("approve_check", call=params["call"], command=prepared.job.verify)
             prepared = prepared._replace(job=prepared.job._replace(verify=approved))
-        return self._started(self._runtime.start(prepared))
+        return self._started(await self._runtime.start_when_free(prepared))
 
     async def _resume(self, params: Json) -> Json:
         run = self._runtime.find(_arguments(params | {"action": "resume"}))

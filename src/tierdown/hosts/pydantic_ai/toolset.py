@@ -137,7 +137,7 @@ class SubagentToolset(AbstractToolset[Any]):
         prepared = await runtime.prepare_call(
             arguments, conversation, parent=self._parent_of(ctx), read_only=not self._allow_write, tools=self._tools
         )
-        return runtime.start(prepared)
+        return await runtime.start_when_free(prepared)
 
     def _parent_of(self, ctx: RunContext[Any]) -> Parent:
         if isinstance(self._parent, Parent):

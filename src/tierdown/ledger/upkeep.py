@@ -1,0 +1,78 @@
+"""Removes old runs in steps too short to hold up a running child, even on a full disk, and looks for damage."""
+
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+from tierdown.ledger import owners
+from tierdown.ledger.database import FILE_NAME, LOW_DISK_BYTES, Database, LedgerFault
+from tierdown.ledger.journal import result_file
+from tierdown.ledger.store import Ledger
+
+_STEP_SECONDS = 0.05
+_REST_SECONDS = 0.025  # between steps: longer than any other process waits between its tries
+_PAGES_A_STEP, _PAGES_ON_A_FULL_DISK = 2000, 16
+_SMALL_BYTES = 32 * 1024**2  # up to this size, a rewrite of the whole file is one short step
+_INCREMENTAL = 2
+
+
+def prune(ledger: Ledger, before: float) -> int:
+    """Remove the runs that ended before `before`, and return how many they were."""
+    db, removed = ledger.db, 0
+    if db.free_bytes() < LOW_DISK_BYTES:
+        db.give_up_reserve()
+    waiting = ledger.ended_before(before)[::-1]
+    sql = "DELETE FROM runs WHERE id = ? AND status NOT IN ('queued', 'running') AND ended_at < ?"
+    while waiting:
+        is_full, gone = db.free_bytes() < LOW_DISK_BYTES, []
+        with db.transaction():
+            ends = time.monotonic() + _STEP_SECONDS
+            while waiting and time.monotonic() < ends and not (is_full and gone):
+                if db.execute(sql, (run_id := waiting.pop(), before)).rowcount:
+                    gone.append(run_id)
+        for run_id in gone:
+            (ledger.state / result_file(run_id)).unlink(missing_ok=True)
+        removed += len(gone)
+        _rest(db, is_last=not waiting)
+    unused = "NOT EXISTS (SELECT 1 FROM runs WHERE batch = batches.id)"
+    db.execute(f"DELETE FROM batches WHERE created_at < ? AND {unused}", (before,))
+    owners.forget_the_dead(ledger.state)
+    _give_space_back(db)
+    return removed
+
+
+def _give_space_back(db: Database) -> None:
+    """Shrink the file. A large one from before schema 2 keeps its size, and later runs fill the room in it."""
+    if db.value("PRAGMA auto_vacuum") == _INCREMENTAL:
+        while db.value("PRAGMA freelist_count"):
+            pages = _PAGES_ON_A_FULL_DISK if db.free_bytes() < LOW_DISK_BYTES else _PAGES_A_STEP
+            with db.transaction():
+                for _ in range(min(pages, db.value("PRAGMA freelist_count"))):
+                    db.execute("PRAGMA incremental_vacuum(1)").close()
+            _rest(db, is_last=not db.value("PRAGMA freelist_count"))
+        return
+    free_pages = db.value("PRAGMA freelist_count")
+    in_use = (db.value("PRAGMA page_count") - free_pages) * db.value("PRAGMA page_size")
+    if free_pages and in_use < min(_SMALL_BYTES, db.free_bytes() // 3):
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        db.execute("VACUUM")
+
+
+def _rest(db: Database, *, is_last: bool) -> None:
+    db.value("PRAGMA wal_checkpoint(PASSIVE)")  # so that the log starts again at its top, and does not grow
+    if not is_last and db.free_bytes() >= LOW_DISK_BYTES:
+        time.sleep(_REST_SECONDS)
+
+
+def damage(state: Path) -> LedgerFault | None:
+    """What is wrong with the ledger's file, if there is one. It is only read."""
+    path = state / FILE_NAME
+    if not path.exists():
+        return None
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as connection:
+            [verdict] = connection.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.DatabaseError as error:
+        return LedgerFault(path, error)
+    return None if verdict == "ok" else LedgerFault(path, ValueError(" ".join(verdict.split())))
