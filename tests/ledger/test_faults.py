@@ -68,7 +68,9 @@ async def test_a_launch_waits_for_the_lock_with_the_loop_free(scripted, lock):
 def test_a_signal_is_heard_under_a_lock(scripted, lock, number):
     gate = threading.Event()
     scripted.script(Reply("So far", calls=call("ls").calls, gate=gate), Reply(silent=True))
-    with subprocess.Popen([*TIERDOWN, "run", "task", "--agent", "explore", "--json"], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*TIERDOWN, "run", "task", "--agent", "explore", "--json"], stdout=subprocess.PIPE
+    ) as process:
         scripted.wait_for(1)
         lock()
         gate.set()
@@ -115,7 +117,15 @@ for words in (["ls"], ["prune", "--older-than", "0s"], ["ls"]):
 
 
 def test_on_a_really_full_disk_the_answer_comes_and_ls_and_prune_work(home):
-    mount = ["unshare", "--mount", "--map-root-user", "sh", "-c", 'mount -t tmpfs -o size=20m none "$TIERDOWN_HOME" && "$@"', "sh"]
+    mount = [
+        "unshare",
+        "--mount",
+        "--map-root-user",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=20m none "$TIERDOWN_HOME" && "$@"',
+        "sh",
+    ]
     if subprocess.run(["sh", "-c", '"$@"', "sh", *mount, "true"], capture_output=True).returncode:
         pytest.skip("a small file system cannot be mounted here")
     done = subprocess.run([*mount, sys.executable, "-c", FULL_DISK], capture_output=True, text=True)

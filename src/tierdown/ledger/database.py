@@ -26,10 +26,10 @@ _RESERVE_NAME, _RESERVE_BYTES, _BYTES_TO_OPEN = "ledger.reserve", 512 * 1024, 64
 _ADVICE = {
     "busy": "is locked by another process. Try again when that one has finished, or end it.",
     "full": "cannot be written ({error}). Free some disk space, as `tierdown prune` does.",
-    "damaged": "cannot be used: it is damaged ({error}). Move the file away to start anew; `sqlite3 FILE .recover` saves what is left.",
+    "damaged": "cannot be used: it is damaged ({error}). Move it away, or save what is left with sqlite3's .recover.",
     "other": "cannot be used: {error}. Check the disk, and that the file and its folder are yours to write.",
 }
-_KINDS = {
+_KINDS: dict[int | None, str] = {
     **dict.fromkeys((sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED), "busy"),
     **dict.fromkeys((sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR), "full"),
     **dict.fromkeys((sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, None), "damaged"),
@@ -66,18 +66,12 @@ class Database:
 
     def _open(self) -> None:
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        reserve = self.state / _RESERVE_NAME
         # Switching a new file to WAL does not wait for other processes, so openers take turns.
         with open(self.state / "ledger.lock", "ab", opener=open_private) as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
             with suppress(FileExistsError):  # SQLite gives its -wal and -shm files the same mode
                 os.close(open_private(self.path, os.O_CREAT | os.O_EXCL))
-            held, free = reserve.stat().st_size if reserve.exists() else 0, self.free_bytes()
-            if free < _BYTES_TO_OPEN and held:
-                os.truncate(reserve, max(0, held - _BYTES_TO_OPEN))
-            elif free > LOW_DISK_BYTES and held < _RESERVE_BYTES:
-                with suppress(OSError), open(reserve, "wb", opener=open_private) as file:
-                    file.write(os.urandom(4096) * (_RESERVE_BYTES // 4096))
+            self.hold_reserve()
             self._connect(self.path)
 
     def _connect(self, path: Path | str) -> None:
@@ -117,8 +111,17 @@ class Database:
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.state).free
 
+    def hold_reserve(self) -> None:
+        """Hold as much of the reserve as leaves enough room to open the ledger."""
+        with suppress(OSError), open(self.state / _RESERVE_NAME, "ab", opener=open_private) as reserve:
+            held = reserve.tell()
+            wanted = max(0, min(_RESERVE_BYTES, held + self.free_bytes() - _BYTES_TO_OPEN))
+            if wanted < held:
+                reserve.truncate(wanted)
+            else:
+                reserve.write(os.urandom(wanted - held))  # a file system could store zeros in no room
+
     def give_up_reserve(self) -> None:
-        """Free the room that was held. The next opening with room to spare takes it again."""
         (self.state / _RESERVE_NAME).unlink(missing_ok=True)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> sqlite3.Cursor:

@@ -10,7 +10,7 @@ from tierdown.ledger.backlog import Backlog
 from tierdown.ledger.cost import cost_of
 from tierdown.ledger.database import Database, open_private
 from tierdown.ledger.job import Job
-from tierdown.ledger.lifecycle import move_statement
+from tierdown.ledger.lifecycle import TRANSITIONS, move_statement
 from tierdown.ledger.records import Ending, Failure
 from tierdown.tokens import Usage
 
@@ -160,7 +160,8 @@ class Journal:
         columns = ending._asdict() | {"text": text, "output": json.dumps(ending.output)}
         columns |= {"ended_at": time.time(), "result_file": file}
         del columns["status"]
-        self.set(sealed=True)  # first, so that every steer is either refused or reported
+        if ending.status in TRANSITIONS[self._db.value("SELECT status FROM runs WHERE seq = ?", (self.seq,))]:
+            self.set(sealed=True)  # first, so that every steer is either refused or reported
         with self.step():
             self._db.execute(*move_statement(self.run_id, ending.status, columns))
             self.report_late_steers()

@@ -153,7 +153,9 @@ class Ledger:
     def job_of(self, run_id: str) -> Job:
         tables = "runs JOIN jobs ON jobs.run = seq JOIN attempts ON attempts.run = seq"
         with self.db.reading():
-            [(job, decision)] = self.db.rows(f"SELECT job, decision FROM {tables} WHERE id = ? AND number = 1", (run_id,))
+            [(job, decision)] = self.db.rows(
+                f"SELECT job, decision FROM {tables} WHERE id = ? AND number = 1", (run_id,)
+            )
             return Job.from_json(json.loads(job), Decision.from_json(json.loads(decision)))
 
     def transcript(self, run_id: str) -> list[Entry]:

@@ -25,7 +25,8 @@ def prune(ledger: Ledger, before: float) -> int:
     waiting = ledger.ended_before(before)[::-1]
     sql = "DELETE FROM runs WHERE id = ? AND status NOT IN ('queued', 'running') AND ended_at < ?"
     while waiting:
-        is_full, gone = db.free_bytes() < LOW_DISK_BYTES, []
+        is_full = db.free_bytes() < LOW_DISK_BYTES
+        gone: list[str] = []
         with db.transaction():
             ends = time.monotonic() + _STEP_SECONDS
             while waiting and time.monotonic() < ends and not (is_full and gone):
@@ -39,6 +40,8 @@ def prune(ledger: Ledger, before: float) -> int:
     db.execute(f"DELETE FROM batches WHERE created_at < ? AND {unused}", (before,))
     owners.forget_the_dead(ledger.state)
     _give_space_back(db)
+    db.value("PRAGMA wal_checkpoint(PASSIVE)")
+    db.hold_reserve()
     return removed
 
 
