@@ -6,10 +6,11 @@ from tierdown.api.routing import Router
 from tierdown.decide.catalogue import Model
 from tierdown.decide.decision import Decision
 from tierdown.decide.evidence import Evidence, Measure, Source, price_change
-from tierdown.decide.inputs import Parent, Request
+from tierdown.decide.inputs import Definition, Parent, Request
 from tierdown.decide.levels import Level
 from tierdown.decide.measured import models_in_reach
 from tierdown.decide.rules import decide, parent_as_run
+from tierdown.errors import Refused
 
 
 class Row(NamedTuple):
@@ -46,7 +47,7 @@ def tabulate(
         models = [*models_in_reach(own, catalogue, ladders, policy), *models]
         request, definition = (
             Request(strategy="measured", checked=True),
-            router.definition(agent or source.agent or None),
+            _definition(router, agent or source.agent),
         )
         decision = decide(request, definition, parent, catalogue, ladders, policy)
     if decision and decision.is_measured:
@@ -72,3 +73,10 @@ def tabulate(
         )
         rows.append(row)
     return rows, decision
+
+
+def _definition(router: Router, agent: str) -> Definition:
+    try:
+        return router.definition(agent or None)
+    except Refused:  # a source outlives its agent, and is seen from projects that never had it
+        return Definition(agent)

@@ -1,15 +1,22 @@
-"""`tierdown eval`: pass rate and real cost on the user's own tasks, under three policies."""
+"""`tierdown eval`: pass rate and real cost on the user's own tasks, under three policies or on many options."""
 
 import argparse
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 
-from tierdown.analysis.evaluation import scores, trials
+from tierdown.analysis.evaluation import scores
+from tierdown.analysis.evaluation.bench import DEFAULT_MAX_COST, FAULTS_IN_A_ROW, MAX_TASKS, Bench, EvalRequest
+from tierdown.analysis.evaluation.copies import Stopped
 from tierdown.analysis.evaluation.scores import Interval, Results, Score, Trial
-from tierdown.cli import options
+from tierdown.analysis.evaluation.survey import MAX_TRIALS, Survey
+from tierdown.analysis.evaluation.trials import Evaluation
+from tierdown.analysis.options import tabulate
+from tierdown.cli import evidence, options
 from tierdown.cli.foreground import on_interrupt
 from tierdown.cli.report_text import count, money, percent
+from tierdown.config.evidence.totals import sources_of
 from tierdown.engines.table import ENGINES
 from tierdown.errors import Refused
 from tierdown.terminal import columns, one_line, print_json, print_note, print_result
@@ -17,13 +24,14 @@ from tierdown.terminal import columns, one_line, print_json, print_note, print_r
 EXAMPLE = """\
 echo '{"task": "Fix the failing test", "verify": "make test"}' > checks.jsonl
 tierdown eval checks.jsonl --parent anthropic/claude-opus-5-5 --parent-thinking high --max-cost 2
-tierdown eval --sample --parent anthropic/claude-opus-5-5 --parent-thinking high"""
+tierdown eval --sample --parent anthropic/claude-opus-5-5 --parent-thinking high
+tierdown eval --from-git 20 --test "make test" --options auto --save my-repo --max-cost 50"""
 
 _NAMES = {"parent": "parent", "stepped_down": "stepped down", "climbing": "with climbing"}
 _LEFT_OUT = {"faulted": "with a fault", "cut_off": "cut off", "not_started": "not started"}
 _STOPPED = {
     "budget": "Stopped at --max-cost, or at a budget in the settings.",
-    "faults": f"Stopped after a fault in {trials.FAULTS_IN_A_ROW} tasks in a row.",
+    "faults": f"Stopped after a fault in {FAULTS_IN_A_ROW} tasks in a row.",
     "interrupt": "Interrupted.",
     "error": "Stopped by the error above.",
 }
@@ -32,35 +40,105 @@ _STOPPED = {
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE", help='a line for each task: {"task": ..., "verify": ...}')
     parser.add_argument("--sample", action="store_true", help="the 20 shipped tasks, on their own small project")
-    parser.add_argument("--parent", metavar="P/ID", help="the parent's model (default: Pi's, else the setting)")
-    options.add_catalogue(parser)
+    parser.add_argument("--from-git", type=int, metavar="N", help="make N tasks from recent commits")
+    parser.add_argument("--test", metavar="COMMAND", help="with --from-git, what runs the project's tests")
+    parser.add_argument("--options", metavar="LIST", help="measure these, not three policies: auto, or P/ID:LEVEL,...")
+    parser.add_argument("--trials", type=int, metavar="N", help="trials of each option on each task (default: 1)")
+    parser.add_argument("--save", metavar="NAME", help="add the options' trials to this source, or continue it")
+    parser.add_argument("--dry-run", action="store_true", help="list the tasks and any expected bill; call no model")
+    options.add_parent(parser)
+    options.add_strategy(parser)
     parser.add_argument("--agent", metavar="NAME", help="for lines that name none (default: worker)")
     parser.add_argument(
         "--max-cost",
         type=float,
         metavar="USD",
-        help=f"for the whole eval (default: the setting budget_cost, else {trials.DEFAULT_MAX_COST:g})",
+        help=f"for the whole eval (default: the setting budget_cost, else {DEFAULT_MAX_COST:g})",
     )
-    parser.add_argument("--max-turns", type=int, metavar="N", help="model calls for each task and policy")
-    parser.add_argument("--max-time", type=options.seconds, metavar="TIME", help="time for each task and policy")
+    parser.add_argument("--max-turns", type=int, metavar="N", help="model calls for each trial")
+    parser.add_argument("--max-time", type=options.seconds, metavar="TIME", help="time for each trial")
     parser.add_argument("--engine", choices=tuple(ENGINES), help="what runs the children (default: the setting)")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.sample == (args.file is not None):
-        raise Refused("usage", "Give exactly one of FILE and --sample. See `tierdown eval --help`.")
-    defaults = {name: getattr(args, name) for name in ("agent", "max_turns", "max_time")}
-    request = trials.EvalRequest(
-        args.file, defaults, args.parent, args.parent_thinking, args.catalogue, args.engine, args.max_cost
+    is_survey = args.options is not None or args.save is not None
+    mistakes = {
+        "Give exactly one of FILE, --sample and --from-git": [args.file, args.sample or None, args.from_git].count(None)
+        != 2,
+        "--from-git and --test COMMAND go together": (args.from_git is None) == bool((args.test or "").strip()),
+        f"--from-git takes 1 to {MAX_TASKS:,}": args.from_git is not None and not 1 <= args.from_git <= MAX_TASKS,
+        f"--trials takes 1 to {MAX_TRIALS}": args.trials is not None and not 1 <= args.trials <= MAX_TRIALS,
+        "--trials needs --options": args.trials and not is_survey,
+        "--options names each trial's model, so --strategy has no say": args.strategy and is_survey,
+    }
+    for message in filter(mistakes.get, mistakes):
+        raise Refused("usage", f"{message}. See `tierdown eval --help`.")
+    request = EvalRequest(
+        defaults={name: getattr(args, name) for name in ("agent", "strategy", "max_turns", "max_time")},
+        **{
+            name: getattr(args, name)
+            for name in ("file", "parent", "parent_thinking", "catalogue", "engine", "max_cost")
+        },
+        from_git=args.from_git,
+        test=args.test or "",
     )
-    results = asyncio.run(_run(trials.Evaluation(request, print_note, _tell_progress)))
-    print_json(results.to_json()) if args.json else print_result(_text(results))
-    return 0 if len(results.compared) == results.tasks else 1
+    bench = Bench(request, print_note)
+    survey = Survey(bench, args.options or "auto", name=args.save, repeats=args.trials or 1) if is_survey else None
+    return asyncio.run(_run(bench, survey, args))
 
 
-async def _run(evaluation: trials.Evaluation) -> Results:
-    with on_interrupt(evaluation.stop):
-        return await evaluation.run()
+async def _run(bench: Bench, survey: Survey | None, args: argparse.Namespace) -> int:
+    with on_interrupt(bench.stop):
+        if survey:
+            await survey.run(args.dry_run)
+        elif args.dry_run:
+            async with bench.opened():
+                with suppress(Stopped):
+                    await bench.settle_tasks()
+        else:
+            results = await Evaluation(bench, _tell_progress).run()
+            print_json(results.to_json()) if args.json else print_result(_text(results))
+            return 0 if len(results.compared) == results.tasks else 1
+    if survey and not args.dry_run:
+        return _print_survey(bench, survey, args.json)
+    if bench.stopping.is_set():
+        return 1
+    for line, fields in bench.tasks.items():
+        commit = bench.commits.get(line)
+        if args.json:
+            print_json(
+                {"line": line, "task": fields["task"], "commit": commit and commit.id, "tests": commit and commit.tests}
+            )
+        else:
+            print_result(f"{line}  {commit.id[:12] + '  ' if commit else ''}{one_line(fields['task'], 100)}")
+    return 0
+
+
+def _print_survey(bench: Bench, survey: Survey, as_json: bool) -> int:
+    counts, spent = survey.counts, bench.budget.spent
+    is_whole = not (survey.stopped or counts["fault"] or counts["cut_off"] or counts["not_started"])
+    sources = sources_of(survey.name or "these trials", survey.trials)
+    shown = [(source, *tabulate(bench.router, source, bench.parent)) for source in sources]
+    if as_json:
+        rows = [row._asdict() | {"agent": source.agent or None} for source, rows, _ in shown for row in rows]
+        bill = {"expected": survey.expected, "spent": spent}
+        print_json({"source": survey.name, "trials": counts, "stopped": survey.stopped, **bill, "options": rows})
+        return 0 if is_whole else 1
+    for source, its_rows, decision in shown:
+        table = evidence.table_of(source, its_rows)
+        print_result(
+            f"{table.title}\n{columns([table.head, *table.rows])}\n\nWith a check: {decision and decision.note}\n"
+        )
+    ends = ", ".join(f"{number:,} {name.replace('_', ' ')}" for name, number in counts.items() if number)
+    summary = [f"Trials: {ends or 'none'}. Spent {money(spent)}.", survey.stopped and _STOPPED[survey.stopped]]
+    if survey.name is None:
+        summary.append("Nothing was saved; --save NAME keeps the trials.")
+    elif is_whole:
+        summary.append(f"Saved as {survey.name}. To route by it, run: tierdown config set strategy measured")
+    else:
+        summary.append(f"Every trial that passed or failed is in {survey.name}. The same command runs the rest.")
+    print_result(" ".join(filter(None, summary)))
+    return 0 if is_whole else 1
 
 
 def _tell_progress(task: list[Trial]) -> None:
@@ -105,7 +183,7 @@ def _text(results: Results) -> str:
 
 def _starts(results: Results, policy: str) -> str:
     firsts = (trial.run.attempts[0].decision for task in results.compared for trial in task if trial.policy == policy)
-    routes = Counter(f"{first.model} at {first.thinking}" if first.thinking else first.model for first in firsts)
+    routes = Counter(first.option for first in firsts)
     listed = ", ".join(f"{route} ({count(tasks, 'task')})" for route, tasks in routes.most_common())
     return f"{_NAMES[policy].capitalize()}: {listed}."
 

@@ -70,11 +70,7 @@ def _show(router: Router, args: argparse.Namespace) -> None:
     parent, shown = router.parent(args.parent, args.parent_thinking), []
     for source in (each for each in named if each.shipped == named[0].shipped):  # one for each agent
         rows, decision = tabulate(router, source, parent, args.agent)
-        title = f"{source.title or source.name}: {count(source.tasks, 'task')}"
-        head = ["model", "level", "tasks", "trials", "pass rate", "cost a task", "per passed task", ""]
-        table = Table(
-            f"{title}, for {source.agent}" if source.agent else title, head, [*map(_cells, rows)], range(2, 7)
-        )
+        table = table_of(source, rows)
         plan = f"With a check: {decision.note}" if decision else "Give --parent to see its plan."
         shown.append(
             (table, rows, [plan, "Costs are at today's list prices, where those of the time are known.", source.credit])
@@ -85,12 +81,18 @@ def _show(router: Router, args: argparse.Namespace) -> None:
                 | {"options": [row._asdict() for row in rows], "decision": decision and decision.to_json()}
             )
         elif args.html is None:
-            print_result("\n\n".join([table.title, columns([head, *table.rows]), "\n".join(shown[-1][2])]))
+            print_result("\n\n".join([table.title, columns([table.head, *table.rows]), "\n".join(shown[-1][2])]))
     if args.html is not None:
         from tierdown.cli.evidence_chart import draw
 
         sections = [(table, draw(rows), notes) for table, rows, notes in shown]
         pages.write(args.html, "evidence.html.jinja", name=named[0].name, sections=sections)
+
+
+def table_of(source: Source, rows: list[Row]) -> Table:
+    title = f"{source.title or source.name}: {count(source.tasks, 'task')}{source.agent and ' for '}{source.agent}"
+    head = ["model", "level", "tasks", "trials", "pass rate", "cost a task", "per passed task", ""]
+    return Table(title, head, [*map(_cells, rows)], figures=range(2, 7))
 
 
 def _cells(row: Row) -> list[str]:

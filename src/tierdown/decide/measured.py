@@ -12,7 +12,7 @@ from tierdown.decide.inputs import Definition, Policy, Request
 from tierdown.decide.ladders import Ladders
 from tierdown.decide.levels import RANK, Level, clamp, supported_levels
 from tierdown.decide.naming import reader
-from tierdown.decide.reasoning import choose_effort
+from tierdown.decide.reasoning import choose_effort, sent_alike
 from tierdown.decide.reasons import Reason
 from tierdown.decide.routing import in_scope, why_out_of_scope, why_unusable
 from tierdown.errors import ConfigError
@@ -90,9 +90,11 @@ def models_in_reach(parent: Model, catalogue: Catalogue, ladders: Ladders, polic
                 continue
             may_cross = policy.cross_versions and own.version.numbers and other.version.numbers
             if (other.version == own.version or may_cross) and not why_out_of_scope(model, parent, ladders[own.family]):
-                found.append((other.rung, other.preference, model.id, model))
+                found.append((model, other))
+        found.sort(key=lambda each: (each[1].preference, each[0].id))
+        found.sort(key=lambda each: (-each[1].rung, each[1].version == own.version, each[1].version), reverse=True)
     candidates = filter(None, map(catalogue.get, policy.candidates))
-    models = [parent, *(model for *_, model in sorted(found, key=lambda each: each[:-1])), *candidates]
+    models = [parent, *(model for model, _ in found), *candidates]
     return list({model.ref: model for model in models}.values())
 
 
@@ -224,3 +226,24 @@ def doubts(ladder: Comparison) -> tuple[Reason, ...]:
     if expected.pass_rate <= expected.parent_pass_rate - _NOTABLE_LOSS + 1e-9:
         return (Reason("seen_to_fail", ladder.title),)
     return (Reason("seen_dearer", ladder.title),) if (expected.cost_ratio or 0) > 1 else ()
+
+
+def spread(parent: Model, effort: Level | None, reach: Sequence[Model], ladders: Ladders) -> list[tuple[Model, Level]]:
+    """The options worth measuring: one model of each rung in `reach` and each candidate, at up to three levels."""
+    names, own = reader(ladders), reader(ladders).place(parent.id)
+    models: dict[object, Model] = {}
+    for model in reach:
+        place = names.place(model.id)
+        on_ladder = own and place and place.family == own.family and model.provider == parent.provider
+        models.setdefault(place.rung if on_ladder and place else model.ref, model)
+    found = []
+    for model in models.values():
+        usual = clamp(model, effort or "medium")
+        levels = [level for level in supported_levels(model) if RANK[level] >= RANK["low"]] or [usual]
+        lower = [level for level in levels if RANK[level] < RANK[usual]]
+        kept: list[Level] = []
+        for level in (usual, *(lower[-2:] if model is parent else (levels[0], levels[-1]))):
+            if not any(sent_alike(model, level, other) for other in kept):
+                kept.append(level)
+        found += [(model, level) for level in kept]
+    return found

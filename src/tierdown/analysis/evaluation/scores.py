@@ -12,6 +12,7 @@ from tierdown.types import Json
 Approach = Literal["parent", "stepped_down", "climbing"]
 POLICIES: tuple[Approach, ...] = get_args(Approach)
 Outcome = Literal["passed", "failed", "fault", "cut_off"]
+Stop = Literal["budget", "faults", "interrupt", "error"]
 Interval = tuple[float, float | None]  # None where there is no upper bound
 
 # A model's failings, unlike its provider's faults or the whole eval's budget.
@@ -20,6 +21,15 @@ _CHILDS_OWN = ("max_turns", "max_time", "max_cost", "truncated", "refusal", "emp
 CONFIDENCE = 0.95
 RESAMPLES = 2000
 FEWEST_FOR_BOOTSTRAP = 5  # resampling fewer tasks gives an interval that is far too narrow
+
+
+def outcome_of(run: Run) -> Outcome:
+    if run.status == "completed":
+        return "passed"
+    if run.status == "cancelled" or str(run.error_code).startswith("budget_"):
+        return "cut_off"
+    was_judged = run.attempts[-1].failure not in (None, "unavailable")
+    return "failed" if was_judged or run.error_code in _CHILDS_OWN else "fault"
 
 
 class Trial(NamedTuple):
@@ -31,13 +41,7 @@ class Trial(NamedTuple):
 
     @property
     def outcome(self) -> Outcome:
-        run = self.run
-        if run.status == "completed":
-            return "passed"
-        if run.status == "cancelled" or str(run.error_code).startswith("budget_"):
-            return "cut_off"
-        was_judged = run.attempts[-1].failure not in (None, "unavailable")
-        return "failed" if was_judged or run.error_code in _CHILDS_OWN else "fault"
+        return outcome_of(self.run)
 
     @property
     def climbs(self) -> int:
@@ -79,7 +83,7 @@ class Score(NamedTuple):
 class Results(NamedTuple):
     tasks: int
     trials: Sequence[Sequence[Trial]]  # for each task that was started, one under each of POLICIES
-    stopped: Literal["budget", "faults", "interrupt", "error"] | None
+    stopped: Stop | None
 
     def lines(self, outcome: Outcome) -> list[int]:
         return [task[0].line for task in self.trials if any(trial.outcome == outcome for trial in task)]

@@ -8,7 +8,8 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -93,28 +94,44 @@ def _read(path: Path) -> list["Trial"]:
 
 def add(places: Places, name: str, new: Iterable["Trial"]) -> int:
     """Add trials to a source, which is made if need be. Returns how many it did not have already."""
-    import fcntl
-
     from tierdown.config.evidence.totals import sources_of
-    from tierdown.config.evidence.trials import MAX_BYTES, to_csv, to_row
+    from tierdown.config.evidence.trials import HEADING, MAX_BYTES, to_csv, to_row
 
     path, new = _file_of(places, name), list(new)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
+    with _locked(path.parent):
         old = trials(places, name)
         rows = list(map(to_row, old))
         added = list((Counter(map(to_row, new)) - Counter(rows)).elements())
         if added:
             sources_of(name, [*old, *new])  # refuses too many options
-            content = to_csv([*rows, *added]).encode()
+            content = to_csv([HEADING, *rows, *added]).encode()
             if len(content) > MAX_BYTES:
                 raise Refused("too_large", f"{name} would be over the limit of 64 MB. Use another name.")
             write_atomically(path, content)
-        return len(added)
+    return len(added)
+
+
+def append(places: Places, name: str, trial: "Trial") -> None:
+    """Add a trial to a source that `add` has just written, without reading it again."""
+    from tierdown.config.evidence.trials import to_csv, to_row
+
+    path = _file_of(places, name)
+    with _locked(path.parent), path.open("r+b") as file:
+        file.seek(0, os.SEEK_END)
+        file.write(to_csv([to_row(trial)]).encode())
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    import fcntl
+
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def remove(places: Places, name: str) -> None:

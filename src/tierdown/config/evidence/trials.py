@@ -17,7 +17,7 @@ from tierdown.errors import ConfigError, Refused, did_you_mean
 MAX_BYTES = 64 * MEGABYTE
 _MAX_TEXT = 200
 _REQUIRED = ("task", "model", "thinking", "passed", "cost")
-_STORED = (*_REQUIRED, "agent", "price_input", "price_output", "id")
+HEADING = (*_REQUIRED, "agent", "price_input", "price_output", "id")
 _VERDICTS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "pass", "passed"), True),
     **dict.fromkeys(("0", "0.0", "false", "no", "fail", "failed"), False),
@@ -71,10 +71,10 @@ def _columns(cells: list[str]) -> list[str]:
     columns = [re.sub("[ -]", "_", cell.lower()) for cell in cells]
     while not columns[-1]:
         columns.pop()
-    for name in (*_STORED, "source"):
+    for name in (*HEADING, "source"):
         if columns.count(name) > 1:
             raise ValueError(f"the column {name} is there twice.")
-    unknown = [name for name in columns if name not in _STORED]
+    unknown = [name for name in columns if name not in HEADING]
     for name in _REQUIRED:
         if name not in columns:
             near = did_you_mean(name, unknown).replace("Did you mean", "Is it")
@@ -134,5 +134,5 @@ def to_row(trial: Trial) -> tuple[object, ...]:
 
 def to_csv(rows: Iterable[tuple[object, ...]]) -> str:
     written = io.StringIO()
-    csv.writer(written, lineterminator="\n").writerows([_STORED, *rows])
+    csv.writer(written, lineterminator="\n").writerows(rows)
     return written.getvalue()
