@@ -133,8 +133,10 @@ def _print_survey(bench: Bench, survey: Survey, as_json: bool) -> int:
     summary = [f"Trials: {ends or 'none'}. Spent {money(spent)}.", survey.stopped and _STOPPED[survey.stopped]]
     if survey.name is None:
         summary.append("Nothing was saved; --save NAME keeps the trials.")
-    elif is_whole:
+    elif is_whole and any(decision and decision.is_measured for _, _, decision in shown):
         summary.append(f"Saved as {survey.name}. To route by it, run: tierdown config set strategy measured")
+    elif is_whole:
+        summary.append(f"Saved as {survey.name}, which is not yet enough to route by.")
     else:
         summary.append(f"Every trial that passed or failed is in {survey.name}. The same command runs the rest.")
     print_result(" ".join(filter(None, summary)))

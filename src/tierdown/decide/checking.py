@@ -62,14 +62,23 @@ def failure_signature(output: str) -> str:
     return " ".join(re.sub(r"([=_-])\1+", r"\1", re.sub(_INCIDENTAL, "", output, flags=re.IGNORECASE)).split())
 
 
+def is_test(path: str) -> bool:
+    return re.search(_TEST, path) is not None
+
+
+def bears_on_tests(path: str) -> bool:
+    """Whether the file is a test or can change how tests run, by the usual names."""
+    return re.search(f"{_TEST}|{_TEST_SETTINGS}|{_BUILD_SETTINGS}", path) is not None
+
+
 def tampering(command: str, *, added: Collection[str], altered: Collection[str]) -> tuple[list[str], list[str]]:
     """The child's changes that could weaken `command`, and the files to put back to run it as it was.
 
     New tests are fine, but they are taken out with the rest, since they may rely on what is put back.
     """
-    new_tests = [path for path in added if re.search(_TEST, path) and not re.search(_TEST_SETTINGS, path)]
+    new_tests = [path for path in added if is_test(path) and not re.search(_TEST_SETTINGS, path)]
     new_settings = [path for path in added if re.search(_TEST_SETTINGS, path)]
-    suspect = [path for path in altered if re.search(f"{_TEST}|{_TEST_SETTINGS}|{_BUILD_SETTINGS}", path)]
+    suspect = [path for path in altered if bears_on_tests(path)]
     suspect += [] if new_tests else new_settings
     unnamed = [path for path in (*new_tests, *new_settings) if not _names(command, _last_name(path))]
     return sorted(suspect), sorted({*suspect, *unnamed}) if suspect else []

@@ -9,17 +9,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from tierdown.decide.checking import bears_on_tests, is_test
 from tierdown.errors import Refused
 from tierdown.git import Git, GitFailed
 
 SEARCHED_FOR_EACH = 50  # commits that are looked at, for each task that is wanted
-_TEST = re.compile(
-    r"(^|/)([Tt]ests?|specs?|__tests__|testdata)/|(^|[/_.-])(tests?|spec|conftest)[_.-][^/]*$|Tests?\.\w+$"
-)
-_SET_UP = re.compile(
-    r"(^|/)(Makefile|package\.json|pyproject\.toml|setup\.cfg|\.?(pytest|tox)\.\w+|Cargo\.toml|go\.mod|\.mocharc.*"
-    r"|(jest|vitest)\.config\.\w+)$"
-)
 _PROSE = re.compile(r"\.(md|rst|txt)$|(^|/)docs?/", re.IGNORECASE)
 
 
@@ -51,15 +45,11 @@ def recent(workspace: Path, wanted: int) -> list[Commit]:
         r"\0\0([0-9a-f ]+)\0([^\0]*)\0\n((?:[^\0]+\0)*)", log.decode(errors="replace")
     ):
         paths, (commit_id, _, parent) = names.split("\0")[:-1], ids.partition(" ")
-        tests = tuple(filter(_TEST.search, paths))
-        has_source = any(not _is_of_the_check(path) and not _PROSE.search(path) for path in paths)
+        tests = tuple(filter(is_test, paths))
+        has_source = any(not bears_on_tests(path) and not _PROSE.search(path) for path in paths)
         if parent and tests and has_source and message.strip():
             found.append(Commit(commit_id, parent, message=message.strip(), tests=tests))
     return found
-
-
-def _is_of_the_check(path: str) -> bool:
-    return bool(_TEST.search(path) or _SET_UP.search(path))
 
 
 def dependencies(root: Path) -> set[Path]:
@@ -92,10 +82,10 @@ def lay_tests(root: Path, commit_id: str, target: Path) -> None:
     git = Git(str(root), os.environ, variables=places, settings=["core.splitIndex=false", "core.sparseCheckout=false"])
     git.output("read-tree", commit_id)
     spared = [f"--exclude=/{path.relative_to(root)}" for path in dependencies(root)]
-    for name in filter(_is_of_the_check, _paths(git, "--others", *spared)):
+    for name in filter(bears_on_tests, _paths(git, "--others", *spared)):
         if not name.endswith("/"):  # which marks a repository inside this one
             (target / name).unlink()
-    wanted = "\0".join(filter(_is_of_the_check, _paths(git)))
+    wanted = "\0".join(filter(bears_on_tests, _paths(git)))
     git.output("checkout-index", "--force", "-z", "--stdin", stdin=os.fsencode(wanted))
 
 
