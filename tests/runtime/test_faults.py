@@ -1,13 +1,18 @@
 """Provider faults, through the native engine on all four APIs."""
 
 import asyncio
+import contextlib
+import dataclasses
+import re
 import time
+import types
 
 import pytest
 
 import tierdown
-from tests.support import soon
+from tests.support import PI_MODULES, soon
 from tierdown.engines.faults import Fault, classify
+from tierdown.runtime.gate import Gate
 from tierdown.runtime.retry import retry_delay
 from tierdown.testing import API_KEY, APIS, Reply, Usage, call, error
 
@@ -156,6 +161,10 @@ async def test_a_429_holds_back_that_models_other_children_alone(scripted):
         (None, "400 invalid tool schema", "rejected"),
         (None, '{"error": {"code": 429, "message": "busy"}}', "rate_limit"),
         (None, "Connection error.", "transient"),
+        (429, '{"error":{"code":"1308","message":"..."}}', "quota"),
+        (429, "Rate limit reached. See https://example.com/account/billing", "rate_limit"),
+        (401, "Bad key", "rejected"),
+        (None, "Throttling error: Too many tokens, please wait", "rate_limit"),
     ],
 )
 def test_sorting_errors(status, message, kind):
@@ -181,3 +190,52 @@ async def test_a_429_that_is_not_retried_holds_back_the_others_too(scripted):
         sibling = await runtime.launch("b", agent="explore")
         await soon(lambda: "for the rate limit" in (sibling.snapshot().last_action or ""))
     assert len(scripted.requests) == 1
+
+
+def test_the_wordings_that_pi_knows_are_sorted_as_pi_sorts_them():
+    """Pi's own examples of an overflow, and the plain wordings among its limits that are not retried."""
+    folder = PI_MODULES / "@earendil-works/pi-ai/dist/utils"
+    listed = (folder / "overflow.js").read_text().partition("*/")[0]
+    examples = re.findall(r"""(?m)^ \* - (?!Cerebras|Xiaomi)[^:]+: [^"'`]*["'`](.*)["'`]""", listed)
+    assert len(examples) > 20
+    assert [text for text in examples if classify(re.sub(r"\b[XY]\b", "9", text)).kind != "overflow"] == []
+    limits = re.findall(r'(?m)^    "([\w ]+)",', (folder / "retry.js").read_text().partition("]);")[0])
+    assert len(limits) > 10
+    assert [text for text in limits if classify(text, 429).kind not in ("quota", "unavailable")] == []
+    assert [classify("400 (no body)", provider=name).kind for name in ("cerebras", "groq")] == ["overflow", "rejected"]
+
+
+async def test_children_take_turns_on_a_provider_that_serves_one_at_a_time(scripted):
+    """Two runtimes, as two processes would be, and one retry each."""
+
+    def one_at_a_time(request):
+        reply = Reply("Done.") if request.turn else call("ls")
+        return error(429, "Busy") if scripted.active > 1 else dataclasses.replace(reply, delay=0.05)
+
+    scripted.script(one_at_a_time)
+    settings = {"retries": 1, "retry_delay": 0.01}
+    async with tierdown.Runtime(settings=settings) as one, tierdown.Runtime(settings=settings) as other:
+        runs = await asyncio.gather(*(runtime.run("a", agent="explore") for runtime in (one, other) * 3))
+    assert [run.status for run in runs] == ["completed"] * 6
+    assert len(scripted.requests) > 12
+
+
+async def test_a_lasting_429_still_ends_every_child(scripted):
+    scripted.script(lambda _: error(429, "Busy"))
+    async with tierdown.Runtime() as runtime:
+        runs = await asyncio.gather(*(runtime.run("a", agent="explore") for _ in range(3)))
+    assert [run.error_code for run in runs] == ["rate_limit"] * 3
+
+
+@pytest.mark.parametrize(("calm", "at_once"), [(0, 1), (5, 2), (10, 4), (30, 40)])
+async def test_the_gate_opens_step_by_step(monkeypatch, calm, at_once):
+    monkeypatch.setattr("tierdown.runtime.gate.time", types.SimpleNamespace(time=lambda: 1000.0 + calm))
+    with contextlib.closing(tierdown.Runs()) as runs:
+        runs.ledger.pause("pool", 1000.0)
+        gates = [Gate(runs.ledger, "pool", print) for _ in range(40)]
+        entered, waiting = await asyncio.wait([asyncio.create_task(gate.enter()) for gate in gates], timeout=0.02)
+        for task in waiting:
+            task.cancel()
+        for gate in gates:
+            gate.leave()
+    assert len(entered) == at_once

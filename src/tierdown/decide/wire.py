@@ -1,7 +1,8 @@
 """How a reasoning level is written in a request, and the dialect that each host speaks. Both agree with Pi.
 
-One difference is deliberate. For models that can change effort in mid-conversation, Pi sends a placeholder at top level
-and the real effort in a trailing item. A child keeps one level, so here the real effort is the top-level one.
+Two differences are deliberate. Pi asks OpenAI for a summary of the reasoning, which no caller sees and which an
+unverified account is refused. And for models that can change effort in mid-conversation, Pi sends a placeholder at top
+level and the real effort in a trailing item. A child keeps one level, so here the real effort is the top-level one.
 """
 
 import re
@@ -19,13 +20,14 @@ GOOGLE = "google-generative-ai"
 
 ANSWER_ROOM = 1024  # tokens that a thinking budget leaves for the answer
 _PROMPT_ROOM = 4096
+_MOST_OUTPUT = 128_000
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192}
 _TOP_BUDGET = 16384
 
 _NO_STORE: Json = {"supportsStore": False}
 _NO_EFFORT: Json = {**_NO_STORE, "supportsReasoningEffort": False}
 _PLAIN: Json = {**_NO_EFFORT, "maxTokensField": "max_tokens"}
-_OPENROUTER: Json = {"sendSessionAffinityHeaders": True, "sessionAffinityFormat": "openrouter"}
+_OPENROUTER: Json = {"sendSessionAffinityHeaders": True, "sessionAffinityFormat": "openrouter", "reportsCost": True}
 _DEEPSEEK: Json = {
     **_NO_STORE,
     "maxTokensField": "max_tokens",
@@ -98,6 +100,13 @@ def reasoning_fields(model: Model, level: Level) -> Json | None:
     return write(model, level) if model.reasoning else {}
 
 
+def output_limit(model: Model) -> int | None:
+    """The most tokens to ask for. Some entries give their whole window, and a provider may count it as used."""
+    if model.max_tokens and model.max_tokens > (model.context_window or 0) / 2:
+        return min(model.max_tokens, _MOST_OUTPUT)
+    return model.max_tokens
+
+
 def _given(fields: Mapping[str, Any]) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -134,9 +143,7 @@ def _anthropic(model: Model, level: Level) -> Json:
 def _responses(model: Model, level: Level) -> Json:
     effort = _effort(model, level, "none")
     fields: Json = {}
-    if level != "off":
-        fields["reasoning"] = {"effort": effort, "summary": "auto"}
-    elif effort and model.provider != "github-copilot":
+    if level != "off" or (effort and model.provider != "github-copilot"):
         fields["reasoning"] = {"effort": effort}
     if level != "off" or model.provider == "xai":
         fields["include"] = ["reasoning.encrypted_content"]

@@ -5,7 +5,10 @@ engines: tools, steering, limits, retries, when to compact, and storage. A retry
 new `Engine.run` with the saved history. To cancel a child, the owner cancels the task that awaits `run`.
 """
 
+import hashlib
+import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -43,12 +46,35 @@ class Launch(NamedTuple):
     compact: bool = False  # shorten the history before going on
     idle_timeout: float = 300.0  # seconds of silence from the provider that count as a fault
 
+    @property
+    def cache_key(self) -> str:
+        """The same for all children whose requests begin alike, so that a provider serves them from one cache."""
+        shared = json.dumps([self.model.ref, self.instructions, self.tools, self.engine_tools])
+        return f"tierdown-{hashlib.sha256(shared.encode()).hexdigest()[:32]}"
+
+
+class Charge(NamedTuple):
+    """What one model call used."""
+
+    usage: Usage
+    billed: float | None = None  # US dollars, where the provider says what it charged
+    estimated: bool = False  # the provider did not count all of `usage`
+
+
+def charge_of(reported: Usage, guess: Usage, *, finished: bool, billed: float | None = None) -> Charge:
+    """The provider's counts, with `guess` for those that it did not give. A broken stream has no final count."""
+    if reported.prompt and finished:
+        return Charge(reported, billed)
+    fresh = reported.input if reported.prompt else guess.input
+    usage = replace(reported, input=fresh, output=max(reported.output, guess.output))
+    return Charge(usage, billed, estimated=usage != reported)
+
 
 class Reply(NamedTuple):
-    """One whole model response."""
+    """One whole model response. In an answer, `text` leaves out the remarks that lead up to it."""
 
     text: str
-    usage: Usage
+    charge: Charge
     model: str | None = None  # the id that the provider says answered
 
 
@@ -70,7 +96,7 @@ class OwnerCalls(Protocol):
     def replied(self, reply: Reply, messages: Sequence[str]) -> None:
         """A call finished: store its messages and its cost in one step, before any of its tools runs."""
 
-    def spent(self, usage: Usage) -> None:
+    def spent(self, charge: Charge) -> None:
         """Count tokens that left no reply in the history: a faulted or cut call, or a summary."""
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:

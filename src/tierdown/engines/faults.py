@@ -1,12 +1,17 @@
-"""What can go wrong with a model call, sorted once for every engine."""
+"""What can go wrong with a model call, sorted once for every engine. The wordings are in data/errors.toml."""
 
 import json
 import re
 import time
+import tomllib
 from collections.abc import Mapping
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
+from pathlib import Path
 from typing import Literal
+
+from tierdown.types import Json
 
 Kind = Literal[
     "transient",  # 408, 5xx, a dropped or silent connection, an error inside a stream, a stream that ends early
@@ -14,8 +19,8 @@ Kind = Literal[
     "quota",
     "unavailable",  # the model does not exist, or is not enabled for this account
     "overflow",  # the prompt exceeds the context window
-    "rejected",  # any other 4xx
-    "truncated",  # the token limit cut the answer
+    "rejected",  # any other 4xx, or its like inside a stream
+    "truncated",  # the token limit cut the answer, or it ended for a reason that is not known to mean success
     "refusal",
     "empty",
     "engine",  # the engine itself broke
@@ -25,26 +30,17 @@ Kind = Literal[
 LONGEST_WAIT = 300.0
 _MESSAGE_LIMIT = 4000
 
-_OVERFLOW = (
-    r"context[ _](length|window|size)|prompt (is )?too long|input is too long|too many (input |prompt )?tokens"
-    r"|request_too_large|maximum prompt length|input token count.*exceeds|exceed\w* .*token limit"
-    r"|reduce the length of the messages|range of input length|prompt exceeds max length"
+_WORDINGS = Path(__file__).parent.parent / "data" / "errors.toml"
+_FINISH_TEXT: dict[Kind, str] = {
+    "truncated": "The answer was cut off by the token limit ({}).",
+    "overflow": "The answer ran into the end of the context window ({}).",
+    "refusal": "The model refused to answer ({}).",
+    "transient": "The provider ended the response with an error ({}).",
+}
+_STATUS_IN_TEXT = (
+    r"^\W*(?:error:? |http |status(?:[ _]code)?:? |[\w -]{1,60} api error \()*([45]\d\d)\b"
+    r"|\"(?:code|status)\": ?\"?([45]\d\d)\b"
 )
-_QUOTA = (
-    r"insufficient[ _](quota|balance|credits?|funds)|exceeded your current quota|credit balance|out of (credits|budget)"
-    r"|usage[ _]limit|spend(ing)?[ _](limit|cap)|billing[ _](error|hard)|quota (has been |is )?(exhausted|exceeded)"
-    r"|(daily|weekly|monthly) (\w+ )?(limit|quota)|per ?day"
-)
-# Google words its per-minute limits as an exceeded quota.
-_SHORT_WINDOW = r"per[ _]?(minute|min\b|second)"
-_UNAVAILABLE = (
-    r"model_not_(found|supported|available)|deploymentnotfound|(unknown|invalid|unsupported|no such) model\b"
-    r"|not_found_error.*\bmodel\b|not a valid model|no endpoints found"
-    r"|(not have|n't have|no) access to (the |this )?model"
-    r"|\bmodels?\b[^\n]{0,120}?(not found|not exist|not enabled|not available|decommissioned|has been retired)"
-    r"|model identifier is invalid|model is not supported"
-)
-_STATUS_IN_TEXT = r"^\W*(?:error:? |http |status(?:[ _]code)?:? )*([45]\d\d)\b|\"(?:code|status)\": ?([45]\d\d)\b"
 
 
 class Fault(Exception):
@@ -60,7 +56,30 @@ class Fault(Exception):
         self.reset_at = reset_at
 
 
-def classify(message: str, status: int | None = None, headers: Mapping[str, str] | None = None) -> Fault:
+@cache
+def _table() -> Json:
+    return tomllib.loads(_WORDINGS.read_text("utf-8"))
+
+
+def bad_finishes() -> dict[str, Kind]:
+    """The finish reasons that are known to mean a fault, in lower case."""
+    return {reason: kind for kind in _FINISH_TEXT for reason in _table()["finishes"][kind]}
+
+
+def fault_of_finish(reason: str, *, taken_for_success: bool = False) -> Fault | None:
+    """What a response's finish reason means. A gateway may give both its own and the provider's, joined by a dot."""
+    words = reason.lower().split(".")
+    known = bad_finishes()
+    if kind := next((known[word] for word in words if word in known), None):
+        return Fault(kind, _FINISH_TEXT[kind].format(reason))
+    if taken_for_success or words[0] in _table()["finishes"]["success"]:
+        return None
+    return Fault("truncated", f"The provider ended the answer for the reason {reason[:100]!r}, so it may not be whole.")
+
+
+def classify(
+    message: str, status: int | None = None, headers: Mapping[str, str] | None = None, *, provider: str = ""
+) -> Fault:
     """Sort a provider's error. With no `status` it is looked for in the text, as for an error inside a stream."""
     text = message.lower()[: _MESSAGE_LIMIT * 4]
     if (status is None or status < 400) and (found := re.search(_STATUS_IN_TEXT, text)):
@@ -69,7 +88,7 @@ def classify(message: str, status: int | None = None, headers: Mapping[str, str]
     shown = words if status is None or str(status) in words[:40] else f"HTTP {status}: {words}"
     lowered = {name.lower(): value for name, value in (headers or {}).items()}
     wait = _wait(lowered, text)
-    kind = _kind(text, status if status and status >= 400 else None)
+    kind = _kind(text, status if status and status >= 400 else None, provider)
     if kind == "rate_limit" and wait is not None and wait > LONGEST_WAIT:
         kind = "quota"
     reset_at = (_reset_at(lowered, text) or (wait and time.time() + wait) or None) if kind == "quota" else None
@@ -86,20 +105,26 @@ def _own_words(message: str) -> str:
         return message
 
 
-def _kind(text: str, status: int | None) -> Kind:
-    if status != 429 and (status == 413 or re.search(_OVERFLOW, text)):
-        return "overflow"
+def _kind(text: str, status: int | None, provider: str) -> Kind:
+    def says(meaning: str) -> bool:
+        rows = (row for row in _table()[meaning] if row.get("provider", provider) == provider)
+        return any(re.search(wording, text) for row in rows for wording in row["wordings"])
+
     if status is not None and (status >= 500 or status == 408):
-        return "transient"
-    if status == 402 or (re.search(_QUOTA, text) and not re.search(_SHORT_WINDOW, text)):
-        return "quota"
-    if status == 429 or (status is None and re.search(r"rate[ _]?limit|too many requests", text)):
-        return "rate_limit"
-    if status != 401 and (re.search(_UNAVAILABLE, text) or (status == 404 and "model" in text)):
+        # A gateway may pass an overflow on as its own failure.
+        return "overflow" if says("overflow") and "(no body)" not in text else "transient"
+    throttled = status == 429 or (status is None and says("rate_limit"))
+    if status == 413 or (says("overflow") and not throttled and status not in (401, 402, 403, 404)):
+        return "overflow"
+    if says("model_denied"):
         return "unavailable"
-    if status is None and not re.search(r"invalid_request_error|authentication_error|permission_error", text):
-        return "transient"
-    return "rejected"
+    if status == 402 or (says("quota") and not says("short_window")):
+        return "quota"
+    if throttled:
+        return "rate_limit"
+    if status != 401 and (says("unavailable") or (status == 404 and "model" in text)):
+        return "unavailable"
+    return "rejected" if status or says("rejected") else "transient"
 
 
 def _wait(headers: Mapping[str, str], text: str) -> float | None:

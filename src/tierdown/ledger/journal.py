@@ -60,14 +60,17 @@ class Journal:
         sql = f"UPDATE attempts SET failure = ?, error = ? WHERE {_THIS_ATTEMPT}"
         self._db.execute(sql, (failure, error, self.seq, self.attempt))
 
-    def spend(self, job: Job, decision: Decision, usage: Usage, turns: int) -> float | None:
-        """Add one call's tokens, and return their cost. A NULL cost stays NULL."""
+    def spend(
+        self, job: Job, decision: Decision, usage: Usage, turns: int, *, billed: float | None = None
+    ) -> float | None:
+        """Add one call's tokens, and return their cost: what was `billed`, else the list price, else None."""
         cost, at_parent = _costs(job, decision, usage)
+        cost = cost if billed is None else billed
         tokens = (usage.input, usage.output, usage.cache_read, usage.cache_write)
         self._db.execute(
             "UPDATE attempts SET input = input + ?, output = output + ?, cache_read = cache_read + ?,"
-            " cache_write = cache_write + ?, turns = turns + ?, cost = cost + ?, cost_at_parent = cost_at_parent + ?"
-            f" WHERE {_THIS_ATTEMPT}",
+            " cache_write = cache_write + ?, turns = turns + ?, cost = coalesce(coalesce(cost, 0) + ?, cost),"
+            f" cost_at_parent = cost_at_parent + ? WHERE {_THIS_ATTEMPT}",
             (*tokens, turns, cost, at_parent, self.seq, self.attempt),
         )
         return cost

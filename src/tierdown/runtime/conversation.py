@@ -3,23 +3,26 @@
 import asyncio
 import json
 import re
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tierdown.decide import wire
 from tierdown.decide.decision import Decision
-from tierdown.engines.contract import Launch, Reply
+from tierdown.engines.contract import Charge, Launch, Reply
 from tierdown.engines.faults import Fault
 from tierdown.runtime.context import RunContext
+from tierdown.runtime.gate import Gate
+from tierdown.runtime.images import fit_images
 from tierdown.runtime.retry import retry_delay
 from tierdown.runtime.window import Window
 from tierdown.tokens import Usage
 from tierdown.tools.specs import SPECS
 from tierdown.tools.toolbox import Toolbox
-from tierdown.types import ToolResult
+from tierdown.types import Image, ToolResult
 
 _COMPACTIONS_IN_A_ROW = 2
 _TRANSCRIPT_CHARACTERS = 4000  # of a tool's result; the history has all of it
+_ASK_FOR_THE_ANSWER = "Your last turn held no answer. Finish the task if it is not done, and give your final answer."
 
 
 class _NearlyFull(Exception):
@@ -31,27 +34,44 @@ class Conversation:
         self._context, self._decision, self._toolbox = context, decision, toolbox
         self._journal, self._redact = context.journal, context.services.redact
         self._model = context.job.models[decision.model]
-        self._pool = context.services.pool(self._model)[0]
+        self._gate = Gate(context.services.ledger, context.services.pool(self._model)[0], context.notice)
         self._window = Window(self._model.context_window)
         self._window.add(context.job.instructions)
         self._prompt: str | None = None  # handed to the engine and not yet saved
         self._steers: dict[int, str] = {}  # likewise
         self._faults = self._compactions = 0
-        self._compact = False
+        self._compact = self._asked_for_answer = False
+        self._images: tuple[Image, ...] | None = None  # the job's, once they are fitted to the model
+        self._last_spent = Usage()  # by the call under way
         self.has_replied = has_replied
 
     async def answer(self, prompt: str | None = None) -> str:
         """Go on until the model answers. Raises the `Fault` that retrying and compacting could not get past."""
         self._prompt = prompt
         engine = self._context.services.engine(self._context.job.engine)
+        if self._images is None:
+            self._images, remarks = await self._fit(self._context.job.images)
+            for remark in remarks:
+                self.warn(remark)
         while True:
             self._context.meter.check()
+            delay = 0.0
             try:
                 return self._redact(await engine.run(self._launch(), self))
             except _NearlyFull:
                 self._ask_to_compact()
             except Fault as fault:
-                await self._recover(fault)
+                if fault.kind == "empty" and self._is_left_to_the_check():
+                    self.warn(f"{self._model.ref} gave no answer, even when asked. Only the check judged its work.")
+                    return ""
+                delay = self._recover(fault)
+            finally:
+                self._gate.leave()
+            await asyncio.sleep(delay)
+
+    def _is_left_to_the_check(self) -> bool:
+        has_check = self._context.job.verify or self._context.code.verify
+        return bool(self._asked_for_answer and self.has_replied and has_check)
 
     def _launch(self) -> Launch:
         job, functions = self._context.job, self._context.code.functions
@@ -71,25 +91,34 @@ class Conversation:
             engine_tools=tuple(name for name in self._decision.tools if name not in served),
             history=history,
             prompt="\n\n".join(filter(None, [self._prompt, *self._steers.values()])) or None,
-            images=() if history else job.images,
+            images=() if history else self._images or (),
             compact=self._compact,
             idle_timeout=self._context.services.idle_seconds(self._model),
         )
 
-    async def _recover(self, fault: Fault) -> None:
-        services = self._context.services
-        if fault.kind == "overflow" and self.has_replied and self._compactions < _COMPACTIONS_IN_A_ROW:
+    def _recover(self, fault: Fault) -> float:
+        """Prepare another try and return the seconds to wait before it, or raise `fault`."""
+        out_of_room = fault.kind == "overflow" or (
+            fault.kind == "truncated" and self._window.has_cut(self._last_spent, wire.output_limit(self._model))
+        )
+        if out_of_room and self.has_replied and self._compactions < _COMPACTIONS_IN_A_ROW:
             self._ask_to_compact()
-            return
-        self._faults += 1
-        delay = retry_delay(fault, self._faults, services.settings.retries, services.settings.retry_delay)
-        if fault.kind == "rate_limit":  # every child on this model waits, in any process, even if this one gives up
-            wait = delay or fault.retry_after or services.settings.retry_delay
-            services.ledger.pause(self._pool, time.time() + wait)
+            return 0
+        has_begun = self.has_replied or self._context.text_so_far.strip()
+        if fault.kind == "empty" and has_begun and not self._asked_for_answer:
+            self._prompt, self._asked_for_answer = _ASK_FOR_THE_ANSWER, True
+            return 0
+        settings, number = self._context.services.settings, self._faults + 1
+        delay = retry_delay(fault, number, settings.retries, settings.retry_delay)
+        # A 429 beside another call may only mean that the gate let too many through, so it uses up no retry.
+        if not (fault.kind == "rate_limit" and self._gate.is_crowded()):
+            self._faults = number
+        if fault.kind == "rate_limit":  # the others wait even if this child gives up
+            self._gate.pause(delay or fault.retry_after or settings.retry_delay)
         if delay is None:
             raise fault
-        self._context.notice(f"retry {self._faults} of {services.settings.retries} in {delay:.1f} s: {fault.message}")
-        await asyncio.sleep(delay)
+        self._context.notice(f"retry {number} of {settings.retries} in {delay:.1f} s: {fault.message}")
+        return delay
 
     def _ask_to_compact(self) -> None:
         self._compact = True
@@ -111,15 +140,13 @@ class Conversation:
         self._prompt, self._steers = None, {}
 
     async def before_call(self) -> Sequence[str]:
-        while (wait := self._context.services.ledger.paused_until(self._pool) - time.time()) > 0:
-            if wait > 1:  # or it would look like a hang
-                self._context.notice(f"waiting {wait:.0f} s for the rate limit on {self._pool}")
-            await asyncio.sleep(wait)
+        await self._gate.enter()
         self._context.meter.check()
         if self._window.nearly_full:
             raise _NearlyFull
         self._context.begin_call()
         self._toolbox.seen.begin_turn()
+        self._last_spent = Usage()
         new = {seq: text for seq, text in self._journal.steers(delivered=False).items() if seq not in self._steers}
         self._steers.update(new)
         return list(new.values())
@@ -128,17 +155,19 @@ class Conversation:
         self._context.streamed(text)
 
     def replied(self, reply: Reply, messages: Sequence[str]) -> None:
+        self._gate.leave()
         text = self._redact(reply.text)
         with self._journal.step():
             self.save(messages)
-            self._spend(reply.usage, turns=1)
+            self._spend(reply.charge, turns=1)
             if text.strip():
                 self._journal.log("assistant", text)
                 self._journal.set_text(text)
         self._context.end_call(text)
         self.has_replied = True
         self._faults = self._compactions = 0
-        if self._window.count(reply.usage):
+        self._asked_for_answer = False
+        if self._window.count(reply.charge.usage) and not reply.charge.estimated:
             self.warn(
                 f"The server counted fewer tokens than {self._model.ref} was sent, so it has probably cut the prompt "
                 "silently. Raise its context size (for Ollama, OLLAMA_CONTEXT_LENGTH)."
@@ -146,19 +175,28 @@ class Conversation:
         if reply.model and not _is_same_model(self._model.id, reply.model):
             self.warn(f"The provider says that {reply.model} answered, not {self._model.id}.")
 
-    def spent(self, usage: Usage) -> None:
-        self._spend(usage, turns=0)
+    def spent(self, charge: Charge) -> None:
+        self._last_spent = charge.usage
+        self._spend(charge, turns=0)
 
-    def _spend(self, usage: Usage, turns: int) -> None:
-        cost = self._journal.spend(self._context.job, self._decision, usage, turns)
-        self._context.meter.add(usage, cost, turns)
+    def _spend(self, charge: Charge, turns: int) -> None:
+        cost = self._journal.spend(self._context.job, self._decision, charge.usage, turns=turns, billed=charge.billed)
+        self._context.meter.add(charge.usage, cost, turns)
+        if charge.estimated:
+            self.warn(f"The provider did not count every call to {self._model.ref}, so tokens were estimated.")
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         self._log_call(name, arguments)
         await self._journal.catch_up()  # after a crash, the history must show that this call was made
         function = self._context.code.functions.get(name)
         result = await (function.call(arguments) if function else self._toolbox.call(name, arguments))
-        return self._log_result(name, result._replace(text=self._redact(result.text)) if function else result)
+        text = self._redact(result.text) if function else result.text
+        images, remarks = await self._fit(result.images)
+        text = "\n".join([text if text.strip() else "(no output)", *remarks])  # Claude refuses a blank text
+        return self._log_result(name, result._replace(text=text, images=images))
+
+    async def _fit(self, images: tuple[Image, ...]) -> tuple[tuple[Image, ...], list[str]]:
+        return await asyncio.to_thread(fit_images, images, self._model) if images else ((), [])
 
     def used_tool(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> None:
         self._log_call(name, arguments)

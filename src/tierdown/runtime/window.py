@@ -3,6 +3,7 @@
 from tierdown.tokens import Usage, estimate_tokens
 
 _COMPACT_AT = 0.85
+_CROWDED_AT = 0.75  # engines lower the token limit to what the window has left, less a margin
 # Differences in the number of words below this are within what tokenizers and templates vary by.
 _TELLING_WORDS = 500
 
@@ -28,6 +29,12 @@ class Window:
     def nearly_full(self) -> bool:
         counted = self._counted.total
         return bool(self._size and counted and counted + self._added_tokens > self._size * _COMPACT_AT)
+
+    def has_cut(self, usage: Usage, output_limit: int | None) -> bool:
+        """Whether an answer that was cut off ran out of window, not into the model's own limit."""
+        return bool(
+            self._size and usage.total > self._size * _CROWDED_AT and usage.output < (output_limit or self._size)
+        )
 
     def count(self, usage: Usage) -> bool:
         """Take the provider's count for a call. True if it has read less than it was sent."""

@@ -39,8 +39,8 @@ class Recorder:
         self.replies.append(reply)
         self.history += messages
 
-    def spent(self, usage):
-        self.wasted += usage
+    def spent(self, charge):
+        self.wasted += charge.usage
 
     async def call_tool(self, name, arguments):
         self.steps.append("tool")

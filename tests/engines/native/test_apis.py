@@ -17,6 +17,11 @@ REASONING = {"thinking", "output_config", "reasoning", "reasoning_effort", "incl
 THOUGHT = Reply(reasoning="pondering", calls=[ToolCall("read", {"path": "a"})])
 
 
+class CacheKey:
+    def __eq__(self, other):
+        return str(other).startswith("tierdown-")
+
+
 def fields(request):
     return request.body.get("generationConfig", request.body)
 
@@ -61,10 +66,15 @@ async def test_a_models_name_changes_nothing(rig, api, name):
 
 
 async def test_the_token_limit_fits_the_window(rig, api):
-    rig.server.script(Reply(calls=[ToolCall("read")], usage=testing.Usage(input=160_000)))
-    await rig.run(api)
-    assert limit(rig.server.requests[0]) == 32_000
-    assert 10_000 < limit(rig.last) < 32_000
+    rig.server.script(Reply(calls=[ToolCall("read")], usage=testing.Usage(input=228_000)))
+    await rig.run(api, entry={"contextWindow": 272_000, "maxTokens": 128_000})
+    assert [limit(request) for request in rig.server.requests] == [128_000, 32_768]
+
+
+async def test_a_token_limit_that_is_the_whole_window_is_not_asked_for(rig):
+    await rig.run(COMPLETIONS, entry={"contextWindow": 1_048_576, "maxTokens": 1_048_576})
+    await rig.run(COMPLETIONS, entry={"contextWindow": 1_000_000, "maxTokens": 384_000})
+    assert [limit(request) for request in rig.server.requests] == [128_000, 384_000]
 
 
 async def test_a_thinking_budget_is_never_squeezed(rig):
@@ -84,7 +94,7 @@ async def test_anthropic_caching_and_no_fallbacks(rig):
     assert rig.last.raw.count(b"cache_control") == 3
     assert b"fallback" not in rig.last.raw
     assert rig.last.headers["anthropic-beta"] == "thinking-binding-controls-2026-08-01"
-    assert rig.owner.replies[-1].usage == Usage(1, 2, 3, 4)
+    assert rig.owner.replies[-1].charge.usage == Usage(1, 2, 3, 4)
 
 
 async def test_a_host_that_only_resembles_anthropic(rig):
@@ -99,7 +109,7 @@ async def test_a_host_that_only_resembles_anthropic(rig):
 async def test_responses(rig):
     await rig.run(RESPONSES, entry={"samplingParams": {"top_p": 0.5}})
     body = rig.last.body
-    assert (body["store"], body["prompt_cache_key"], body["top_p"]) == (False, "run-1", 0.5)
+    assert (body["store"], body["prompt_cache_key"], body["top_p"]) == (False, CacheKey(), 0.5)
     assert body["input"][0]["role"] == "developer"
     compat = {"supportsDeveloperRole": False, "supportsMaxOutputTokens": False, "promptCacheKeyMode": "disabled"}
     await rig.run(RESPONSES, entry={"compat": compat})
@@ -133,7 +143,7 @@ async def test_a_search_on_responses_is_reported_and_can_be_sent_back(rig):
     [
         ({}, {"store": False, "max_completion_tokens": 32_000, "max_tokens": None, "prompt_cache_key": None}),
         ({"provider": "deepseek"}, {"store": None, "max_completion_tokens": None, "max_tokens": 32_000}),
-        ({"baseUrl": "https://api.openai.com/v1"}, {"prompt_cache_key": "run-1"}),
+        ({"baseUrl": "https://api.openai.com/v1"}, {"prompt_cache_key": CacheKey()}),
         ({"compat": {"supportsUsageInStreaming": False}}, {"stream_options": None}),
         ({"compat": {"zaiToolStream": True, "vllmPriority": 0}}, {"tool_stream": True, "priority": 0}),
         ({"provider": "openrouter", "compat": {"openRouterRouting": {"zdr": True}}}, {"provider": {"zdr": True}}),
@@ -195,7 +205,7 @@ async def test_chat_usage_that_is_repeated_or_oddly_named(rig):
     usage = {"prompt_tokens": 100, "completion_tokens": 5, "total_tokens": 105, "prompt_cache_hit_tokens": 60}
     rig.server.script(chunks({"content": "a"}, {"content": "b"}, usage=usage))
     await rig.run(COMPLETIONS)
-    assert rig.owner.replies[0].usage == Usage(40, 5, 60)
+    assert rig.owner.replies[0].charge.usage == Usage(40, 5, 60)
 
 
 async def test_a_host_that_gives_no_finish_reason(rig):

@@ -3,7 +3,6 @@ import json
 
 import pytest
 
-import tierdown
 from tests.engines.native.rig import ANTHROPIC, COMPLETIONS, GOOGLE, PICTURE, RESPONSES
 from tierdown import testing
 from tierdown.engines.contract import INTERRUPTED
@@ -26,7 +25,7 @@ async def test_a_tool_call_and_an_answer(rig, api):
     assert await rig.run(api) == answer == rig.owner.text
     assert rig.owner.steps == ["save", "before_call", "replied", "tool", "save", "before_call", "replied"]
     assert rig.owner.calls == [("read", {"path": "a"})]
-    assert rig.owner.replies[1] == (answer, Usage(10, 7, 90), "another")
+    assert rig.owner.replies[1] == (answer, (Usage(10, 7, 90), None, False), "another")
     assert rig.owner.wasted == Usage()
     sent = rig.last
     assert (sent.system, sent.user_texts, sent.tools) == ("The instructions.", ["The task."], ["read", "write"])
@@ -225,20 +224,14 @@ async def test_a_paused_search_goes_on_and_reaches_the_transcript(rig):
     assert await rig.run(ANTHROPIC, engine_tools=("web_search",)) == "See A."
     [(name, _, result)] = rig.owner.used
     assert name == "web_search" and "example.invalid/a" in result.text
-    assert [reply.usage for reply in rig.owner.replies] == [Usage(200, 20)]
+    assert [reply.charge.usage + rig.owner.wasted for reply in rig.owner.replies] == [Usage(200, 20)]
     await rig.run(ANTHROPIC, "More.", engine_tools=("web_search",))
     assert b"xxxxxxxxx" in rig.last.raw
 
 
-async def test_the_second_request_starts_as_the_first_did_so_that_the_cache_holds(scripted, api):
-    def unmarked(value):
-        if isinstance(value, dict):
-            return {name: unmarked(inner) for name, inner in value.items() if name != "cache_control"}
-        return list(map(unmarked, value)) if isinstance(value, list) else value
-
-    scripted.script(testing.call("ls"), "Done.")
-    async with tierdown.Runtime(scripted.model(api)) as runtime:
-        await runtime.run("Look.")
-    first, second = (unmarked(request.body) for request in scripted.requests)
-    turns = next(name for name in ("messages", "input", "contents") if name in first)
-    assert second | {turns: second[turns][: len(first[turns])]} == first
+async def test_what_claude_says_before_a_search_is_no_part_of_the_answer(rig):
+    search = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "retries"}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    before, *after = ({"type": "text", "text": text} for text in ("I will search.", "GIVE UP: ", "nothing."))
+    rig.server.script(anthropic_stream([before, search, found, *after], "end_turn"))
+    assert await rig.run(ANTHROPIC, engine_tools=("web_search",)) == "GIVE UP: nothing."

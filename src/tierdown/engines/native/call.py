@@ -26,16 +26,20 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.usage import RequestUsage
 
-from tierdown.engines.contract import Launch
-from tierdown.engines.faults import Fault, classify
+from tierdown.decide import wire
+from tierdown.engines.contract import Charge, Launch, charge_of
+from tierdown.engines.faults import Fault, classify, fault_of_finish
 from tierdown.engines.native import history
 from tierdown.engines.native.apis import RequestOptions
+from tierdown.engines.native.billing import BilledCost
 from tierdown.engines.native.transport import ENVELOPE, Envelope
 from tierdown.tokens import Usage
 
 _MISCOUNT = 1.15  # a gateway may count the prompt with another tokenizer than the model's
 _UNDERESTIMATE = 4 / 3
 _SLACK = 256
+_ANSWER_ROOM = 32_768
+_LEAST_MARGIN = 4096
 
 
 class Caller(WrapperModel):
@@ -53,12 +57,13 @@ class Caller(WrapperModel):
         self._launch = launch
         self._streamed = streamed
         self._tool_tokens = history.tokens_in(launch.tools)
-        self._uncounted = Usage()
+        self._reports_cost = wire.compat(launch.model).get("reportsCost")
+        self._charges: list[Charge] = []
 
-    def take_usage(self) -> Usage:
-        """The tokens reported since this was last called."""
-        usage, self._uncounted = self._uncounted, Usage()
-        return usage
+    def take_charges(self) -> list[Charge]:
+        """One for each request since this was last called."""
+        charges, self._charges = self._charges, []
+        return charges
 
     async def request(
         self,
@@ -72,17 +77,27 @@ class Caller(WrapperModel):
         headers = self._options.headers
         if self._launch.model.provider == "github-copilot":
             headers = _copilot_headers(messages) | headers
-        token = ENVELOPE.set(
-            Envelope(
-                headers, query=self._options.query, idle_timeout=self._launch.idle_timeout, amend=self._options.amend
-            )
+        billed = BilledCost()
+        envelope = Envelope(
+            headers,
+            query=self._options.query,
+            idle_timeout=self._launch.idle_timeout,
+            amend=self._options.amend,
+            watch=billed.watch if self._reports_cost else None,
         )
+        sent, token = history.without_blank_text(messages), ENVELOPE.set(envelope)
         try:
-            response = await self._stream(messages, cast(ModelSettings, settings), model_request_parameters)
+            opening = self.wrapped.request_stream(sent, cast(ModelSettings, settings), model_request_parameters)
+            async with opening as stream:
+                try:
+                    await self._read(stream)
+                finally:
+                    response = stream.get()
+                    self._count(messages, response, billed.dollars)
         except UserError:
             raise
         except Exception as error:
-            raise _fault(error) from None
+            raise _fault(error, self._launch.model.provider) from None
         finally:
             ENVELOPE.reset(token)
         _make_storable(response)
@@ -90,33 +105,37 @@ class Caller(WrapperModel):
         response.usage.cost = Decimal(0)  # the runtime prices tokens; this spares the library's own look-up
         return response
 
-    async def _stream(
-        self, messages: list[ModelMessage], settings: ModelSettings, parameters: models.ModelRequestParameters
-    ) -> ModelResponse:
-        async with self.wrapped.request_stream(messages, settings, parameters) as stream:
-            _skip_lock(stream)
-            try:
-                async for event in stream:
-                    if type(event) is PartDeltaEvent:
-                        if type(event.delta) is TextPartDelta and event.delta.content_delta:
-                            self._streamed(history.well_formed(event.delta.content_delta))
-                    elif type(event) is PartStartEvent and type(event.part) is TextPart and event.part.content:
-                        self._streamed(history.well_formed(event.part.content))
-            finally:
-                self._uncounted += _usage(stream.usage)
-        return stream.get()
+    async def _read(self, stream: models.StreamedResponse) -> None:
+        _skip_lock(stream)
+        last: TextPart | None = None
+        async for event in stream:
+            if type(event) is PartDeltaEvent:
+                if type(event.delta) is TextPartDelta and event.delta.content_delta:
+                    self._streamed(history.well_formed(event.delta.content_delta))
+            elif type(event) is PartStartEvent and type(event.part) is TextPart:
+                gap = "\n\n" if last and last.id != event.part.id else ""  # another message of the same response
+                if text := gap + event.part.content:
+                    self._streamed(history.well_formed(text))
+                last = event.part
+
+    def _count(self, messages: Sequence[ModelMessage], response: ModelResponse, billed: float | None) -> None:
+        reported, finished = _usage(response.usage), response.state in ("complete", "suspended")
+        if not (response.parts or reported.total or finished):
+            return  # nothing shows that the provider began to work
+        guess = Usage(history.context_tokens(messages, self._tool_tokens), history.tokens([response], framing=0))
+        self._charges.append(charge_of(reported, guess, finished=finished, billed=billed))
 
     def _max_tokens(self, messages: Sequence[ModelMessage]) -> int | None:
         """The model's limit, lowered to what the window has left.
 
-        It never falls so low that the answer is sure to be cut: better that the provider reports an overflow.
+        The margin for a miscount gives way before the answer's room does: better that the provider reports an overflow,
+        which costs nothing, than that it cuts the answer.
         """
         model = self._launch.model
-        limit: int | None = model.max_tokens or self._options.settings.get("max_tokens")
+        limit: int | None = wire.output_limit(model) or self._options.settings.get("max_tokens")
         if limit and (window := model.context_window):
-            left = (
-                window - int(history.context_tokens(messages, self._tool_tokens, _UNDERESTIMATE) * _MISCOUNT) - _SLACK
-            )
+            prompt = history.context_tokens(messages, self._tool_tokens, _UNDERESTIMATE)
+            left = max(window - int(prompt * _MISCOUNT) - _SLACK, min(_ANSWER_ROOM, window - prompt - _LEAST_MARGIN))
             limit = min(limit, max(left, min(4096, window // 8), self._options.least_output))
         return limit
 
@@ -158,22 +177,23 @@ def _check_whole(response: ModelResponse, limit: int | None) -> None:
     if response.finish_reason == "content_filter":
         why = details.get("refusal") or details.get("block_reason") or reason
         raise Fault("refusal", f"The model refused to answer: {why}" if why else "The model refused to answer.")
-    if reason == "model_context_window_exceeded":
-        raise Fault("overflow", "The answer ran into the end of the context window.")
+    if response.state == "suspended" and not details.get("background"):
+        return  # the provider paused a long search, and the agent asks it to go on
+    if "error" in (reason, response.finish_reason):
+        raise Fault("transient", f"The provider ended the response with an error ({reason}).")
+    taken_for_success = response.finish_reason in ("stop", "tool_call", "length")  # the last is dealt with next
+    if reason and (fault := fault_of_finish(reason, taken_for_success=taken_for_success)):
+        raise fault
     # llama.cpp's Responses API calls such an answer completed, so only the count shows the cut.
     if response.finish_reason == "length" or response.usage.output_tokens == limit:
         raise Fault("truncated", "The answer was cut off by the token limit.")
-    if response.state == "suspended" and not details.get("background"):
-        return  # the provider paused a long search, and the agent asks it to go on
-    if response.finish_reason == "error" or reason in ("error", "network_error", "insufficient_system_resource"):
-        raise Fault("transient", f"The provider ended the response with an error ({reason}).")
     if response.state != "complete":
         raise Fault("transient", "The stream ended before the response did.")
-    if not response.tool_calls and not (response.text or "").strip():
+    if not response.tool_calls and not history.text_of(response).strip():
         raise Fault("empty", "The model gave an empty answer.")
 
 
-def _fault(error: Exception) -> Fault:
+def _fault(error: Exception, provider: str) -> Fault:
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, Fault):  # the transport's, which an SDK may have wrapped
@@ -182,9 +202,8 @@ def _fault(error: Exception) -> Fault:
     if isinstance(error, ContentFilterError):
         return Fault("refusal", error.message)
     if isinstance(error, ModelHTTPError):
-        return classify(
-            _text(error.body) or error.message, None if error.in_stream else error.status_code, error.headers
-        )
+        status = None if error.in_stream else error.status_code
+        return classify(_text(error.body) or "(no body)", status, error.headers, provider=provider)
     if isinstance(error, ModelAPIError):
         return classify(_text(error.body) or " ".join(filter(None, (error.provider_error_code, error.message))))
     if isinstance(error, UnexpectedModelBehavior):

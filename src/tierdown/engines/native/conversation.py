@@ -75,7 +75,7 @@ class _Conversation(AbstractToolset[None]):
         messages = self._starting_messages()
         messages += await self._steering()
         if isinstance(messages[-1], ModelResponse):
-            return messages[-1].text or ""  # the answer was saved just before its run was cut off
+            return history.text_of(messages[-1])  # the answer was saved just before its run was cut off
         if self._launch.instructions:
             messages.insert(0, ModelRequest([SystemPromptPart(history.well_formed(self._launch.instructions))]))
 
@@ -86,10 +86,10 @@ class _Conversation(AbstractToolset[None]):
                 messages = await self._first_request(messages, caller)
             await self._loop(messages, caller, self._provider_tools(api.searches(model)))
         finally:
-            if (usage := caller.take_usage()).total:
-                with self._calling_owner() as owner:
-                    owner.spent(usage)
-        return self._last.text or ""
+            with self._calling_owner() as owner:
+                for charge in caller.take_charges():
+                    owner.spent(charge)
+        return history.text_of(self._last)
 
     async def _first_request(self, messages: list[ModelMessage], caller: Caller) -> list[ModelMessage]:
         """Send a new child's first request before the agent sets up its run, which takes as long as all else."""
@@ -161,7 +161,10 @@ class _Conversation(AbstractToolset[None]):
         with self._calling_owner() as owner:
             for call, found in searches:
                 owner.used_tool(call.tool_name, call.args_as_dict(), ToolResult(found))
-            owner.replied(Reply(response.text or "", caller.take_usage(), response.model_name), saved)
+            *paused, last = caller.take_charges()  # a long search takes several requests
+            for charge in paused:
+                owner.spent(charge)
+            owner.replied(Reply(history.text_of(response), last, response.model_name), saved)
 
     def _save_refused_calls(self, request: ModelRequest) -> None:
         """The agent itself answers a call to an unknown tool, or one whose arguments are no JSON object."""
@@ -203,7 +206,7 @@ class _Conversation(AbstractToolset[None]):
         async with self._tool_order_lock:
             with self._calling_owner() as owner:
                 result = await owner.call_tool(name, tool_args)
-        text, images = result.text or "(no output)", result.images
+        text, images = result.text, result.images
         if images and not self._launch.model.takes_images:
             text, images = f"{text}\n(This model cannot see images, so they were left out.)", ()
         content = history.content(text, () if result.is_error else images)

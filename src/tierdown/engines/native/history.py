@@ -2,6 +2,8 @@
 
 import base64
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import groupby
 
 from pydantic_ai.messages import (
     BinaryContent,
@@ -9,6 +11,8 @@ from pydantic_ai.messages import (
     ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
+    NativeToolReturnPart,
+    TextPart,
     ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
@@ -46,11 +50,39 @@ def content(text: str, images: Sequence[Image] = ()) -> str | list[str | BinaryC
     if not images:
         return well_formed(text)
     pictures = [BinaryContent(base64.b64decode(image.base64), media_type=image.media_type) for image in images]
-    return [well_formed(text), *pictures] if text else [*pictures]
+    return [well_formed(text), *pictures] if text.strip() else [*pictures]
 
 
 def from_user(text: str, images: Sequence[Image] = ()) -> ModelRequest:
     return ModelRequest([UserPromptPart(content(text, images))])
+
+
+def text_of(response: ModelResponse) -> str:
+    """What a response says. An answer leaves out its remarks: OpenAI's commentary, and Claude's before a search."""
+    parts = list(response.parts)
+    if not response.tool_calls:
+        parts = [part for part in parts if (part.provider_details or {}).get("phase") != "commentary"]
+        searches = [index for index, part in enumerate(parts) if isinstance(part, NativeToolReturnPart)]
+        if searches and response.provider_name == "anthropic":  # Google reports its searches after the text
+            parts = parts[searches[-1] :]
+    # The parts of one message are pieces of one text, such as those on either side of a citation.
+    messages = groupby(parts, lambda part: isinstance(part, TextPart) and (part.id or "no id"))
+    texts = ("".join(part.content for part in group if isinstance(part, TextPart)) for _, group in messages)
+    return "\n\n".join(filter(None, texts))
+
+
+def without_blank_text(messages: Sequence[ModelMessage]) -> list[ModelMessage]:
+    """Claude writes text blocks of only white space, and refuses them back. One with an id or a signature must stay."""
+
+    def is_blank(part: object) -> bool:
+        return isinstance(part, TextPart) and not (part.content.strip() or part.id or part.provider_details)
+
+    return [
+        replace(message, parts=[part for part in message.parts if not is_blank(part)])
+        if isinstance(message, ModelResponse) and any(map(is_blank, message.parts))
+        else message
+        for message in messages
+    ]
 
 
 def answers_to_open_calls(messages: Sequence[ModelMessage]) -> list[ModelRequest]:
@@ -77,10 +109,10 @@ def tokens_in(value: object) -> int:
     return estimate_tokens(str(value))
 
 
-def tokens(messages: Iterable[ModelMessage]) -> int:
-    """An estimate for whole messages."""
+def tokens(messages: Iterable[ModelMessage], framing: int = _PART_TOKENS) -> int:
+    """An estimate for whole messages, with `framing` tokens around each part."""
     return sum(
-        _PART_TOKENS + tokens_in(part.args if isinstance(part, ToolCallPart) else getattr(part, "content", ""))
+        framing + tokens_in(part.args if isinstance(part, ToolCallPart) else getattr(part, "content", ""))
         for message in messages
         for part in message.parts
     )

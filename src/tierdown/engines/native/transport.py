@@ -17,7 +17,7 @@ import httpx2
 from tierdown.engines.faults import Fault
 from tierdown.types import Json
 
-_SDK_HEADERS = ("accept", "content-type", "anthropic-version")
+_SDK_HEADERS = ("accept", "content-type")
 _ONE_CONNECTION = httpx2.Limits(max_connections=1, keepalive_expiry=15)
 _MOST_IDLE = 64  # for one host
 
@@ -29,6 +29,7 @@ class Envelope(NamedTuple):
     query: bytes
     idle_timeout: float
     amend: Callable[[Json], None] | None = None  # changes the body in ways for which the library has no setting
+    watch: Callable[[bytes], None] | None = None  # sees the response's body as it arrives
 
     def __repr__(self) -> str:
         return "Envelope(...)"
@@ -114,6 +115,8 @@ class _Body(httpx2.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         with _as_faults(self._envelope.idle_timeout):
             async for data in self._stream:
+                if self._envelope.watch:
+                    self._envelope.watch(data)
                 yield data
 
     async def aclose(self) -> None:

@@ -6,14 +6,15 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
+from tierdown.decide import wire
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
-from tierdown.engines.contract import INTERRUPTED, Launch, OwnerCalls, Reply
-from tierdown.engines.faults import Fault, classify
+from tierdown.engines.contract import INTERRUPTED, Charge, Launch, OwnerCalls, Reply, charge_of
+from tierdown.engines.faults import Fault, bad_finishes, classify, fault_of_finish
 from tierdown.engines.pi.channel import Channel, Message
 from tierdown.engines.pi.keys import Fingerprint, hide
 from tierdown.tokens import Usage
-from tierdown.types import ToolResult
+from tierdown.types import Json, ToolResult
 
 _FROM_CHILD = ("save", "before_call", "streamed", "replied", "spent", "call_tool", "used_tool", "warn", "end")
 _STOP_WAIT = 0.5  # seconds for a stopped session to report the text and tokens that it had
@@ -72,9 +73,7 @@ class Sessions:
         if message is None:
             raise Fault("engine", "Pi ended while the child was running.")
         if fault := message.params.get("fault"):
-            if fault.get("kind"):
-                raise Fault(fault["kind"], fault["message"])
-            raise classify(fault["message"], fault.get("status"), fault.get("headers"))
+            raise _fault(fault, launch.model.provider)
         return str(message.params["text"])
 
     async def aclose(self) -> None:
@@ -92,7 +91,7 @@ class Sessions:
                     if message.method in ("child.streamed", "child.spent"):
                         await _serve(message, owner)
                     elif message.method == "child.replied":
-                        owner.spent(Usage(**message.params["usage"]))
+                        owner.spent(_charge(message.params))
 
     def _put_in_inbox(self, message: Message) -> None:
         if inbox := self._inboxes.get(message.params["child"]):
@@ -126,7 +125,26 @@ def _describe(launch: Launch) -> dict[str, object]:
         "compact": launch.compact,
         "idle_timeout": launch.idle_timeout,
         "interrupted": INTERRUPTED,
+        "max_tokens": wire.output_limit(launch.model),
+        "cache_key": launch.cache_key,
+        "bad_finishes": list(bad_finishes()),
     }
+
+
+def _charge(params: Json) -> Charge:
+    """An older extension sends `usage` alone."""
+    reported, guess = Usage(**params["usage"]), Usage(**params.get("guess", {}))
+    return charge_of(reported, guess, finished=params.get("finished", True), billed=params.get("billed"))
+
+
+def _fault(report: Json, provider: str) -> Fault:
+    if report.get("kind"):
+        return Fault(report["kind"], report["message"])
+    finish = report.get("finish") or ""
+    if finish.partition(".")[0] not in ("", "error", "failed") and (fault := fault_of_finish(finish)):
+        return Fault(fault.kind, f"{fault.message} {report['message']}".strip())
+    message = report["message"] or "The call failed."
+    return classify(message, report.get("status"), report.get("headers"), provider=provider)
 
 
 async def _serve(message: Message, owner: OwnerCalls) -> object:
@@ -140,9 +158,9 @@ async def _serve(message: Message, owner: OwnerCalls) -> object:
         case "child.streamed":
             owner.streamed(params["text"])
         case "child.replied":
-            owner.replied(Reply(params["text"], Usage(**params["usage"]), params.get("model")), params["messages"])
+            owner.replied(Reply(params["text"], _charge(params), params.get("model")), params["messages"])
         case "child.spent":
-            owner.spent(Usage(**params["usage"]))
+            owner.spent(_charge(params))
         case "child.call_tool":
             result = await owner.call_tool(params["name"], params["arguments"])
             return {**result._asdict(), "images": [image._asdict() for image in result.images]}

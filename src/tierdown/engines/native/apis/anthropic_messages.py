@@ -14,6 +14,7 @@ from tierdown.engines.native import apis
 from tierdown.engines.native.transport import Transport
 from tierdown.types import Json
 
+_VERSION = "2023-06-01"  # as Pi sends. The SDK's own changes with its release, and a gateway may not know that one.
 _UNSIGNED = "unsigned"
 _DEFAULT_ANSWER = 8192  # this API must be given a limit, even for a model whose own is not known
 
@@ -49,7 +50,7 @@ class Api(apis.Api):
         wanted = ",".join(beta for beta, needed in betas.items() if needed)
         return apis.RequestOptions(
             settings,
-            {"anthropic-beta": wanted} if wanted else {},
+            {"anthropic-version": _VERSION} | ({"anthropic-beta": wanted} if wanted else {}),
             amend=_unsign if compat.get("allowEmptySignature") else None,
             least_output=budget + wire.ANSWER_ROOM if budget else 0,
         )

@@ -1,11 +1,13 @@
 """OpenAI's Chat Completions API, and the many hosts that speak a dialect of it."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any, cast
 
 from openai import omit
+from openai.types import CompletionUsage
+from openai.types.chat.chat_completion_chunk import ChatCompletionChunk, ChoiceDelta
 from pydantic_ai import models
-from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 
 from tierdown.decide.catalogue import Model
@@ -30,12 +32,13 @@ class Api(apis.Api):
             openai_chat_supports_max_completion_tokens=compat["maxTokensField"] != "max_tokens",
             openai_chat_streaming_requires_finish_reason=compat["supportsFinishReason"],
             openai_chat_streaming_repeats_usage_totals=True,  # the last count stands, however many are sent
+            openai_supports_prompt_cache_breakpoints=bool(compat.get("supportsExplicitPromptCacheMode")),
         )
         if compat["thinkingFormat"] == "openrouter":  # its signed reasoning travels in `reasoning_details`
             from pydantic_ai.models.openrouter import OpenRouterModel
 
             return OpenRouterModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
-        return OpenAIChatModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
+        return _ChatModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
 
     def searches(self, model: models.Model) -> bool:
         return False
@@ -49,7 +52,7 @@ class Api(apis.Api):
         optional = {
             "store": False if compat["supportsStore"] else None,
             "stream_options": None if compat["supportsUsageInStreaming"] else omit,
-            "prompt_cache_key": launch.run_id if keyed else None,
+            "prompt_cache_key": launch.cache_key if keyed else None,
             "tool_choice": omit,  # "auto" is the default, and some hosts refuse the field while thinking
             "tool_stream": True if launch.tools and compat.get("zaiToolStream") else None,
             "priority": compat.get("vllmPriority"),
@@ -65,9 +68,27 @@ class Api(apis.Api):
             for change in changes:
                 change(body)
 
-        return apis.RequestOptions(
-            {"extra_body": body | reasoning | apis.sampling(launch)}, {}, amend if changes else None
-        )
+        settings = {"extra_body": body | reasoning | apis.sampling(launch), "openai_cache_instructions": True}
+        return apis.RequestOptions(settings, {}, amend if changes else None)
+
+
+class _RepairedStream(OpenAIStreamedResponse):
+    """Moves what some hosts put in a chunk to where the library looks for it."""
+
+    async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
+        async for chunk in super().validate_chunks():
+            for choice in chunk.choices or ():
+                if choice.finish_reason and not choice.delta:  # the library would skip it, reason and all
+                    choice.delta = ChoiceDelta()
+                if not chunk.usage and (usage := (choice.model_extra or {}).get("usage")):  # as Moonshot does
+                    chunk.usage = CompletionUsage.construct(**usage)
+            yield chunk
+
+
+class _ChatModel(OpenAIChatModel):
+    @property
+    def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
+        return _RepairedStream
 
 
 def _from(role: str, body: Json) -> list[Json]:

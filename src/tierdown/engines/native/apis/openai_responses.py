@@ -25,18 +25,20 @@ class Api(apis.Api):
             openai_system_prompt_role="developer" if model.reasoning and compat["supportsDeveloperRole"] else "system",
             openai_supports_encrypted_reasoning_content=model.reasoning,
             openai_supports_phase=True,
+            openai_supports_prompt_cache_breakpoints=bool(compat.get("supportsExplicitPromptCacheMode")),
         )
         return OpenAIResponsesModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
 
     def request_options(self, launch: Launch, compat: Json, reasoning: Json) -> apis.RequestOptions:
         body: Json = {"include": omit, **reasoning}
         if compat.get("promptCacheKeyMode") != "disabled":
-            body["prompt_cache_key"] = launch.run_id
+            body["prompt_cache_key"] = launch.cache_key
         if not compat["supportsMaxOutputTokens"]:
             body["max_output_tokens"] = omit
         settings = {
             "extra_body": body | apis.sampling(launch),
             "openai_store": False,
+            "openai_cache_instructions": True,
             "openai_send_reasoning_ids": launch.model.reasoning,
         }
         return apis.RequestOptions(settings, {}, least_output=16)

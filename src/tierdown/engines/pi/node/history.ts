@@ -3,7 +3,7 @@
 import type { Api, AssistantMessage, Message, Model, UserMessage } from "@earendil-works/pi-ai";
 import { generateSummaryWithUsage } from "@earendil-works/pi-coding-agent";
 import type { Calls } from "./calls.ts";
-import { type Child, Fault, type Image, imageContent, textOf, tokensOf } from "./launch.ts";
+import { type Child, Fault, type Image, imageContent, textOf } from "./launch.ts";
 
 const SUMMARY = "A summary of your work so far, in place of its messages:\n\n";
 
@@ -64,7 +64,7 @@ async function compacted(child: Child, messages: Message[], model: Model<Api>, c
 		const events = await calls.stream(...request);
 		for await (const _ of events) calls.heard();
 		reply = await events.result();
-		child.tell("spent", { usage: tokensOf(reply.usage) });
+		child.tell("spent", calls.charge(reply));
 		const fault = calls.faultIn(reply);
 		if (fault) throw new Fault(fault);
 		return events;

@@ -1,7 +1,7 @@
 /** What a child is started with, and its way back to the owner. The fields are those of docs/pi-protocol.md. */
 
 import type { ThinkingLevel } from "@earendil-works/pi-agent-core";
-import type { ImageContent, Usage } from "@earendil-works/pi-ai";
+import type { AssistantMessage, ImageContent, TextContent } from "@earendil-works/pi-ai";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 
 export interface Image {
@@ -32,12 +32,16 @@ export interface Launch {
 	compact: boolean;
 	idle_timeout: number;
 	interrupted: string;
+	max_tokens: number | null;
+	cache_key: string;
+	bad_finishes: string[];
 }
 
 /** Without a `kind`, the owner sorts the fault by the other fields. */
 export interface FaultReport {
 	kind?: "transient" | "unavailable" | "truncated" | "refusal" | "empty" | "engine";
 	message: string;
+	finish?: string;
 	status?: number;
 	headers?: Record<string, string>;
 }
@@ -63,8 +67,13 @@ export interface Child {
 	ask<T>(method: string, params?: object): Promise<T>;
 }
 
-export function tokensOf(usage: Usage): Tokens {
-	return { input: usage.input, output: usage.output, cache_read: usage.cacheRead, cache_write: usage.cacheWrite };
+/** What a reply says. An answer leaves out OpenAI's commentary, which Pi marks in a text's signature. */
+export function saidIn({ content }: AssistantMessage): string {
+	const isAnswer = !content.some((part) => part.type === "toolCall");
+	const isRemark = (part: TextContent) => isAnswer && part.textSignature?.includes('"phase":"commentary"');
+	const texts = content.filter((part) => part.type === "text").filter((part) => !isRemark(part));
+	const areMessages = texts.some((part) => part.textSignature?.startsWith("{"));
+	return texts.map((part) => part.text).join(areMessages ? "\n\n" : "");
 }
 
 export function imageContent(image: Image): ImageContent {

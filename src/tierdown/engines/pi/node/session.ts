@@ -12,7 +12,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { Calls } from "./calls.ts";
 import { prepareHistory, save, steering } from "./history.ts";
-import { type Child, Fault, textOf, tokensOf } from "./launch.ts";
+import { type Child, Fault, saidIn, textOf } from "./launch.ts";
 import { childTools } from "./tools.ts";
 
 /** Milliseconds for which streamed text is gathered into one message. */
@@ -28,7 +28,7 @@ export async function runSession(child: Child, model: Model<Api>): Promise<strin
 	try {
 		const history = await prepareHistory(child, model, calls);
 		const last = history.at(-1);
-		if (last?.role === "assistant") return textOf(last.content); // it was saved just before its run was cut off
+		if (last?.role === "assistant") return saidIn(last); // it was saved just before its run was cut off
 		for (const message of history) session.sessionManager.appendMessage(message);
 		session.refreshContext();
 		connect(child, session, calls);
@@ -118,6 +118,7 @@ class Recorder {
 	private halted = false;
 	private input: unknown;
 	private text = "";
+	private hasText = false;
 	private timer: NodeJS.Timeout | undefined;
 
 	constructor(child: Child, calls: Calls, served: Set<string>) {
@@ -135,6 +136,11 @@ class Recorder {
 		if (this.halted) return;
 		if (event.type === "message_update") {
 			this.calls.heard();
+			const { type } = event.assistantMessageEvent;
+			if (type === "text_start" && event.message.role === "assistant" && event.message.api.endsWith("-responses")) {
+				if (this.hasText) this.text += "\n\n"; // another message of the same response
+				this.hasText = true;
+			}
 			if (event.assistantMessageEvent.type !== "text_delta") return;
 			this.text += event.assistantMessageEvent.delta;
 			this.timer ??= setTimeout(() => this.flush(), TEXT_INTERVAL);
@@ -158,17 +164,18 @@ class Recorder {
 
 	private async replied(message: AssistantMessage): Promise<void> {
 		this.flush();
-		const usage = tokensOf(message.usage);
+		this.hasText = false;
+		const charge = this.calls.charge(message);
 		const fault = this.calls.faultIn(message);
 		this.halted = true;
 		if (fault) {
-			this.child.tell("spent", { usage });
+			this.child.tell("spent", charge);
 			// A throw ends Pi's loop, which would otherwise answer a cut or refused tool call and go on.
 			throw (this.outcome = new Fault(fault));
 		}
-		const text = textOf(message.content);
+		const text = saidIn(message);
 		const model = message.responseModel ?? this.calls.answeredBy;
-		await this.child.ask("replied", { text, usage, model, messages: [JSON.stringify(message)] });
+		await this.child.ask("replied", { text, ...charge, model, messages: [JSON.stringify(message)] });
 		this.halted = false;
 		if (!message.content.some((part) => part.type === "toolCall")) this.outcome = text;
 	}
