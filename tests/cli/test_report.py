@@ -161,7 +161,7 @@ def test_hook_decisions_are_apart_from_runs(ledger, printed):
         {"host": "claude", "agent": "Explore", "model": HAIKU, "outcome": "rewritten", "decisions": 2}
     ]
     assert (found["total"]["runs"], len(found["by_model"])) == (1, 1)
-    assert "not runs: tierdown sees none of their tokens" in printed()
+    assert "Hook decisions" in printed()
 
 
 def test_text_stays_text(ledger, printed):

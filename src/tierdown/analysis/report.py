@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from tierdown.analysis.advice import Advice, Adviser
 from tierdown.analysis.tally import Line, Tally
+from tierdown.analysis.usage.summary import Summary
+from tierdown.api.routing import Router
 from tierdown.api.runs import Runs
 from tierdown.config.places import locate
 from tierdown.hosts import hook_log
+from tierdown.hosts.table import HOSTS
 from tierdown.ledger.records import timestamp
 from tierdown.types import Json, StrPath
 
@@ -35,7 +38,8 @@ class Report:
     billed: dict[str, float]  # what the attempts on each priced model cost, wherever their runs started
     costliest: list[Line]
     advice: list[Advice]
-    hooks: list[HookCount]
+    hooks: list[HookCount]  # launches and faults
+    host_children: list[Json]
 
     def to_json(self) -> Json:
         return {
@@ -51,6 +55,7 @@ class Report:
             "costliest": [line.to_json() for line in self.costliest],
             "advice": [each._asdict() for each in self.advice],
             "hooks": [each._asdict() for each in self.hooks],
+            "host_children": self.host_children,
         }
 
 
@@ -77,9 +82,9 @@ def build(since: float | None = None, home: StrPath | None = None) -> Report:
             heapq.heappush(costliest, (line.cost, number, line))
         if len(costliest) > _COSTLIEST:
             heapq.heappop(costliest)
-    hooks = Counter(
-        (each.host, each.agent, each.model, each.outcome) for each in hook_log.read(locate(home=home), since)
-    )
+    logged = list(hook_log.read(locate(home=home), since))
+    hooks = Counter((each.host, each.agent, each.model, each.outcome) for each in logged if not each.child)
+    hosts = [host for host in HOSTS if any(each.child and each.host == host for each in logged)]
     return Report(
         since=since,
         total=total,
@@ -90,6 +95,7 @@ def build(since: float | None = None, home: StrPath | None = None) -> Report:
         costliest=[line for _, _, line in sorted(costliest, reverse=True)],
         advice=adviser.advice(),
         hooks=[HookCount(*key, decisions=count) for key, count in hooks.most_common()],
+        host_children=Summary(Router(home=home), hosts, since).routed_json() if hosts else [],
     )
 
 

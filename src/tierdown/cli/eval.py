@@ -14,8 +14,8 @@ from tierdown.analysis.evaluation.survey import MAX_TRIALS, Survey
 from tierdown.analysis.evaluation.trials import Evaluation
 from tierdown.analysis.options import tabulate
 from tierdown.cli import evidence, options
+from tierdown.cli.figures import count, money, percent
 from tierdown.cli.foreground import on_interrupt
-from tierdown.cli.report_text import count, money, percent
 from tierdown.config.evidence.totals import sources_of
 from tierdown.engines.table import ENGINES
 from tierdown.errors import Refused

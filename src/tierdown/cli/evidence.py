@@ -7,7 +7,8 @@ from tierdown.analysis import replay
 from tierdown.analysis.options import Row, tabulate
 from tierdown.api.routing import Router
 from tierdown.cli import options, pages
-from tierdown.cli.report_text import Table, count, money, percent
+from tierdown.cli.figures import count, money, percent
+from tierdown.cli.report_text import Table
 from tierdown.config.evidence import store
 from tierdown.config.evidence.trials import Trial, read_trials
 from tierdown.decide.evidence import LEAST_TASKS, Source

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -86,6 +87,21 @@ def seconds(text: str, unit: str = "s") -> float:
     if not found:
         raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 90s, 15m, 2h or 30d")
     return float(found[1]) * _UNIT_SECONDS[found[2] or unit]
+
+
+def moment(text: str) -> float:
+    """Seconds since the epoch. A date or time that names no zone is local."""
+    from datetime import datetime
+
+    try:
+        return max(0.0, datetime.fromisoformat(text.strip().upper()).timestamp())
+    except (ValueError, OverflowError):
+        pass
+    try:
+        return max(0.0, time.time() - seconds(text, unit="d"))
+    except argparse.ArgumentTypeError:
+        forms = "a length of time, such as 12h or 7d, nor a date, such as 2026-01-31"
+        raise argparse.ArgumentTypeError(f"{text[:80]!r} is neither {forms}") from None
 
 
 def text_argument(text: str, limit: int = 2**20) -> str:

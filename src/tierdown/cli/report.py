@@ -1,16 +1,11 @@
 """`tierdown report`: what the runs cost and saved."""
 
 import argparse
-import csv
-import sys
-import time
-from collections.abc import Iterable
-from datetime import datetime
 
 from tierdown.analysis import report
 from tierdown.analysis.report import Report
-from tierdown.analysis.tally import Line
 from tierdown.cli import options, pages, report_page, report_text
+from tierdown.cli.figures import print_csv
 from tierdown.errors import Refused
 from tierdown.terminal import columns, plain, print_json, print_result
 
@@ -26,7 +21,7 @@ _CSV_COLUMNS = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--since", type=_moment, metavar="WHEN", help="12h, 7d or a date (default: every run)")
+    parser.add_argument("--since", type=options.moment, metavar="WHEN", help="12h, 7d or a date (default: every run)")
     parser.add_argument("--csv", action="store_true", help="print a row for each run")
     parser.add_argument("--html", metavar="FILE", help="write one offline page with charts")
 
@@ -45,21 +40,8 @@ def run(args: argparse.Namespace) -> int:
         elif not args.html:
             print_result(_text(built))
     if args.csv:
-        _print_csv(report.lines(args.since))
+        print_csv(_CSV_COLUMNS, (line.to_json() for line in report.lines(args.since)))
     return 0
-
-
-def _moment(text: str) -> float:
-    """Seconds since the epoch. A date or time that names no zone is local."""
-    try:
-        return max(0.0, datetime.fromisoformat(text.strip().upper()).timestamp())
-    except (ValueError, OverflowError):
-        pass
-    try:
-        return max(0.0, time.time() - options.seconds(text, unit="d"))
-    except argparse.ArgumentTypeError:
-        forms = "a length of time, such as 12h or 7d, nor a date, such as 2026-01-31"
-        raise argparse.ArgumentTypeError(f"{text[:80]!r} is neither {forms}") from None
 
 
 def _text(built: Report) -> str:
@@ -72,22 +54,3 @@ def _text(built: Report) -> str:
     if built.total.runs:
         parts.append("\n".join(report_text.notes(built)))
     return "\n\n".join(parts)
-
-
-def _print_csv(lines: Iterable[Line]) -> None:
-    writer = csv.writer(sys.stdout)
-    writer.writerow(_CSV_COLUMNS)
-    for line in lines:
-        fields = line.to_json()
-        writer.writerow(_cell(fields[name]) for name in _CSV_COLUMNS)
-
-
-def _cell(value: object) -> object:
-    """`value` as a cell that stays text: a spreadsheet takes a leading =+-@ for a formula, unless after a `'`."""
-    if isinstance(value, float):
-        return f"{value:.9f}"
-    if not isinstance(value, str):
-        return value
-    # Where a spreadsheet splits at semicolons, each piece is a cell. With no line end or tab, nothing else starts one.
-    pieces = plain(" ".join(value.split())).split(";")
-    return ";".join(f"'{piece}" if piece.lstrip(' "').startswith(tuple("=+-@＝＋－＠")) else piece for piece in pieces)  # noqa: RUF001

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tierdown.analysis.report import Report
 from tierdown.analysis.tally import Tally
 from tierdown.cli import report_text
-from tierdown.cli.report_text import money
+from tierdown.cli.figures import money
 from tierdown.terminal import one_line
 
 _MOST_PERIODS = 92

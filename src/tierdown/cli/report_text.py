@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tierdown.analysis.report import Report
 from tierdown.analysis.tally import Line, Tally
-from tierdown.ledger.cost import dollars
+from tierdown.cli.figures import count, money, percent, routed_rows
 from tierdown.terminal import one_line
 
 _FIGURES = ["runs", "spend", "saving (est.)", "first attempt", "climbs"]
@@ -24,19 +24,6 @@ class Table(NamedTuple):
     head: list[str]
     rows: list[list[str]]
     figures: range  # the columns that hold numbers
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def money(amount: float | None) -> str:
-    return "no price" if amount is None else dollars(round(amount, 12))
-
-
-def percent(share: float) -> str:
-    """`share` in whole percent, where only all is 100% and only none is 0%."""
-    return f"{min(0.99, max(0.01, share)) if 0 < share < 1 else share:.0%}"
 
 
 def scope(report: Report) -> str:
@@ -94,6 +81,7 @@ def tables(report: Report, days: int | None = None) -> dict[str, Table]:
     hooks = [
         [*(one_line(name or "-", _NAME_WIDTH) for name in each[:-1]), f"{each.decisions:,}"] for each in report.hooks
     ]
+    head, *children = routed_rows(report.host_children)
     found = {
         "agents": Table("By agent", ["agent", *_FIGURES], _rows(report.by_agent.items()), figures=range(1, 6)),
         "models": Table("By model", ["model", *_FIGURES, "billed"], models, figures=range(1, 7)),
@@ -104,8 +92,9 @@ def tables(report: Report, days: int | None = None) -> dict[str, Table]:
             [_run_row(line) for line in report.costliest],
             figures=range(3, 6),
         ),
+        "children": Table("The hosts' own children (not runs, so in no total)", head, children, figures=range(3, 10)),
         "hooks": Table(
-            "Hook decisions (not runs: tierdown sees none of their tokens, so they are in no total)",
+            "Hook decisions",
             ["host", "agent", "model", "outcome", "decisions"],
             hooks,
             figures=range(4, 5),

@@ -13,6 +13,7 @@ from tierdown.terminal import print_json
 
 # name -> (where its `options.Command` is under tierdown.cli, summary)
 COMMANDS = {
+    "usage": ("usage", "show what parents and children have spent in your hosts"),
     "run": ("run:RUN", "delegate a task to a child"),
     "batch": ("batch", "run every task in a JSON Lines file"),
     "route": ("route:ROUTE", "show what a child would get, with no model call"),

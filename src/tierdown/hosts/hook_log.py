@@ -1,13 +1,14 @@
-"""What the hooks decided, and where they failed. These are not runs: tierdown never sees their tokens.
+"""What the hooks decided, what became of each child, and where a hook failed. It is all that the hooks remember.
 
-One JSON object a line, with no text of any task. When the file is full it replaces the one before it, so the log holds
-between one and two files' worth.
+One JSON object a line, with no text of any task or answer. When the file is full it replaces the one before it, so the
+log holds between one and two files' worth.
 """
 
 import fcntl
 import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -21,6 +22,17 @@ Outcome = Literal[
     "rewritten",  # the hook set the child's model, its effort or both
     "unchanged",  # it had nothing to set, and `note` says why
     "fault",  # it failed and changed nothing, and `note` says why
+    # The rest are about one `child`, whose latest line says where it stands.
+    "started",
+    "checking",
+    "passed",
+    "unchecked",  # it has ended with no verdict, and `note` may say why
+    "sent_back",  # it failed, and tries again on the same model
+    "climbed",  # it failed, and goes on with `model` and `thinking`
+    "fell_back",  # the same, after its model was refused
+    "relaunch",  # it failed, and the parent is asked to launch it again
+    "failed",
+    "told",  # the parent has been given the note of the line before
 ]
 
 
@@ -39,6 +51,19 @@ class Entry(NamedTuple):
     thinking_reason: str | None = None
     workspace: str | None = None
     time: float = 0.0  # seconds since the epoch; `append` sets it
+    session: str | None = None  # this and the next two are the host's ids
+    call: str | None = None
+    child: str | None = None
+    plan: tuple[tuple[str, str | None], ...] = ()  # each attempt's model, as the host takes it, and its level
+    rung: int = 0  # the place in `plan`
+    failure: str | None = None  # gave_up or check_failed
+    signature: str | None = None  # a digest of the check's failure; at a start, of the one known before
+    files: str | None = None  # names the workspace's files as they were at a start
+    transcript: str | None = None
+
+
+_RELEASED = Entry._fields[: Entry._fields.index("time") + 1]  # every line has these
+_TEXTS = [name for name, default in Entry._field_defaults.items() if default is None]
 
 
 def path(places: Places) -> Path:
@@ -47,7 +72,8 @@ def path(places: Places) -> Path:
 
 def append(places: Places, entry: Entry) -> None:
     fields = entry._replace(time=entry.time or round(time.time(), 3))._asdict()
-    line = json.dumps({name: value[:_MAX_TEXT] if isinstance(value, str) else value for name, value in fields.items()})
+    kept = {name: value for name, value in fields.items() if value or name in _RELEASED}
+    line = json.dumps({name: value[:_MAX_TEXT] if isinstance(value, str) else value for name, value in kept.items()})
     current = path(places)
     current.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(current, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
@@ -76,21 +102,49 @@ def _previous(current: Path) -> Path:
     return current.with_suffix(".1.jsonl")
 
 
-def read(places: Places, since: float | None = None) -> Iterator[Entry]:
-    """The entries from `since` (seconds since the epoch) on, oldest first. A damaged line is passed over."""
+def read(places: Places, since: float | None = None, holding: str | None = None) -> Iterator[Entry]:
+    """The entries from `since` (seconds since the epoch) on, oldest first. A damaged line is passed over.
+
+    With `holding`, only the lines that have that key or string are parsed.
+    """
+    marker = b"" if holding is None else json.dumps(holding).encode()
     for file in (_previous(path(places)), path(places)):
         if file.is_file():
             with file.open("rb") as lines:
-                yield from (entry for line in lines if (entry := _parse(line)) and entry.time >= (since or 0))
+                entries = (_parse(line) for line in lines if marker in line)
+                yield from (entry for entry in entries if entry and entry.time >= (since or 0))
+
+
+def children(places: Places) -> defaultdict[str, dict[str, list[Entry]]]:
+    """Each child's lines, by host and then by the child's id."""
+    found: defaultdict[str, dict[str, list[Entry]]] = defaultdict(dict)
+    for entry in read(places, holding="child"):
+        if entry.child:
+            found[entry.host].setdefault(entry.child, []).append(entry)
+    return found
+
+
+def counts(lines: list[Entry]) -> dict[str, int]:
+    """What one child's lines add to a table. A child that is the relaunch of another began with a climb."""
+    outcomes, failures = [line.outcome for line in lines], [line.failure for line in lines]
+    relaunched = any(line.rung for line in lines) and not {"climbed", "fell_back"}.intersection(outcomes)
+    return {
+        "children": 1,
+        "checks_passed": outcomes.count("passed"),
+        "checks_failed": failures.count("check_failed"),
+        "gave_up": failures.count("gave_up"),
+        "climbs": outcomes.count("climbed") + relaunched,
+        "failed": int("failed" in outcomes),
+    }
 
 
 def _parse(line: bytes) -> Entry | None:
     try:
         fields = json.loads(line)
         entry = Entry(**{name: fields[name] for name in Entry._fields if name in fields})
+        entry = entry._replace(plan=tuple((str(model), level and str(level)) for model, level in entry.plan))
     except (ValueError, TypeError, RecursionError):
         return None
-    texts_fit = all(isinstance(value, str) for value in entry[:3]) and all(
-        isinstance(value, str | None) for value in entry[3:-1]
-    )
-    return entry if texts_fit and isinstance(entry.time, int | float) else None
+    texts = [*entry[:3], *(fields[name] for name in _TEXTS if fields.get(name) is not None)]
+    numbers_fit = isinstance(entry.time, int | float) and entry.rung in range(len(entry.plan) or 1)
+    return entry if numbers_fit and all(isinstance(text, str) for text in texts) else None

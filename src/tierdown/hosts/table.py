@@ -2,7 +2,7 @@
 
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Row(NamedTuple):
@@ -10,12 +10,19 @@ class Row(NamedTuple):
     folder: str
     has_hook: bool  # the folder has a `hook.py`, whose `answer(event)` serves `tierdown hook NAME`
     variable: str = ""  # one that it sets for the commands that its agent runs
+    small: tuple[str, ...] = ()  # its built-in agents whose tier is `small`
+    same: tuple[str, ...] = ()
+
+    def tier(self, agent: str) -> Literal["down", "small", "same"]:
+        return "small" if agent.lower() in self.small else "same" if agent.lower() in self.same else "down"
 
 
 HOSTS = {
-    "claude": Row("Claude Code", "claude_code", has_hook=True, variable="CLAUDECODE"),
-    "codex": Row("Codex", "codex", has_hook=True, variable="CODEX_THREAD_ID"),
-    "pi": Row("Pi", "pi", has_hook=False, variable="PI_MODEL"),
+    "claude": Row(
+        "Claude Code", "claude_code", has_hook=True, variable="CLAUDECODE", small=("explore",), same=("plan", "fork")
+    ),
+    "codex": Row("Codex", "codex", has_hook=True, variable="CODEX_THREAD_ID", small=("explorer",)),
+    "pi": Row("Pi", "pi", has_hook=False, variable="PI_MODEL", small=("explore", "researcher"), same=("reviewer",)),
 }
 
 

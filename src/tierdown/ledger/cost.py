@@ -8,11 +8,12 @@ def is_priced(model: Model | None) -> bool:
     return model is not None and model.list_price is not None
 
 
-def cost_of(model: Model | None, usage: Usage) -> float | None:
-    """US dollars for one call, since a price tier goes by the size of that call's prompt. None without a price."""
+def cost_of(model: Model | None, usage: Usage, prompt: int | None = None) -> float | None:
+    """US dollars for one call, or for many whose price tier is that of `prompt` tokens. None without a price."""
     if model is None or not is_priced(model):
         return None
-    tiers = [tier for tier in model.cost.get("tiers") or () if usage.prompt > tier["inputTokensAbove"]]
+    prompt = usage.prompt if prompt is None else prompt
+    tiers = [tier for tier in model.cost.get("tiers") or () if prompt > tier["inputTokensAbove"]]
     rates = {**model.cost, **max(tiers, key=lambda tier: tier["inputTokensAbove"], default={})}
     millionths: float = (
         usage.input * rates["input"]

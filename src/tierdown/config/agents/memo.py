@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import json
+import marshal
 import os
 import zlib
 from pathlib import Path
@@ -17,18 +18,19 @@ class Memo:
     """One cache file of `key -> (stamp, value)`. A value is good for as long as its stamp is the same.
 
     The file is replaced whole and every entry carries its own stamp, so writers may race. Without a folder, nothing
-    is stored.
+    is stored. Values are JSON or, with `binary`, built-in types that may hold bytes.
     """
 
-    def __init__(self, cache: Path | None = None, topic: str = "") -> None:
+    def __init__(self, cache: Path | None = None, topic: str = "", *, binary: bool = False) -> None:
+        self._binary = binary
         self._file = cache and cache / "agents" / f"{zlib.crc32(os.fsencode(topic)):08x}"
         self._stored: dict[str, Any] = {}
         self._used: dict[str, Any] = {}
         if self._file:
-            with contextlib.suppress(OSError, ValueError):
+            with contextlib.suppress(OSError, ValueError, EOFError):
                 checksum, _, content = self._file.read_bytes().partition(b"\n")
                 if checksum == _checksum(content):
-                    self._stored = json.loads(content)
+                    self._stored = marshal.loads(content) if binary else json.loads(content)
 
     def get(self, key: str, stamp: str) -> Any:
         entry = self._stored.get(key)
@@ -44,7 +46,8 @@ class Memo:
     def save(self) -> None:
         """Keep just the entries that were used, so that those of deleted files do not pile up."""
         if self._file and self._used != self._stored:
-            content = json.dumps(self._used, separators=(",", ":")).encode()
+            used = self._used
+            content = marshal.dumps(used) if self._binary else json.dumps(used, separators=(",", ":")).encode()
             with contextlib.suppress(OSError):
                 write_atomically(self._file, _checksum(content) + b"\n" + content)
 

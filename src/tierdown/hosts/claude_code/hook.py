@@ -6,18 +6,17 @@ from tierdown.api.routing import Router
 from tierdown.config.agents import HostAgent
 from tierdown.config.places import locate
 from tierdown.decide.hosts import CALL, INHERIT, HostCall, Offer, read_level, set_tier
-from tierdown.decide.inputs import Tier
 from tierdown.errors import Refused
 from tierdown.hosts import hooks
 from tierdown.hosts.claude_code import files
 from tierdown.hosts.claude_code.aliases import bare_id, make_offer
 from tierdown.hosts.claude_code.files import EFFORT_VARIABLE, FORCE_VARIABLE, MODEL_VARIABLE
 from tierdown.hosts.hooks import LeftAlone, first_named, text_of
+from tierdown.hosts.table import HOSTS
 from tierdown.types import Json
 
 _AGENT_TOOLS = ("Agent", "Task")  # its name in older releases
 _MCP_TOOL = "mcp__tierdown__subagent"
-_TIERS: dict[str, Tier] = {"explore": "small", "plan": "same"}
 
 
 def answer(event: Json) -> Json | None:
@@ -64,7 +63,7 @@ def _launch(router: Router, event: Json, agent: str) -> tuple[HostCall, Offer]:
     fixed = (env.get(EFFORT_VARIABLE), EFFORT_VARIABLE)
     effort = first_named(fixed, (_effort(arguments), CALL), (file.effort, file.path))
     model = model and model._replace(value=bare_id(model.value))
-    launch = HostCall(agent, parent, _effort(event), model=model, effort=effort, tier=_TIERS.get(name, "down"))
+    launch = HostCall(agent, parent, _effort(event), model=model, effort=effort, tier=HOSTS["claude"].tier(name))
     account = files.account(router.places, env, parent)
     return launch, make_offer(parent, account, router.catalogue, router.settings.ladders)
 

@@ -3,11 +3,11 @@
 from tierdown.api.routing import Router
 from tierdown.config.agents import HostAgent
 from tierdown.decide.hosts import CALL, HostCall, Offer
-from tierdown.decide.inputs import Tier
 from tierdown.errors import Refused
 from tierdown.hosts import hooks
 from tierdown.hosts.codex import files
 from tierdown.hosts.hooks import first_named, text_of
+from tierdown.hosts.table import HOSTS
 from tierdown.types import Json
 
 
@@ -43,6 +43,5 @@ def _launch(router: Router, event: Json, agent: str) -> tuple[HostCall, Offer]:
         (text_of(arguments, "reasoning_effort"), CALL),
         config.named("agents", "default_subagent_reasoning_effort"),
     )
-    tier: Tier = "small" if agent.lower() == "explorer" else "down"
-    launch = HostCall(agent, parent, parent_effort, model=model, effort=effort, tier=tier)
+    launch = HostCall(agent, parent, parent_effort, model=model, effort=effort, tier=HOSTS["codex"].tier(agent))
     return launch, files.make_offer(parent, listed, router.catalogue, router.settings.ladders)

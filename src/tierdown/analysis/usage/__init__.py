@@ -1,0 +1,1 @@
+"""What the hosts' own histories say was spent. `reading` finds each call once, and `summary` adds them up."""

@@ -1,0 +1,56 @@
+"""Numbers as the report and `usage` print them, in words and as CSV."""
+
+import csv
+import sys
+from collections.abc import Iterable, Sequence
+
+from tierdown.ledger.cost import dollars
+from tierdown.terminal import one_line, plain
+from tierdown.types import Json
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def money(amount: float | None) -> str:
+    return "no price" if amount is None else dollars(round(amount, 12))
+
+
+def percent(share: float) -> str:
+    """`share` in whole percent, where only all is 100% and only none is 0%."""
+    return f"{min(0.99, max(0.01, share)) if 0 < share < 1 else share:.0%}"
+
+
+def routed_rows(routed: list[Json]) -> list[list[str]]:
+    """A heading, and a row for each kind of host's child that tierdown has followed."""
+    head = ["host", "agent", "model", "children", "tokens", "spend", "checks passed", "gave up", "climbs", "failed"]
+    rows = [
+        [
+            *(one_line(row[name], 60) for name in head[:3]),
+            f"{row['children']:,}",
+            f"{row['input'] + row['output'] + row['cache_read'] + row['cache_write']:,}",
+            money(row["cost"]),
+            f"{row['checks_passed']:,} of {row['checks_passed'] + row['checks_failed']:,}",
+            *(f"{row[name]:,}" for name in ("gave_up", "climbs", "failed")),
+        ]
+        for row in routed
+    ]
+    return [head, *rows]
+
+
+def print_csv(names: Sequence[str], rows: Iterable[Json]) -> None:
+    writer = csv.writer(sys.stdout)
+    writer.writerow(names)
+    writer.writerows([_cell(row[name]) for name in names] for row in rows)
+
+
+def _cell(value: object) -> object:
+    """`value` as a cell that stays text: a spreadsheet takes a leading =+-@ for a formula, unless after a `'`."""
+    if isinstance(value, float):
+        return f"{value:.9f}"
+    if not isinstance(value, str):
+        return value
+    # Where a spreadsheet splits at semicolons, each piece is a cell. With no line end or tab, nothing else starts one.
+    pieces = plain(" ".join(value.split())).split(";")
+    return ";".join(f"'{piece}" if piece.lstrip(' "').startswith(tuple("=+-@＝＋－＠")) else piece for piece in pieces)  # noqa: RUF001

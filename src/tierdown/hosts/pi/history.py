@@ -1,0 +1,46 @@
+"""Pi's sessions. A fork copies entries with their ids and times, and a child's usage is one entry of its parent's."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from tierdown.config.places import Places
+from tierdown.hosts.history import MALFORMED, Sheet, Source, files_under, read_json
+from tierdown.types import Json
+
+
+def files(places: Places) -> Iterator[str]:
+    folders = [str(places.pi / "sessions"), os.environ.get("PI_CODING_AGENT_SESSION_DIR")]
+    with suppress(OSError, *MALFORMED):
+        folders.append(os.fspath(read_json(str(places.pi / "settings.json"))["sessionDir"]))
+    for folder in filter(None, folders):
+        yield from files_under(os.path.expanduser(folder), ".jsonl")
+
+
+def read(path: str, sheet: Sheet) -> None:
+    latest = Source("parent", path, path, "", "unknown")
+
+    def take(entry: Json) -> None:
+        nonlocal latest
+        if entry.get("type") == "session":
+            latest = latest._replace(session=entry["id"], thread=entry["id"], project=entry.get("cwd") or "")
+        record = entry["message"] if entry.get("type") == "message" else entry
+        level = record.get("thinkingLevel") or latest.effort
+        source = latest = latest._replace(effort=level)
+        if not (used := record.get("usage")):
+            return
+        billed = 0
+        source = source._replace(**{name: record[name] for name in ("provider", "model") if record.get(name)})
+        if record.get("role") == "assistant":
+            latest = source
+        elif "subagent" in (record.get("kind"), record.get("toolName")):
+            agent, _, run = record.get("note", "").rpartition(" ")
+            model = record.get("model") or "unknown"
+            source = source._replace(role="child", thread=run or entry["id"], parent=latest.thread, agent=agent)
+            source, billed = source._replace(model=model, effort=""), (used.get("cost") or {}).get("total") or 0
+        else:  # a summary, or the warming of a cache
+            source = source._replace(role="side")
+        tokens = map(used.get, ("input", "output", "cacheRead", "cacheWrite", "cacheWrite1h"))
+        sheet.add(f"{entry.get('id')} {entry['timestamp']}", source, entry["timestamp"], *tokens, billed=billed)
+
+    sheet.scan(path, lambda line: line.rfind(b'"usage"') >= 0 or b'"message"' not in line[:100], take)

@@ -1,0 +1,163 @@
+"""`tierdown usage` on what the real hosts write, against what the scripted server billed and what ccusage reads."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.in_process import command_json
+from tests.real.test_claude_code import OPUS, PINS, SONNET, Claude, agent
+from tests.real.test_codex import SOL, TERRA, Codex, spawn
+from tests.real_pi import CLI as PI
+from tests.sealed import DUMMY_KEY, Sealed, can_isolate, port_of
+from tests.support import NODE, TOOLS, cli_json
+from tierdown.testing import Reply, ToolCall, Usage
+
+pytestmark = [pytest.mark.real, pytest.mark.skipif(not can_isolate(), reason="needs a network namespace")]
+
+BIN = TOOLS / "hosts/node_modules/.bin"
+KINDS = ("input", "output", "cache_read", "cache_write")
+
+
+class Bill:
+    """Gives each reply a usage that no other has, and keeps the sums by who asked."""
+
+    def __init__(self, *, cache_write=True):
+        self.replies, self.cache_write = [], cache_write
+
+    def reply(self, role, text="Done.", **fields):
+        n = len(self.replies) + 1
+        usage = Usage(1000 + n, 100 + 3 * n, 5000 + 7 * n, (300 + 11 * n) * self.cache_write, reasoning=10)
+        self.replies.append((role, usage))
+        return Reply(text, usage=usage, **fields)
+
+    def of(self, *roles):
+        return {kind: sum(getattr(usage, kind) for role, usage in self.replies if role in roles) for kind in KINDS}
+
+    def check(self):
+        [usage] = command_json("usage")
+        assert tokens(usage["parents"]) == self.of("parent")
+        assert tokens(usage["children"]) == self.of("child")
+        assert tokens(usage["total"]) == self.of("parent", "child")
+        assert usage["unread"] == []
+        return usage
+
+
+def tokens(row):
+    return {kind: row[kind] for kind in KINDS}
+
+
+def run(server, *argv, **variables):
+    with Sealed(port_of(server)) as sealed:
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 170}
+        done = subprocess.run(sealed.command(*argv), env=sealed.env(**variables), **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def ccusage(server, host):
+    totals = json.loads(run(server, BIN / "ccusage", host, "daily", "--json", "--offline"))["totals"]
+    names = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheCreationTokens")
+    return {kind: totals.get(name, 0) for kind, name in zip(KINDS, names, strict=True)}
+
+
+def test_claude_code_with_two_children_a_resume_and_a_fork(server):
+    cli_json("install", "claude")
+    claude, bill = Claude(server), Bill()
+
+    def script(request):
+        if not request.tools:
+            return bill.reply("side")
+        if claude.speaker(request) == "THE-CHILD":
+            return bill.reply("child", calls=[] if request.turn else [ToolCall("Bash", {"command": "ls"})])
+        first = [*agent(run_in_background=False).calls, *agent(subagent_type="Plan", run_in_background=False).calls]
+        return bill.reply("parent", calls=[] if request.turn else first)
+
+    server.script(script)
+    for flags in ([], ["--continue"], ["--continue", "--fork-session"]):
+        claude.run("-p", "THE-PARENT", "--model", OPUS, "--effort", "high", *flags, **PINS)
+    usage = bill.check()
+    assert {row["model"] for row in usage["by_model"]} == {OPUS, SONNET}
+    assert {row["agent"] for row in usage["by_agent"]} == {"general-purpose", "Plan"}
+    assert usage["on_parents_model"]["calls"] == 2
+    assert usage["routed"]["total"]["children"] == 2
+    assert tokens(usage["side"]) == bill.of("side")
+    assert ccusage(server, "claude") == tokens(usage["total"])
+
+
+def test_codex_with_a_child_that_inherits_the_history_a_resume_and_a_fork(server):
+    codex, bill = Codex(server), Bill(cache_write=False)
+    cli_json("install", "codex")
+    codex.trust()
+    threads = []
+
+    def script(request):
+        threads.append(request.headers["thread-id"])
+        if request.model == TERRA:
+            return bill.reply("child")
+        calls = {1: [spawn()], 2: [ToolCall("wait_agent", {}, namespace="collaboration")]}
+        return bill.reply("parent", calls=calls.get(threads.count(threads[0]) * (threads[-1] == threads[0]), []))
+
+    server.script(script)
+    flags = ("--skip-git-repo-check", "--model", SOL, "-c", 'model_reasoning_effort="high"')
+    codex.run("exec", *flags, "Delegate.")
+    codex.run("exec", *flags, "resume", threads[0], "More.")
+    codex.run("exec", *flags, "fork", threads[0], "Otherwise.")
+    usage = bill.check()
+    assert {row["model"] for row in usage["by_model"]} == {SOL, TERRA}
+    assert usage["routed"]["total"]["children"] == 1
+    assert ccusage(server, "codex") == tokens(usage["total"])
+
+
+def test_opencode_with_a_child_a_resume_and_a_fork(server):
+    bill = Bill(cache_write=False)
+    config = Path.home() / ".config/opencode"
+    (config / "node_modules").mkdir(parents=True)
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": server.base_url(), "apiKey": DUMMY_KEY},
+        "models": {OPUS: {}},
+    }
+    (config / "opencode.json").write_text(json.dumps({"provider": {"gateway": provider}, "model": f"gateway/{OPUS}"}))
+
+    def script(request):
+        if not request.tools:
+            return bill.reply("side")
+        if "THE-CHILD" in "".join(request.user_texts):
+            return bill.reply("child")
+        task = ToolCall("task", {"description": "A task", "prompt": "THE-CHILD", "subagent_type": "general"})
+        return bill.reply("parent", calls=[] if request.turn else [task])
+
+    server.script(script)
+    offline = {
+        f"OPENCODE_DISABLE_{what}": 1 for what in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+    }
+    for flags in ([], ["--continue"], ["--continue", "--fork"]):
+        run(server, BIN / "opencode", "run", "--pure", *flags, "Delegate.", **offline)
+    usage = bill.check()
+    assert [row["agent"] for row in usage["by_agent"]] == ["general"]
+    assert usage["on_parents_model"]["share"] == 1
+    print(ccusage(server, "opencode"), tokens(usage["total"]))
+
+
+def test_pi_with_a_child_of_the_extension_a_resume_and_a_fork(server):
+    bill = Bill()
+    server.write_models(Path.home() / ".pi/agent")
+    (Path.home() / ".pi/agent/settings.json").write_text('{"cacheWarming": "off"}')
+    cli_json("install", "pi")
+
+    def script(request):
+        if "You cannot delegate" in request.system:
+            return bill.reply("child")
+        return bill.reply("parent", calls=[] if request.turn else [ToolCall("subagent", {"task": "Look."})])
+
+    server.script(script)
+    flags = ("-p", "--model", f"anthropic/{OPUS}", "--thinking", "high")
+    run(server, NODE, PI, *flags, "Delegate.", PI_OFFLINE=1)
+    run(server, NODE, PI, *flags, "--continue", "More.", PI_OFFLINE=1)
+    [session] = Path.home().glob(".pi/agent/sessions/*/*.jsonl")
+    run(server, NODE, PI, *flags, "--fork", session, "Otherwise.", PI_OFFLINE=1)
+    usage = bill.check()
+    assert [row["agent"] for row in usage["by_agent"]] == ["worker"]
+    print(ccusage(server, "pi"), tokens(usage["total"]))
