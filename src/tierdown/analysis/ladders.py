@@ -71,7 +71,7 @@ def draw(
     policy = Policy(allow_lists=settings.allow_lists, obstacle=_engine_obstacle(places, settings))
     seats: dict[str, list[Seat]] = {name: [] for name in families}
     for name in providers:
-        placed = [(place, model) for model in models.providers[name].values() if (place := names.place(model.id))]
+        placed = [(place, model) for model in models.providers[name].values() if (place := names.place(model.known_as))]
         placed.sort(key=lambda each: (each[0].rung, each[0].preference, each[1].id))
         placed.sort(key=lambda each: each[0].version, reverse=True)
         placed.sort(key=lambda each: each[0].scope)

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from tierdown.config.catalogue.models_json import read_models_json
+from tierdown.config.catalogue.models_json import gives_address, read_models_json
 from tierdown.config.catalogue.snapshot import newest_by_provider, snapshots
-from tierdown.config.catalogue.urls import is_http_url, public_url, url_secrets
+from tierdown.config.catalogue.urls import gateway_of, is_http_url, is_own_address, public_url, url_secrets
 from tierdown.config.places import Places
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Obstacle
+from tierdown.decide.wire import ADDRESS_VARIABLES
 from tierdown.types import Access, Json
 
 # `$NAME` and `${NAME}` are variables; `$$` and `$!` are escapes; any other `${...}` is plain text.
@@ -83,6 +84,9 @@ class Credentials:
                     found.append(value.rpartition(" ")[2])  # the token alone, without "Bearer"
         for provider in self._file.providers.values():
             found += (secret for url in _urls(provider) for secret in url_secrets(url))
+        for variable, _ in ADDRESS_VARIABLES.values():
+            if is_http_url(url := self._env.get(variable, "")):
+                found += url_secrets(url)
         return frozenset(secret for secret in found if len(secret) >= _SHORTEST_SECRET)
 
     def _key_variables(self) -> Iterator[str]:
@@ -181,6 +185,8 @@ class Credentials:
         url = next((url for url in written if public_url(url) == model.base_url), model.base_url)
         if model.provider == "azure":
             url = self._azure_url(model, url)
+        elif model.provider in ADDRESS_VARIABLES and not gives_address(provider, model.id):
+            url = self._gateway_url(model) or url
         if not url:
             raise _Missing("has no address", f'Give {model.provider} a "baseUrl" in {self._file.path}.')
         variables = {name: _PLACEHOLDER_VARIABLES.get(name, name) for name in re.findall(_PLACEHOLDER, url)}
@@ -194,6 +200,15 @@ class Credentials:
         if not is_http_url(url):
             raise _Missing("has an address that is not an http or https URL", "Correct its base URL.")
         return url
+
+    def _gateway_url(self, model: Model) -> str | None:
+        """The address that belongs with the key in the environment. A stored or a host's entry may have another."""
+        variable, url = gateway_of(model.provider, self._env) or ("", "")
+        if url and not is_http_url(url):
+            raise _Missing("has an address that is not an http or https URL", f"Correct {variable}.")
+        if model.address_variable and public_url(url) != model.base_url:
+            raise _Missing(f"was launched at {model.base_url}", f"Set {model.address_variable} to that again.")
+        return url if model.address_variable or is_own_address(model.provider, model.base_url) else None
 
     def _azure_url(self, model: Model, configured: str) -> str:
         pairs = (pair.partition("=") for pair in self._env.get("AZURE_OPENAI_DEPLOYMENT_NAME_MAP", "").split(","))

@@ -31,6 +31,16 @@ class Model:
         return f"Model({self.ref!r})"
 
     @property
+    def known_as(self) -> str:
+        """The id that says what model this is: that of the entry that it is `like`, else its own."""
+        return str(self.data.get("like", "")).partition("/")[2] or self.id
+
+    @property
+    def address_variable(self) -> str | None:
+        """The variable that `base_url` comes from, if it does."""
+        return self.data.get("addressVariable")
+
+    @property
     def api(self) -> str:
         return self.data.get("api") or ""
 

@@ -121,10 +121,10 @@ class Evidence:
         """How closely a source's `name` names `model`: 0 for not at all, and more for closer."""
         if "/" in name:
             return 100 * (name.lower() == model.ref.lower())
-        if _spelling(name) == _spelling(model.id.rpartition("/")[2]):
+        if _spelling(name) == _spelling(model.known_as.rpartition("/")[2]):
             return 99
         # A profile may list an id under another version, so its own spelling comes first.
-        ours = self._names.read(model.id) or self._names.place(model.id)
+        ours = self._names.read(model.known_as) or self._names.place(model.known_as)
         theirs = self._names.read(name) if ours and ours.family in name.lower() else None
         if not (ours and theirs and theirs.version.numbers):
             return 0

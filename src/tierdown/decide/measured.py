@@ -83,9 +83,9 @@ def models_in_reach(parent: Model, catalogue: Catalogue, ladders: Ladders, polic
     if not policy.routing:
         return [parent]
     names, found = reader(ladders), []
-    if own := names.place(parent.id):
+    if own := names.place(parent.known_as):
         for model in catalogue.providers.get(parent.provider, {}).values():
-            other = names.place_in(own.family, model.id)
+            other = names.place_in(own.family, model.known_as)
             if not other or other.rung < own.rung or not in_scope(other, own):
                 continue
             may_cross = policy.cross_versions and own.version.numbers and other.version.numbers
@@ -187,7 +187,7 @@ def _is_on_parents_rung(situation: Situation, model: Model) -> bool:
     if model.ref == situation.parent.ref:
         return True
     names = reader(situation.ladders)
-    own, other = names.place(situation.parent.id), names.place(model.id)
+    own, other = names.place(situation.parent.known_as), names.place(model.known_as)
     return bool(own and other and (own.family, own.rung) == (other.family, other.rung))
 
 
@@ -230,10 +230,10 @@ def doubts(ladder: Comparison) -> tuple[Reason, ...]:
 
 def spread(parent: Model, effort: Level | None, reach: Sequence[Model], ladders: Ladders) -> list[tuple[Model, Level]]:
     """The options worth measuring: one model of each rung in `reach` and each candidate, at up to three levels."""
-    names, own = reader(ladders), reader(ladders).place(parent.id)
+    names, own = reader(ladders), reader(ladders).place(parent.known_as)
     models: dict[object, Model] = {}
     for model in reach:
-        place = names.place(model.id)
+        place = names.place(model.known_as)
         on_ladder = own and place and place.family == own.family and model.provider == parent.provider
         models.setdefault(place.rung if on_ladder and place else model.ref, model)
     found = []

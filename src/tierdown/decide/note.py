@@ -35,6 +35,7 @@ _NOMINAL_STEP = "Reasoning is {level} in name only, against the parent's {effort
 
 # Reasons that share a kind and a detail make one clause; {subject} is then a list of them.
 _ON_THE_MODEL: dict[Kind, str] = {
+    "address": "it is called at {subject}, as {detail} says",
     "model_file": "the model comes from the project's {subject}",
     "namesake_model": "another host's agent of this name asks for {subject}, which cannot run under this parent",
     "tier_alias": "the alias {subject} was read as the tier {detail}",

@@ -33,6 +33,7 @@ Kind = Literal[
     "crossed_version",
     "not_runnable",  # detail: what would stop a real run on the kept model
     "tier_alias",  # subject: the host's alias; detail: the tier it was read as
+    "address",  # subject: where the model is called; detail: the variable that says so
     "model_file",  # subject: the project file that named the model
     "namesake_model",  # subject: the model that another host's file names for a shipped agent
     "parent_clamped",  # subject: the parent's effort as given

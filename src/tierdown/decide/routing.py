@@ -31,7 +31,7 @@ def route(
     if tier == "same":
         return Routed(parent, "on_target")
     names = reader(ladders)
-    place = names.place(parent.id)
+    place = names.place(parent.known_as)
     if place is None:
         return Routed(parent, "unknown_family")
     ladder = ladders[place.family]
@@ -40,7 +40,9 @@ def route(
     candidates = [
         _Candidate(model, other)
         for model in catalogue.providers.get(parent.provider, {}).values()
-        if (other := names.place_in(place.family, model.id)) and other.rung > place.rung and in_scope(other, place)
+        if (other := names.place_in(place.family, model.known_as))
+        and other.rung > place.rung
+        and in_scope(other, place)
     ]
     candidates.sort(key=lambda each: (each.place.preference, each.model.id))
     return _Search(parent, place, ladder=ladder, candidates=candidates, request=request, policy=policy).route(tier)
@@ -53,7 +55,7 @@ def in_scope(child: Placement, parent: Placement) -> bool:
 
 def why_out_of_scope(child: Model, parent: Model, ladder: Ladder) -> str | None:
     """What stops a project's `ladder` from leading to `child`, completing "MODEL ...", or None."""
-    if ladder.users_own is None or share_scope(child.id, parent.id, ladder.users_own):
+    if ladder.users_own is None or share_scope(child.known_as, parent.known_as, ladder.users_own):
         return None
     return "is outside the parent's scope, and only your own profile may leave that, not a project's"
 

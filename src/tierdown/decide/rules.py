@@ -109,6 +109,8 @@ class _Writer(NamedTuple):
     ) -> Decision:
         model, effort = step
         tools, withheld = grant(self.definition, self.request, parent=self.parent, model=model)
+        if model.address_variable:
+            reasons = (*reasons, Reason("address", model.base_url, model.address_variable))
         decision = Decision(
             agent=self.definition.name,
             parent=Parent(self.parent.model, self.parent_effort) if self.parent else None,

@@ -18,6 +18,12 @@ RESPONSES = "openai-responses"
 COMPLETIONS = "openai-completions"
 GOOGLE = "google-generative-ai"
 
+# By provider: the variable with which its SDK is pointed at a gateway, and the provider's own host.
+ADDRESS_VARIABLES = {
+    "anthropic": ("ANTHROPIC_BASE_URL", "api.anthropic.com"),
+    "openai": ("OPENAI_BASE_URL", "api.openai.com"),
+}
+
 ANSWER_ROOM = 1024  # tokens that a thinking budget leaves for the answer
 _PROMPT_ROOM = 4096
 _MOST_OUTPUT = 128_000
@@ -161,9 +167,10 @@ def _google(model: Model, level: Level) -> Json:
     if level == "off":
         return {"thinkingConfig": {"thinkingBudget": 0}}
     effort = (_effort(model, level) or level).lower()
-    if re.search(_GEMINI_TAKES_LEVELS, model.id.lower()):
+    if re.search(_GEMINI_TAKES_LEVELS, model.known_as.lower()):
         return {"thinkingConfig": {"includeThoughts": True, "thinkingLevel": effort.upper()}}
-    budgets = ({**_BUDGETS, "minimal": low}.get(effort, top) for part, low, top in _GEMINI_BUDGETS if part in model.id)
+    ranges = ((low, top) for part, low, top in _GEMINI_BUDGETS if part in model.known_as)
+    budgets = ({**_BUDGETS, "minimal": low}.get(effort, top) for low, top in ranges)
     return {"thinkingConfig": {"includeThoughts": True, "thinkingBudget": next(budgets, -1)}}
 
 

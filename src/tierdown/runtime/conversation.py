@@ -172,7 +172,9 @@ class Conversation:
                 f"The server counted fewer tokens than {self._model.ref} was sent, so it has probably cut the prompt "
                 "silently. Raise its context size (for Ollama, OLLAMA_CONTEXT_LENGTH)."
             )
-        if reply.model and not _is_same_model(self._model.id, reply.model):
+        if reply.model and not any(
+            _is_same_model(name, reply.model) for name in (self._model.id, self._model.known_as)
+        ):
             self.warn(f"The provider says that {reply.model} answered, not {self._model.id}.")
 
     def spent(self, charge: Charge) -> None:

@@ -97,7 +97,10 @@ _PROVIDER = Fields(
         "compat": _OBJECT,
         "authHeader": _FLAG,
         "models": Each(
-            list, Fields({"id": _NAME, "api": _NAME, "baseUrl": _NAME, "headers": _HEADERS, **TRAITS}, ("id",))
+            list,
+            Fields(
+                {"id": _NAME, "like": _NAME, "api": _NAME, "baseUrl": _NAME, "headers": _HEADERS, **TRAITS}, ("id",)
+            ),
         ),
         "modelOverrides": Each(dict, Fields({"headers": _HEADERS, **TRAITS})),
     }

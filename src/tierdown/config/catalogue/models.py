@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from tierdown.config.catalogue.model_schema import ENTRY, Misfit, check, is_provider_name, picked
-from tierdown.config.catalogue.models_json import check_new_providers, compose, read_models_json
+from tierdown.config.catalogue.models_json import check_new_providers, compose, gives_address, read_models_json
 from tierdown.config.catalogue.snapshot import newest_by_provider, snapshots
-from tierdown.config.catalogue.urls import is_http_url, public_url
+from tierdown.config.catalogue.urls import gateway_of, is_http_url, is_own_address, public_url
 from tierdown.config.files import MEGABYTE, read_text
 from tierdown.config.places import Places
 from tierdown.decide.catalogue import Catalogue, Model
-from tierdown.errors import ConfigError, Refused
+from tierdown.errors import ConfigError, Refused, did_you_mean
 from tierdown.types import Json
 
 _MAX_CATALOGUE = 64 * MEGABYTE
@@ -47,13 +47,32 @@ def load_catalogue(places: Places, file: str | os.PathLike[str] | None = None) -
     user = read_models_json(places)
     check_new_providers(user, {*newest, *built_in})
 
-    def load(name: str) -> dict[str, Model]:
+    def listed(name: str) -> list[Json]:
         if supplied is not None:
-            entries = supplied.get(name, [])
-        else:
-            entries = newest[name].models(name) if name in newest else []
-        if name in user.providers:
-            entries = compose(name, entries, user.providers[name])
+            return supplied.get(name, [])
+        return newest[name].models(name) if name in newest else []
+
+    def find(ref: str) -> Json:
+        name, _, model_id = ref.partition("/")
+        entries = listed(name)
+        if found := next((entry for entry in entries if entry["id"] == model_id), None):
+            return found
+        hint = did_you_mean(ref, (f"{name}/{entry['id']}" for entry in entries))
+        hint = hint or " Write provider/modelId, such as anthropic/claude-opus-5-5."
+        raise ConfigError("bad_models", f'{user.path}: "like" names {ref}, which is not in the catalogue.{hint}')
+
+    def load(name: str) -> dict[str, Model]:
+        entries, provider = listed(name), user.providers.get(name, {})
+        if provider:
+            entries = compose(name, entries, provider, find=find)
+        if gateway := gateway_of(name, os.environ):
+            moved = {"addressVariable": gateway[0], "baseUrl": public_url(gateway[1])}
+            entries = [
+                entry | moved
+                if is_own_address(name, entry.get("baseUrl", "")) and not gives_address(provider, entry["id"])
+                else entry
+                for entry in entries
+            ]
         return {entry["id"]: Model(entry) for entry in entries}
 
     added = [name for name, provider in user.providers.items() if provider.get("models")]

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -114,8 +115,17 @@ def check_new_providers(file: ModelsFile, known: Collection[str]) -> None:
                     )
 
 
-def compose(name: str, built_in: Iterable[Json], provider: Json) -> list[Json]:
-    """A provider's models after the user's changes, free of keys and of the user's headers."""
+def gives_address(provider: Json, model_id: str) -> bool:
+    """Whether a provider's part of models.json says where this model is."""
+    entries = (entry for entry in provider.get("models", ()) if entry["id"] == model_id)
+    return any(holder.get("baseUrl") for holder in (provider, *entries))
+
+
+def compose(name: str, built_in: Iterable[Json], provider: Json, *, find: Callable[[str], Json]) -> list[Json]:
+    """A provider's models after the user's changes, free of keys and of the user's headers.
+
+    `find` gives the entry that a `like` names.
+    """
     shared = picked(provider, {"compat": TRAITS["compat"]})
     moved = {"baseUrl": public_url(provider["baseUrl"])} if "baseUrl" in provider and "oauth" not in provider else {}
     models = {model["id"]: _overridden(model | moved, shared) for model in built_in}
@@ -124,22 +134,33 @@ def compose(name: str, built_in: Iterable[Json], provider: Json) -> list[Json]:
         model_id, api = entry["id"], (entry.get("api") or provider.get("api", "")).lower()
         # What the entry leaves out comes from the model that it replaces, else from a neighbour.
         neighbours = (model_id, api and first_by_api.get(api), first_by_api.get("openai-completions"))
-        like = next((models[other] for other in neighbours if other in models), next(iter(models.values()), {}))
+        neighbour = next((models[other] for other in neighbours if other in models), next(iter(models.values()), {}))
         traits = picked(entry, TRAITS)
         own_compat = {"compat": traits.pop("compat")} if "compat" in traits else {}
         model = {
             "id": model_id,
             "name": model_id,
             "provider": name,
-            "api": api or like.get("api", ""),
-            "baseUrl": public_url(entry.get("baseUrl") or provider.get("baseUrl") or like.get("baseUrl", "")),
+            "api": api or neighbour.get("api", ""),
+            "baseUrl": public_url(entry.get("baseUrl") or provider.get("baseUrl") or neighbour.get("baseUrl", "")),
         }
-        models[model_id] = _overridden(model | _DEFAULTS | traits | shared, own_compat)
+        if entry.get("like"):
+            taken = _taken_from(find(entry["like"]), model["api"])
+            models[model_id] = reduce(_overridden, (traits, shared, own_compat), model | _DEFAULTS | taken)
+        else:
+            models[model_id] = _overridden(model | _DEFAULTS | traits | shared, own_compat)
         first_by_api.setdefault(model["api"], model_id)
     for model_id, override in provider.get("modelOverrides", {}).items():
         if model_id in models:
             models[model_id] = _overridden(models[model_id], picked(override, TRAITS))
     return list(models.values())
+
+
+def _taken_from(original: Json, api: str) -> Json:
+    """What a model that is `like` another gets from it. `compat` describes an API, so it holds on the same one only."""
+    left = ("name",) if original.get("api") == api else ("name", "compat")
+    taken = {field: original[field] for field in TRAITS if field in original and field not in left}
+    return {**taken, "like": f"{original['provider']}/{original['id']}"}
 
 
 def _overridden(model: Json, changes: Json) -> Json:

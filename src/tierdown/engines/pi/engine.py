@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
+from tierdown.decide.wire import ADDRESS_VARIABLES
 from tierdown.engines.contract import Launch, OwnerCalls, Surroundings
 from tierdown.engines.faults import Fault
 from tierdown.engines.pi.channel import Channel, Closed
@@ -114,7 +115,7 @@ class PiEngine:
     async def _start(self) -> _Process:
         pi = await self._spawn()
         try:
-            found = await asyncio.wait_for(pi.channel.request("describe"), _START_WAIT)
+            found = await asyncio.wait_for(pi.channel.request("describe", gateways=ADDRESS_VARIABLES), _START_WAIT)
         except BaseException as error:
             await pi.aclose()
             if not isinstance(error, Closed | TimeoutError):

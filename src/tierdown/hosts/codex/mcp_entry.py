@@ -17,7 +17,8 @@ from tierdown.hosts.hook_files import MODULE
 # Codex clears a server's environment but for these. They are names: no value is written.
 _PASSED_ON = ["OPENAI_API_KEY", "CODEX_HOME", "TIERDOWN_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"]
 _PROXIES = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY"]
-_NETWORK = [*_PROXIES, *map(str.lower, _PROXIES), "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"]
+_GATEWAYS = ["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"]  # a key must not be passed on without its address
+_NETWORK = [*_GATEWAYS, *_PROXIES, *map(str.lower, _PROXIES), "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"]
 # The entry as a table of its own, from the blank line above it to its last value. A comment below that belongs to
 # whatever comes next, and tomlkit would delete it with the entry.
 _TABLE = re.compile(

@@ -38,7 +38,7 @@ class Api(apis.Api):
         return apis.SdkProvider("google", Client(vertexai=False, api_key=apis.NO_KEY, http_options=options))
 
     def build(self, model: Model, compat: Json) -> GoogleModel:
-        known: Any = google_model_profile(model.id)
+        known: Any = google_model_profile(model.known_as)
         profile = {name: known[name] for name in _BY_GENERATION} | {"google_supports_strict_tool_definition": False}
         return GoogleModel(model.id, provider=self.provider, profile=apis.PROFILE | profile)
 

@@ -1,7 +1,7 @@
 /** The extension that `--engine pi` loads. Its one command serves the owner until their socket closes. */
 
 import { Socket } from "node:net";
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import type { AgentSession, ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { Channel, unlessAborted } from "./channel.ts";
 import { serveChildren } from "./children.ts";
 import { describeModels, sessionOf } from "./host.ts";
@@ -26,8 +26,8 @@ export default function (pi: ExtensionAPI): void {
 			const socket = new Socket({ fd: Number(process.env.TIERDOWN_PI_FD) });
 			const channel = new Channel(socket, socket);
 			serveChildren(channel, host, false);
-			channel.handlers.set("describe", () => ({
-				models: describeModels(host.modelRuntime.getAvailableSnapshot()),
+			channel.handlers.set("describe", ({ gateways }) => ({
+				models: modelsAt(gateways ?? {}, pi, host),
 				tools: usableTools(host).filter((name) => fromExtension(host, name)),
 				secret_variables: secretVariables(host),
 			}));
@@ -35,4 +35,22 @@ export default function (pi: ExtensionAPI): void {
 			setTimeout(() => process.exit(), EXIT_WAIT).unref();
 		},
 	});
+}
+
+/** Pi's models, once each provider that is still at its own host has been moved to where its variable says. */
+function modelsAt(gateways: Record<string, [string, string]>, pi: ExtensionAPI, host: AgentSession): object[] {
+	const moved = new Map<string, string>();
+	for (const [provider, [variable, ownHost]] of Object.entries(gateways)) {
+		const isOwn = (url: string) => URL.canParse(url) && new URL(url).hostname === ownHost;
+		const baseUrl = process.env[variable]?.trim();
+		if (baseUrl && !isOwn(baseUrl) && host.modelRuntime.getModels(provider).every((model) => isOwn(model.baseUrl))) {
+			pi.registerProvider(provider, { baseUrl });
+			moved.set(provider, variable);
+		}
+	}
+	return host.modelRuntime
+		.getAvailableSnapshot()
+		.flatMap((model) =>
+			describeModels([model]).map((entry) => ({ ...entry, addressVariable: moved.get(model.provider) })),
+		);
 }
