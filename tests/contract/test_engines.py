@@ -16,6 +16,7 @@ from tests.real_pi import site_in
 from tests.support import eventually
 from tierdown.engines.contract import INTERRUPTED
 from tierdown.engines.pi.engine import PiEngine
+from tierdown.runtime import prompts
 from tierdown.testing import API_KEY, APIS, Reply, ToolCall, Usage, call, error
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -48,22 +49,25 @@ class Rig:
     def __init__(self, server, engine):
         self.requests, self.events, self._replies = [], [], []
         self._server, self._engine = server, engine
+        self.mark = f" This is test {Path.cwd().name}."
         server.script(self._answer)
 
     def script(self, *replies):
         self._replies += replies
 
     def _answer(self, request):
-        if "in the workspace" in request.system and f"{Path.cwd()}." not in request.system:
+        if "You cannot delegate" in request.system and self.mark not in request.system:
             return error(400)  # a call that an earlier test gave up on, arriving late
         self.requests.append(request)
         reply = self._replies.pop(0) if self._replies else "Unscripted."
         return reply(request) if callable(reply) else reply
 
-    def runtime(self, api=ANTHROPIC, **settings):
+    def runtime(self, api=ANTHROPIC, workspace=".", **settings):
         parent = tierdown.Parent(self._server.model(api), "high")
         settings = {"retry_delay": 0.001, **settings}
-        return tierdown.Runtime(parent, engine=self._engine, settings=settings, on_event=self.events.append)
+        return tierdown.Runtime(
+            parent, engine=self._engine, workspace=workspace, settings=settings, on_event=self.events.append
+        )
 
     async def run(self, *replies, api=ANTHROPIC, settings=None, **options):
         self.script(*replies)
@@ -76,9 +80,11 @@ class Rig:
 
 
 @pytest.fixture
-def rig(site, engine, home):
+def rig(site, engine, home, monkeypatch):
     site.server.write_models(home)
-    return Rig(site.server, engine)
+    made = Rig(site.server, engine)
+    monkeypatch.setattr(prompts, "_GROUND_RULES", prompts._GROUND_RULES + made.mark)
+    return made
 
 
 async def until(condition):

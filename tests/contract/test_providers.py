@@ -222,13 +222,21 @@ def split_at_the_task(request):
 
 
 @every_api
-async def test_each_request_extends_the_one_before_and_siblings_begin_alike(rig, api):
+async def test_each_request_extends_the_one_before_and_siblings_begin_alike(rig, api, workspace, tmp_path):
+    for folder in (workspace, tmp_path):  # two copies of one project
+        (folder / ".tierdown/skills/tidy").mkdir(parents=True)
+        (folder / ".tierdown/skills/tidy/SKILL.md").write_text("Be tidy.")
+        (folder / ".tierdown/agents").mkdir()
+        (folder / ".tierdown/agents/worker.md").write_text("---\nskills: tidy\n---\n")
+        (folder / "AGENTS.md").write_text("Be brief.")
     thinking = dataclasses.replace(call("ls"), reasoning="Hm.", text="Looking.")
     rig.script(thinking, error(503), call("ls"), "Done.", "Again.", "The other.")
     async with rig.runtime(api) as runtime:
         first = await runtime.run("One task.")
         await (await runtime.resume(first.id, "Once more.")).wait()
+    async with rig.runtime(api, workspace=tmp_path) as runtime:
         await runtime.run("Another task.")
+    assert all(text in rig.requests[-1].system for text in ("Be tidy.", "Be brief."))
     starts, turns = zip(*map(split_at_the_task, rig.requests), strict=True)
     assert (len(starts), len(set(starts))) == (6, 1)
     for earlier, later in itertools.pairwise(turns[:5]):

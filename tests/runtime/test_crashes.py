@@ -72,7 +72,8 @@ async def test_commands_die_before_the_lock_is_free_and_the_run_resumes(scripted
 def test_a_background_run_outlives_its_launcher_and_is_controlled_from_others(scripted, workspace):
     (workspace / "tierdown.py").write_text("raise SystemExit('the workspace was imported')")
     gate = threading.Event()
-    scripted.script(Reply("first", gate=gate), call("write", path="a.txt", content="a"), "second", "third")
+    scripted.script(Reply("first", gate=gate), call("write", path="a.txt", content="a"), "second")
+    scripted.script(call("read", path="a.txt"), "third")
     (launched,) = cli_json("run", "task", "--background")
     short = launched["id"][:5]
     scripted.wait_for(1)
@@ -87,7 +88,7 @@ def test_a_background_run_outlives_its_launcher_and_is_controlled_from_others(sc
     roles = " ".join(entry["role"] for entry in shown["transcript"])
     assert roles == "user assistant user tool_call tool_result assistant"
     assert cli("resume", short, "once more", cwd="/").stdout == "third\n"
-    assert str(workspace) in scripted.requests[3].system
+    assert scripted.requests[4].tool_results[-1] == "a"  # it is in its own workspace again
 
 
 def test_a_suspended_owner_does_not_block_the_queue(scripted, home, owner):

@@ -107,7 +107,7 @@ def prepare(
     code = CallerCode(as_tools(options.get("tools") or ()), verify if callable(verify) else None, parse)
 
     texts, images = attachments.read_attachments(_attached(options, parent), workspace, denied)
-    instructions = redact(prompts.instructions(definition.prompt, str(workspace), guides.texts))
+    instructions = redact(prompts.instructions(definition.prompt, guides.texts))
     quoted = None if options.get("hide_verify") else command
     prompt = redact(prompts.opening(task, _conversation(options, definition), texts, quoted, schema))
     specs = [SPECS[name] for name in grants.wanted_tools(definition, parent) if name in SPECS]

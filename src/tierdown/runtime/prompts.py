@@ -8,9 +8,10 @@ from tierdown.ledger.records import FAILURE_TEXT, Failure
 from tierdown.types import Json
 
 _GIVE_UP = re.compile(r"[\s*_#>`]*give[ _-]?up[*_`]*\s*:[*_`]*\s*(.*)", re.IGNORECASE | re.DOTALL)
+# No folder is named, so that children in different worktrees begin alike and share a provider's cache.
 _GROUND_RULES = """\
-You are doing one task for another agent, in the workspace {workspace}. Your last message is all that it will see. \
-You cannot delegate.
+You are doing one task for another agent. Your last message is all that it will see. You cannot delegate. \
+Your tools start at the root of your workspace, so use relative paths.
 If you cannot do the task, start your answer with "GIVE UP:" and say why and what you tried. That beats guessing. \
 "Not found", or a question for the caller, is a proper answer and no reason to give up."""
 
@@ -20,10 +21,10 @@ def give_up_reason(answer: str) -> str | None:
     return (found[1].strip() or "It gave no reason.") if found else None
 
 
-def instructions(agent_prompt: str, workspace: str, guides: Sequence[tuple[str, str]]) -> str:
+def instructions(agent_prompt: str, guides: Sequence[tuple[str, str]]) -> str:
     """`guides` are the project's own instructions: (file name, text)."""
     sections = [_section("project-instructions", text, name) for name, text in guides]
-    return "\n\n".join(filter(None, [agent_prompt.strip(), _GROUND_RULES.format(workspace=workspace), *sections]))
+    return "\n\n".join(filter(None, [agent_prompt.strip(), _GROUND_RULES, *sections]))
 
 
 def opening(

@@ -83,11 +83,12 @@ def test_like_gives_the_prices_limits_levels_and_place(home, server, api):
     assert ours.cost == {**original.cost, "input": 1.5}
     assert (ours.context_window, ours.max_tokens) == (original.context_window, original.max_tokens)
     assert (ours.level_map, ours.takes_images) == (original.level_map, True)
-    assert ours.compat == (original.compat if api == original.api else {})
+    assert (ours.compat == original.compat) == (api == original.api)
 
     server.script(Reply("Done.", model=original.id, usage=Usage(input=1000)))
     run = tierdown.run("Look.", parent=tierdown.Parent("gw/smart", "high"), settings={"strategy": "ladder"})
     assert (server.requests[0].model, server.requests[0].effort) == ("steady", "medium")
+    assert b"cache_control" in server.requests[0].raw and "store" not in server.requests[0].body
     assert (run.cost, run.warnings) == (pytest.approx(0.0015), ())
     assert tierdown.route(parent="gw/smart", agent="explore").model == "gw/quick"
 

@@ -176,10 +176,13 @@ def test_a_provider_that_pi_gains_in_mid_session_can_be_used(pi, cast, site):
 def test_a_child_gets_the_extensions_version_of_a_replaced_tool(pi, cast):
     pi.ask("prompt", message="/sandbox")
     try:
-        (pi.workspace / "a.txt").write_text("old")
+        (pi.workspace / "a.txt").write_text("old\nlines")
         write = ToolCall("write", {"path": "a.txt", "content": "new"})
-        (result,) = pi.finish(start(pi, cast, bash("touch outside"), ToolCall("read", {"path": "a.txt"}), write))
-        assert cast.child_requests[-1].tool_results[:2] == ["sandboxed: touch outside", "audited: old"]
+        looks = Reply(calls=[bash("touch outside"), ToolCall("read", {"path": "a.txt"})])
+        cast.child("The task.", looks, Reply(calls=[write]), "Done.")
+        cast.parent_calls({"task": "The task.", "background": False})
+        (result,) = pi.finish(pi.begin())
+        assert cast.child_requests[-1].tool_results[:2] == ["sandboxed: touch outside", "audited: old\nlines"]
         assert not (pi.workspace / "outside").exists()
         assert (pi.workspace / "a.txt").read_text() == "new"
         assert "replaces Pi's bash" in result.text

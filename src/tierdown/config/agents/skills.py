@@ -22,7 +22,8 @@ def load_skills(places: Places, names: Sequence[str], asker: Folder) -> tuple[di
             if sum(map(len, sections.values())) + len(body) > MEGABYTE:
                 raise ConfigError("bad_agent", "an agent's skills may not exceed 1 MB together.")
             folder = os.path.dirname(path)
-            section = f"## Skill: {name}\n\nPaths in this skill are relative to {folder}.\n\n{body}"
+            shown = folder.removeprefix(os.path.join(places.workspace, ""))  # the same text in every worktree
+            section = f"## Skill: {name}\n\nPaths in this skill are relative to {shown}.\n\n{body}"
             sections[os.path.realpath(folder)] = section
         except ConfigError as error:
             warnings.append(f"skill {name[:100]} is not loaded: {error}")

@@ -12,6 +12,7 @@ from tierdown.config.catalogue.model_schema import MODELS_JSON, TRAITS, Misfit, 
 from tierdown.config.catalogue.urls import is_http_url, public_url
 from tierdown.config.files import read_text
 from tierdown.config.places import Places
+from tierdown.decide.wire import ANTHROPIC, COMPLETIONS, GOOGLE
 from tierdown.errors import ConfigError
 from tierdown.types import Json
 
@@ -24,6 +25,11 @@ _DEFAULTS = {
     "maxTokens": 16_384,
 }
 # How many levels of an object field merge; every other field is replaced.
+# The `compat` of a model that a gateway translates from its own API to Chat Completions. LiteLLM refuses `store` there.
+_TRANSLATED: dict[str, Json] = {
+    ANTHROPIC: {"supportsStore": False, "cacheControlFormat": "anthropic"},
+    GOOGLE: {"supportsStore": False},
+}
 _MERGE_DEPTH = {
     "thinkingLevelMap": 1,
     "cost": 1,
@@ -160,6 +166,8 @@ def _taken_from(original: Json, api: str) -> Json:
     """What a model that is `like` another gets from it. `compat` describes an API, so it holds on the same one only."""
     left = ("name",) if original.get("api") == api else ("name", "compat")
     taken = {field: original[field] for field in TRAITS if field in original and field not in left}
+    if api == COMPLETIONS and original.get("api") in _TRANSLATED:
+        taken["compat"] = _TRANSLATED[original["api"]]
     return {**taken, "like": f"{original['provider']}/{original['id']}"}
 
 

@@ -58,7 +58,7 @@ function borrowed(child: Child, definition: ToolDefinition, served: Set<string>)
 		prepareLoadout: undefined,
 		exposure: scriptsOnly ? "codemode" : "direct",
 	} as const;
-	// The owner's edit and write refuse a file that has changed since it was read, so the owner must see each read.
+	// The owner's edit and write go by which lines of which version the child has seen, so it must see each read.
 	const writesByOwner = launch.tools.some(({ name }) => ["edit", "write"].includes(name) && !fromExtension(host, name));
 	const showOwner = definition.name === "read" && writesByOwner ? byOwner(child, "read", served) : undefined;
 	return governed(child, declaration, async (id, input, own) => {
@@ -68,7 +68,7 @@ function borrowed(child: Child, definition: ToolDefinition, served: Set<string>)
 			signal: { value: signal },
 		});
 		const result = await definition.execute(id, input, signal, undefined, ctx);
-		if (!result.isError) await showOwner?.(id, { path: input.path, limit: 1 }, own);
+		if (!result.isError) await showOwner?.(id, { path: input.path, offset: input.offset, limit: input.limit }, own);
 		return result;
 	});
 }
