@@ -131,7 +131,7 @@ class Evidence:
         same = (ours.family, ours.version, ours.rung) == (theirs.family, theirs.version, theirs.rung)
         if not ours.listed:
             same = same and (ours.tier, ours.scope.series) == (theirs.tier, theirs.scope.series)
-        # A qualifier in the source, such as -codex or -27b, names another model than the plain id does.
+        # A qualifier in the source, such as -chat or -27b, names another model than the plain id does.
         qualifiers = {*theirs.scope.qualifiers, *theirs.premium}
         return 1 + len(qualifiers) if same and qualifiers <= {*ours.scope.qualifiers, *ours.premium} else 0
 

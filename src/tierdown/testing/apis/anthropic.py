@@ -54,6 +54,7 @@ def whole(answer: Answer) -> Json:
         "content": content,
         "stop_reason": _STOPS[answer.finish],
         "stop_sequence": None,
+        **_safeguard_results(answer),
         "usage": {
             "input_tokens": answer.usage.input,
             "output_tokens": answer.usage.output,
@@ -61,6 +62,13 @@ def whole(answer: Answer) -> Json:
             "cache_creation_input_tokens": answer.usage.cache_write,
         },
     }
+
+
+def _safeguard_results(answer: Answer) -> Json:
+    """The verdicts that a request may ask for, as Claude Code's auto mode does. A script's calls are never flagged."""
+    verdicts = {call.id: {"type": "evaluated", "outcome": "not_flagged"} for call in answer.calls}
+    status, asked = {"type": "available", "tool_uses": verdicts}, answer.request.body.get("safeguards")
+    return {"safeguard_results": [{"type": each["type"], "status": status} for each in asked]} if asked else {}
 
 
 def events(answer: Answer) -> Iterator[Json]:
@@ -85,7 +93,7 @@ def events(answer: Answer) -> Iterator[Json]:
             for piece in split(next(calls).arguments):
                 yield Delta(step, delta={"type": "input_json_delta", "partial_json": piece})
         yield {"type": "content_block_stop", "index": index}
-    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None, **_safeguard_results(answer)}
     yield {"type": "message_delta", "delta": stop, "usage": usage}
     yield {"type": "message_stop"}
 
