@@ -70,6 +70,7 @@ class PathRules:
         self.places: list[Place] = []
         self._prefix = os.path.join(self.root, "")
         self._rules: list[tuple[str, bool, re.Pattern[str]]] = []  # the glob, whether it is for any depth, its test
+        last_names: list[str] = []
         for glob in dict.fromkeys(globs):
             try:
                 options = alternatives(glob.strip())
@@ -78,13 +79,21 @@ class PathRules:
             for option in options:
                 if _at_any_depth(option):
                     self._rules.append((glob, True, _covering(f"**/{option}")))
+                    last_names.append(_last_name(option))
                     continue
                 for place in self._places(option):
                     self.places.append(place)
-                    self._rules.append((glob, False, _covering(os.path.join(escaped(place.path), place.below))))
+                    whole = os.path.join(escaped(place.path), place.below)
+                    self._rules.append((glob, False, _covering(whole)))
+                    last_names.append(_last_name(whole))
+        self._last_names = re.compile("|".join(last_names) or "(?!)", re.IGNORECASE)
 
     def __bool__(self) -> bool:
         return bool(self._rules)
+
+    def may_cover_name(self, name: str) -> bool:
+        """A quick test for a walk. If false, no rule covers `name` in a folder that is not covered itself."""
+        return not name.isascii() or self._last_names.match(f"{name}/") is not None
 
     def rule_for(self, path: StrPath) -> str | None:
         """The first glob that covers `path`, which is absolute or from the root. Links are not followed."""
@@ -118,6 +127,12 @@ class PathRules:
             written = os.path.normpath(os.path.join(start, re.sub(r"\\(.)", r"\1", "/".join(names[:plain]))))
             for path in dict.fromkeys([written, os.path.realpath(written)]):
                 yield Place(path, "/".join(names[plain:]))
+
+
+def _last_name(glob: str) -> str:
+    """The expression for the name at which `glob` begins to cover a path."""
+    names = [name for name in glob.split("/") if name.strip("*") or name == "*"]
+    return expression(unicodedata.normalize("NFC", names[-1] if names else "*"))
 
 
 def _covering(glob: str) -> re.Pattern[str]:

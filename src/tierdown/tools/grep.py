@@ -5,11 +5,14 @@ import os
 import re
 from codecs import BOM_UTF8
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from itertools import groupby
 from typing import BinaryIO
 
 import regex
 
+from tierdown.tools import ripgrep
 from tierdown.tools.files import is_binary
 from tierdown.tools.output import MARGIN, Deadline, Listing, OutOfTime, Redact, ToolError
 from tierdown.tools.paths import Workspace, open_regular, printable
@@ -22,6 +25,8 @@ _SHOWN_WIDTH = 400
 _MAX_CONTEXT = 200
 _MAX_REPEATS = 100_000
 _MOST_SKIPPED = 10
+_BATCH_CHARACTERS = 100_000
+_UNREADABLE = "Some files could not be read."
 _SIMPLER = "Avoid .* and nested repeats such as (a+)+, or set literal."
 _COUNT = re.compile(r"([)}]?)\s*\{(\d+)")
 _RECURSION = re.compile(r"(?<!\\)\(\?([R&]|P[>&]|[+-]?\d)")
@@ -53,30 +58,61 @@ def grep(
         raise ToolError("grep matches within one line. Search for one line, and use context to see the others.")
     start = workspace.resolve(path)
     compiled = _compile(pattern, literal, ignoreCase)
-    search = _Search(compiled, redact, deadline, context=min(context, _MAX_CONTEXT), limit=limit or 100)
-    nothing = "No matches."
+    search = _Search(
+        compiled, redact, deadline, name=workspace.name, context=min(context, _MAX_CONTEXT), limit=limit or 100
+    )
+    wanted, is_selected = selector(glob) if glob else None, False
+
+    def files() -> Iterator[str]:
+        nonlocal is_selected
+        for entry, below in walk(workspace, start, deadline):
+            if entry.is_file(follow_symlinks=False) and (not wanted or wanted(below)):
+                is_selected = True
+                yield below
+
     try:
         if os.path.isdir(start):
-            wanted = selector(glob or "*")
-            nothing = "No file was searched: none matches `glob`, which starts at `path`." if glob else nothing
-            for entry, below in walk(workspace, start, deadline):
-                if entry.is_file(follow_symlinks=False) and wanted(below):
-                    nothing = "No matches."
-                    try:
-                        search.scan(entry.path, workspace.name(entry.path))
-                    except (PermissionError, FileNotFoundError):
-                        search.note("Some files could not be read.")
-                    except (TimeoutError, MemoryError):
-                        search.skip(workspace.name(entry.path))
-        elif not search.scan(start, workspace.name(start)):
+            for batch in _batches(start, files()):
+                search.scan_all(start, batch)
+        elif _is_binary(start):
             raise ToolError(f"{path} is binary or UTF-16, and grep searches UTF-8 text. Name another file.")
+        else:
+            for real, lines in search.worth_reading(os.path.dirname(start), [os.path.basename(start)]):
+                search.scan(real, lines)
     except (_Full, OutOfTime) as stop:
         search.note(str(stop))
     except (TimeoutError, MemoryError):
         if not search.listing.lines:
             raise ToolError(f"The pattern is too slow on this file. {_SIMPLER}") from None
         search.note(f"The pattern is too slow on the rest of this file. {_SIMPLER}")
+    is_missed = glob and not is_selected and os.path.isdir(start)
+    nothing = "No file was searched: none matches `glob`, which starts at `path`." if is_missed else "No matches."
     return search.listing.text(*search.notes) or f"[{nothing} Binary, git-ignored and denied files are skipped.]"
+
+
+def _batches(start: str, files: Iterator[str]) -> Iterator[list[str]]:
+    """Lists of `files`, which are paths from `start`, that each fit a command line.
+
+    ripgrep would read all of a large binary file. So files are tested here until their extension has held text.
+    """
+    batch: list[str] = []
+    room, text_extensions = _BATCH_CHARACTERS, set()
+    for file in files:
+        if (extension := file.rpartition(".")[2]) not in text_extensions:
+            with suppress(OSError):  # the search will say so
+                if _is_binary(os.path.join(start, file)):
+                    continue
+                text_extensions.add(extension)
+        batch.append(file)
+        if (room := room - len(file)) < 0:
+            yield batch
+            batch, room = [], _BATCH_CHARACTERS
+    yield batch
+
+
+def _is_binary(real: str) -> bool:
+    with open_regular(real) as file:
+        return is_binary(file.read(8192))
 
 
 def _compile(pattern: str, literal: bool, ignore_case: bool) -> regex.Pattern[str]:
@@ -95,7 +131,16 @@ def _compile(pattern: str, literal: bool, ignore_case: bool) -> regex.Pattern[st
 
 
 class _Search:
-    def __init__(self, pattern: regex.Pattern[str], redact: Redact, deadline: Deadline, *, context: int, limit: int):
+    def __init__(
+        self,
+        pattern: regex.Pattern[str],
+        redact: Redact,
+        deadline: Deadline,
+        *,
+        name: Callable[[str], str],
+        context: int,
+        limit: int,
+    ):
         self.listing = Listing(redact)
         self.notes: list[str] = []
         self._pattern = pattern
@@ -105,6 +150,8 @@ class _Search:
             if _NEEDS_SINGLE_LINES.search(pattern.pattern)
             else regex.compile(_NEGATED_SET.sub(r"[^\\n", pattern.pattern), pattern.flags)
         )
+        self._ripgrep = ripgrep.command(pattern, context)
+        self._name = name
         self._redact = redact
         self._deadline = deadline
         self._context = context
@@ -115,23 +162,44 @@ class _Search:
         if note not in self.notes:
             self.notes.append(note)
 
-    def skip(self, name: str) -> None:
-        self._skipped += 1
-        self.note(f"The pattern is too slow on {printable(name)}, so the rest of that file was skipped.")
-        if self._skipped == _MOST_SKIPPED:
-            raise _Full(f"The search stopped there. {_SIMPLER} Or narrow the path or glob.")
+    def scan_all(self, folder: str, files: list[str]) -> None:
+        for real, lines in self.worth_reading(folder, files):
+            try:
+                self.scan(real, lines)
+            except (PermissionError, FileNotFoundError):
+                self.note(_UNREADABLE)
+            except (TimeoutError, MemoryError):
+                self._skipped += 1
+                name = printable(self._name(real))
+                self.note(f"The pattern is too slow on {name}, so the rest of that file was skipped.")
+                if self._skipped == _MOST_SKIPPED:
+                    raise _Full(f"The search stopped there. {_SIMPLER} Or narrow the path or glob.") from None
 
-    def scan(self, real: str, name: str) -> bool:
-        """Add one file's matches. False if it is binary."""
+    def worth_reading(self, folder: str, files: list[str]) -> Iterator[tuple[str, Iterator[ripgrep.Line] | None]]:
+        """The files that may hold a match, each with the lines to try, or with None for all of them."""
+        if self._ripgrep and files:
+            try:
+                lines = ripgrep.lines(
+                    self._ripgrep, folder, files, deadline=self._deadline, unreadable=lambda: self.note(_UNREADABLE)
+                )
+                with closing(lines):
+                    for path, of_file in groupby(lines, lambda line: line.path):
+                        yield os.path.join(folder, path), of_file
+                return
+            except ripgrep.Unusable:
+                self._ripgrep = None
+        yield from ((os.path.join(folder, file), None) for file in files)
+
+    def scan(self, real: str, lines: Iterator[ripgrep.Line] | None) -> None:
+        """Add one file's matches, unless it is binary."""
         with open_regular(real) as file:
             first = file.read(_BLOCK)
             if is_binary(first):
-                return False
+                return
             before: deque[str] = deque(maxlen=self._context)
-            number = after = 0
-            for block in self._blocks(file, first.removeprefix(BOM_UTF8)):
-                if self._sieve and not after and not self._search(self._sieve, block):
-                    number += block.count("\n") + 1
+            after, name = 0, self._name(real)
+            for number, block in self._lines(file, lines) if lines else self._blocks(file, first):
+                if self._sieve and not lines and not after and not self._search(self._sieve, block):
                     before.extend(block.rsplit("\n", self._context)[-self._context :])
                     continue
                 for line in block.split("\n"):
@@ -151,26 +219,38 @@ class _Search:
                         self._show(f"{name}-{number}-", line)
                     else:
                         before.append(line)
-        return True
 
     def _search(self, pattern: regex.Pattern[str], text: str) -> regex.Match[str] | None:
         self._deadline.check()
         return pattern.search(text, timeout=MATCH_SECONDS, concurrent=True)
 
-    def _blocks(self, file: BinaryIO, data: bytes) -> Iterator[str]:
-        """Runs of whole lines, without the last line end."""
+    def _blocks(self, file: BinaryIO, data: bytes) -> Iterator[tuple[int, str]]:
+        """Runs of whole lines, each after the number of lines before it."""
+        number, data = 0, data.removeprefix(BOM_UTF8)
         while data:
-            rest = b"" if data.endswith(b"\n") else file.readline(_LONGEST_LINE)
-            text = (data + rest).decode(errors="replace").replace("\r\n", "\n")
-            if len(rest) == _LONGEST_LINE and not rest.endswith(b"\n"):
-                self.note(f"Only the first {_LONGEST_LINE >> 20} MB of a longer line were searched.")
-                yield self._redact(text)[:-MARGIN]
-                while rest and not rest.endswith(b"\n"):
-                    self._deadline.check()
-                    rest = file.readline(_BLOCK)
-            else:
-                yield text.removesuffix("\n")
+            block = self._to_line_end(file, data)
+            yield number, block
+            number += block.count("\n") + 1
             data = file.read(_BLOCK)
+
+    def _lines(self, file: BinaryIO, lines: Iterator[ripgrep.Line]) -> Iterator[tuple[int, str]]:
+        """Like `_blocks`, for only these lines."""
+        for line in lines:
+            file.seek(line.offset)
+            if data := file.readline(_BLOCK).removeprefix(b"" if line.offset else BOM_UTF8):
+                yield line.number - 1, self._to_line_end(file, data)
+
+    def _to_line_end(self, file: BinaryIO, data: bytes) -> str:
+        """`data` and the rest of its last line, without that line's end."""
+        rest = b"" if data.endswith(b"\n") else file.readline(_LONGEST_LINE)
+        text = (data + rest).decode(errors="replace").replace("\r\n", "\n")
+        if len(rest) < _LONGEST_LINE or rest.endswith(b"\n"):
+            return text.removesuffix("\n")
+        self.note(f"Only the first {_LONGEST_LINE >> 20} MB of a longer line were searched.")
+        while rest and not rest.endswith(b"\n"):
+            self._deadline.check()
+            rest = file.readline(_BLOCK)
+        return self._redact(text)[:-MARGIN]
 
     def _show(self, place: str, line: str, column: int = 0) -> None:
         if len(line) > _SHOWN_WIDTH:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from pathlib import Path
 
 from tierdown.path_rules import alternatives, expression
@@ -49,15 +50,19 @@ class _IgnoreFile:
                 self._rules.append((_is_name(rule), _expression(rule.removeprefix("!")), not rule.startswith("!")))
         # One expression for each kind is much faster than a loop. A group's name is the place of its rule.
         self._names, self._paths = (
-            re.compile("|".join(f"(?P<_{at}>{rule[1]})" for at, rule in enumerate(self._rules) if rule[0] == kind))
+            re.compile(
+                "|".join(f"(?P<_{at}>{rule[1]})" for at, rule in enumerate(self._rules) if rule[0] == kind) or "(?!)"
+            )
             for kind in (True, False)
         )
 
     def verdict(self, path: str, name: str) -> bool | None:
         """Whether this file ignores `path`, or None if no rule of it matches."""
-        matches = (self._names.match(name), self._paths.match(path[len(self._folder) :]))
-        places = [int(match.lastgroup[1:]) for match in matches if match and match.lastgroup]
-        return self._rules[min(places)][2] if places else None
+        by_name, by_path = self._names.match(name), self._paths.match(path[len(self._folder) :])
+        if not (by_name or by_path):
+            return None
+        first = min(int(match.lastgroup[1:]) for match in (by_name, by_path) if match and match.lastgroup)
+        return self._rules[first][2]
 
 
 Rules = tuple[_IgnoreFile, ...]  # the nearest first
@@ -65,7 +70,7 @@ Rules = tuple[_IgnoreFile, ...]  # the nearest first
 
 def _rules_in(folder: str, inherited: Rules) -> Rules:
     names = [".gitignore"]
-    if os.path.exists(f"{folder}.git"):  # a repository takes no rules from the one around it
+    if os.access(f"{folder}.git", os.F_OK):  # a repository takes no rules from the one around it
         names, inherited = [".git/info/exclude", *names], ()
     for name in names:
         try:
@@ -86,7 +91,7 @@ def _ignored(rules: Rules, folder: str, name: str) -> bool:
 
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
     try:
-        return iter(sorted(os.scandir(folder), key=lambda entry: entry.name))
+        return iter(sorted(os.scandir(folder), key=attrgetter("name")))
     except OSError:  # unreadable, or removed meanwhile
         return iter(())
 
@@ -102,18 +107,21 @@ def walk(workspace: Workspace, start: str, deadline: Deadline) -> Iterator[tuple
         top += f"{name}/"
         rules = _rules_in(top, inherited)
 
-    stack = [(_entries(top), top, rules)]
+    stack, may_be_denied = [(_entries(top), top, rules)], workspace.denied.may_cover_name
     while stack:
-        deadline.check()
         entries, folder, rules = stack[-1]
-        entry = next(entries, None)
-        if entry is None:
+        below = folder[len(top) :]
+        for entry in entries:
+            deadline.check()
+            is_folder = entry.is_dir(follow_symlinks=False)
+            name = f"{entry.name}/" if is_folder else entry.name
+            if entry.name == ".git" or _ignored(rules, folder, name):
+                continue
+            if may_be_denied(entry.name) and workspace.denial(folder + name):
+                continue
+            yield entry, below + name
+            if is_folder:
+                stack.append((_entries(folder + name), folder + name, _rules_in(folder + name, rules)))
+                break
+        else:
             stack.pop()
-            continue
-        name = f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
-        path = folder + name
-        if entry.name == ".git" or _ignored(rules, folder, name) or workspace.denial(path):
-            continue
-        yield entry, path[len(top) :]
-        if name.endswith("/"):
-            stack.append((_entries(path), path, _rules_in(path, rules)))
