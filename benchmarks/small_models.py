@@ -72,7 +72,8 @@ def router(models, scratch):
     """llama.cpp's router. An answer ends with its first sentence, since the largest model is slow."""
     log = scratch / "llama.log"
     command = [TOOLS / "llama/env/bin/llama-server", "--models-dir", models, "--offline", "--host", "127.0.0.1"]
-    command += ["--port", "0", "--ctx-size", "2048", "--parallel", "1", "--temp", "0", "--predict", "48", "-r", "."]
+    command += ["--port", "0", "--ctx-size", "2048", "--parallel", "1", "--temp", "0", "--predict", "48"]
+    command += ["--threads", "1", "--reverse-prompt", ". "]
     with (
         log.open("w") as output,
         subprocess.Popen(command, stdout=output, stderr=output, env={"HOME": str(scratch)}) as process,
