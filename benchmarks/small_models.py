@@ -39,7 +39,7 @@ rungs = [
 QUESTIONS = {
     "What is the capital of {}?": "Japan=Tokyo Italy=Rome Canada=Ottawa Egypt=Cairo Peru=Lima Kenya=Nairobi "
     "Australia=Canberra Norway=Oslo",
-    "What is {}?": "7+5=12 9-4=5 6*7=42 13+29=42 81/9=9 12*12=144 50-17=33 8*9=72",
+    "What is {}?": "7+5=12 9-4=5 6*7=42 13+29=42 56/7=8 12*12=144 50-17=33 8*9=72",
     "What is the plural of {}?": "mouse=mice child=children tooth=teeth foot=feet goose=geese knife=knives "
     "woman=women cactus=cacti",
     "Which programming language has files that end in .{}?": "py=Python rs=Rust rb=Ruby js=JavaScript kt=Kotlin "

@@ -1,5 +1,6 @@
 """Invented runs, written straight to a real ledger, for what is made from many of them."""
 
+import json
 import time
 
 from tierdown.api.routing import Router
@@ -12,6 +13,7 @@ from tierdown.tokens import Usage
 PROVIDER = "scripted-completions"
 OPUS, SONNET, HAIKU = (f"{PROVIDER}/claude-{rung}-5-5" for rung in ("opus", "sonnet", "haiku"))
 PARENT = Parent(OPUS, "high")
+_USAGE = Usage(input=10**6)
 
 
 class Ledger:
@@ -21,8 +23,11 @@ class Ledger:
         self.ledger = store.Ledger(home)
         self.router = Router(home=home)
 
-    def add(self, *failures, status="completed", task="a task", at=None, tokens=10**6, parent=PARENT, **request):
+    def add(
+        self, *failures, status="completed", task="a task", at=None, usage=_USAGE, turns=1, parent=PARENT, **request
+    ):
         """A run with an attempt for each of `failures`, the last of which may be None."""
+        stored = {name: request.pop(name) for name in ("verified", "project", "batch", "tags") if name in request}
         planned = decision = self.router.route(parent=parent, **request)
         refs = [*decision.models, *([parent.model] if parent else [])]
         models = {ref: self.router.catalogue.get(ref) for ref in refs}
@@ -33,10 +38,13 @@ class Ledger:
         journal = self.ledger.journal(run_id)
         for number, failure in enumerate(failures or [None], 1):
             if failure != "unavailable":
-                journal.spend(job, decision, Usage(tokens), 1)
+                journal.spend(job, decision, usage, turns)
             journal.judge(failure, None)
             if number < len(failures):
                 decision = (planned.fall_back_from if failure == "unavailable" else planned.climb_from)(decision)
                 journal.open_attempt(job, decision)
         journal.finish(Ending(status))
+        for name, value in stored.items():
+            value = json.dumps(value) if name == "tags" else value
+            self.ledger.db.execute(f"UPDATE runs SET {name} = ? WHERE id = ?", (value, run_id))
         return run_id

@@ -13,10 +13,11 @@ from pathlib import Path
 import pytest
 
 import tierdown
+from tests import evidence
 from tests.ledgers import HAIKU, OPUS, PARENT, SONNET, Ledger
 from tierdown.__main__ import main
 from tierdown.analysis import report
-from tierdown.api.routing import route
+from tierdown.api.routing import Router, route
 from tierdown.api.runs import Runs
 from tierdown.config.places import locate
 from tierdown.hosts import hook_log
@@ -64,7 +65,7 @@ def test_real_runs_add_up_and_a_fault_is_no_failure(server, ledger, printed):
     statuses = [tierdown.run("a task", parent=PARENT).status for _ in range(3)]
     assert statuses == ["completed", "completed", "failed"]
     found = printed("--json")
-    assert found["total"] == {
+    released = {
         "runs": 3,
         "cost": pytest.approx(0.12),
         "runs_without_cost": 0,
@@ -76,6 +77,7 @@ def test_real_runs_add_up_and_a_fault_is_no_failure(server, ledger, printed):
         "climbs": 1,
         "runs_that_climbed": 1,
     }
+    assert {name: found["total"][name] for name in released} == released
     by_model = [(row["model"], row["runs"], row["billed"]) for row in found["by_model"]]
     assert by_model == [(SONNET, 3, pytest.approx(0.06)), (OPUS, 0, pytest.approx(0.06))]
     with Runs() as runs:
@@ -100,6 +102,73 @@ def test_what_the_pass_rate_counts(ledger, failures, status, judged, passed, cli
     ledger.add(*failures, status=status, agent="explore")
     total = report.build().total
     assert (total.first_attempts_judged, total.first_attempts_passed, total.climbs) == (judged, passed, climbs)
+
+
+def test_a_pass_rate_counts_checked_runs_alone(ledger, printed):
+    ledger.add()
+    assert "Pass rate: unknown" in printed()
+    assert "100%" not in printed()
+    ledger.add(verified=True)
+    ledger.add("check_failed", None, verified=True)
+    ledger.add(verified=False)  # it completed, but only by changing its tests
+    ledger.add("check_failed", status="failed", verified=False)
+    total = printed("--json")["total"]
+    assert (total["runs_checked"], total["runs_unchecked"], total["first_attempt_pass_rate"]) == (4, 1, 0.6)
+    assert (total["checked_pass_rate"], total["checked_first_attempt_pass_rate"]) == (0.5, 0.25)
+    assert "50% (2 of 4 checked runs, 1 at the first attempt; leaves out 1 run with no check)" in printed()
+
+
+def test_the_measured_saving_comes_first_and_is_the_one_drawn(ledger, printed):
+    evidence.add(evidence.rows(OPUS, "high", 90, 1), evidence.rows(SONNET, "medium", 90, 2))
+    ledger.router = Router()
+    ledger.add()  # it costs $2, where the parent would cost $4 at equal tokens and is measured to cost half as much
+    ledger.add(agent="explore", usage=tierdown.Usage(input=10**5))
+    total = printed("--json", "--html", "page.html")["total"]
+    assert (total["saving_measured"], total["runs_without_saving_measured"], total["saving"]) == (-1, 1, 2.3)
+    page = Page("page.html")
+    for text in (printed(), page.text):
+        assert text.index("Measured saving") < text.index("-$1.00") < text.index("$2.30")
+    assert [attributes["class"] for tag, attributes in page.tags if tag == "rect"][:2] == ["spend", "loss"]
+    assert [row["saving_measured"] for row in csv.DictReader(io.StringIO(printed("--csv")))] == ["-1.000000000", ""]
+
+
+def test_the_share_of_input_from_the_cache(ledger, printed):
+    ledger.add(usage=tierdown.Usage(input=100, output=999, cache_read=600, cache_write=100))
+    ledger.add(usage=tierdown.Usage(input=200))
+    assert printed("--json")["total"]["cache_read_share"] == 0.6
+    assert "Read from the cache: 60% (of 1,000 input tokens)" in printed()
+
+
+def test_runs_by_project_tag_and_batch(ledger, printed):
+    ledger.add(project="/a", batch="b1", tags={"team": "web", "x": "=1"})
+    ledger.add(project="/a", batch="b1", tags={"team": "api"}, agent="explore")
+    ledger.add("gave_up", None, project="/b")
+    hook_log.append(locate(), hook_log.Entry("claude", "rewritten", "", "Explore"))
+    by_project, by_tag = (printed("--by", by, "--json") for by in ("project", "tag:team"))
+    assert [(row["project"], row["cost"]) for row in by_project["by_project"]] == [("/b", 6), ("/a", 3)]
+    assert [(row["tag"], row["cost"]) for row in by_tag["by_tag"]] == [(None, 6), ("web", 2), ("api", 1)]
+    assert re.search(r"By tag team\n.*\n\(none\) +1 +\$6", printed("--by", "tag:team"))
+    batch = printed("--batch", "b1", "--json")
+    assert (batch["total"]["cost"], batch["hooks"]) == (3, [])
+    row, _ = csv.DictReader(io.StringIO(printed("--batch", "b1", "--csv")))
+    assert (row["workspace"], row["batch"], row["tags"]) == (str(Path.cwd()), "b1", "team=web;x==1")
+
+
+def test_until_takes_a_date_whole_for_runs_and_hooks(ledger, printed):
+    for moment in ("2020-02-29T23:59", "2020-03-01T00:00"):
+        ledger.add(at=(at := datetime.fromisoformat(moment).timestamp()))
+        hook_log.append(locate(), hook_log.Entry("claude", "rewritten", "", "Explore", time=at))
+    found = [printed("--until", until, "--json") for until in ("2020-02-29T23:59", "2020-02-29", "20200301", "1d")]
+    assert [each["total"]["runs"] for each in found] == [0, 1, 2, 2]
+    assert [sum(row["decisions"] for row in each["hooks"]) for each in found] == [0, 1, 2, 2]
+
+
+def test_no_transcript_is_read(ledger, printed):
+    ledger.add("gave_up", None)
+    whole = printed()
+    for table in ("transcript", "messages"):
+        ledger.ledger.db.execute(f"DROP TABLE {table}")
+    assert printed() == whole
 
 
 def test_totals_say_what_they_leave_out_and_no_price_is_not_zero(ledger, printed):
@@ -133,6 +202,9 @@ def test_since_and_days_are_local(ledger, printed, monkeypatch):
     [
         (["--since", "03/01/2020"], "nor a date"),
         (["--since", "2020-02-30"], "nor a date"),
+        (["--since", "2020-02-03", "--until", "2020-02-02"], "no time is left"),
+        (["--by", "tag"], "tag:KEY"),
+        (["--by", "project:x"], "tag:KEY"),
         (["--html", "."], "name of a file"),
         (["--html", ""], "name of a file"),
         (["--html", f"{__file__}/page.html"], "cannot be written"),
@@ -244,6 +316,17 @@ def test_the_advice_is_the_tier_where_most_climbs_ended(ledger, printed):
     assert (advice["climb_cost"], advice["step_saving"]) == (5, 4)
     follow(advice)
     assert route(parent=PARENT, agent="explore").model == SONNET
+
+
+def test_the_advice_is_only_a_tier_that_went_on_to_pass(ledger, printed):
+    for _ in range(2):
+        ledger.add("check_failed", "check_failed", "check_failed", status="failed", agent="explore")
+    ledger.add("check_failed", "check_failed", None, verified=False, agent="explore")
+    assert printed("--json")["advice"] == []
+    ledger.add("check_failed", None, verified=True, agent="explore")
+    (advice,) = printed("--json")["advice"]
+    assert advice["setting"] == "tier: medium"
+    assert "climbed in 4 of 4 priced runs, and then passed in 1" in advice["message"]
 
 
 def test_no_advice_where_climbs_pay_or_no_setting_would_help(ledger, printed):

@@ -2,6 +2,8 @@ import pytest
 
 from tests.hosts.rig import hook, program, write
 from tests.in_process import command, command_json
+from tests.ledgers import SONNET, Ledger
+from tierdown.tokens import Usage
 
 pytestmark = pytest.mark.usefixtures("bin_folder")
 
@@ -94,3 +96,24 @@ def test_the_hook_log_is_summed_up():
     hook("claude", b"")
     assert "does not see their tokens" in finding("stepped 1 of 3")["message"]
     assert "not a JSON object" in finding("failed 2 times")["message"]
+
+
+@pytest.mark.parametrize(
+    ("usage", "turns", "is_flagged"),
+    [
+        (Usage(input=50_000), 4, True),
+        (Usage(cache_write=50_000), 4, True),
+        (Usage(input=50_000, cache_read=1), 4, False),
+        (Usage(input=50_000), 1, False),
+        (Usage(input=8000), 4, False),
+    ],
+)
+def test_a_model_that_never_reads_its_cache(server, home, usage, turns, is_flagged):
+    server.write_models(home)
+    ledger = Ledger(home)
+    ledger.add(usage=usage, turns=turns)
+    ledger.add(usage=Usage(cache_read=50_000), turns=4, agent="explore")
+    ledger.add(usage=Usage(cache_read=50_000), turns=4, at=1.0)
+    ledger.ledger.close()
+    flagged = [each["message"].split()[0] for each in command_json("doctor") if each["area"] == "cache"]
+    assert flagged == ([SONNET] if is_flagged else [])

@@ -50,6 +50,9 @@ def json_outputs():
         outputs = {"hook claude": hook("claude", event), "hook codex": hook("codex", spawn)}
         outputs["doctor"] = command_json("doctor")
     outputs["run"] = command_json("run", "Fix it.", "--verify", "false", status=1)
+    # The report's advice needs a loss, and a climb that passed.
+    command("run", "Find it.", "--agent", "explore", "--verify", "false", status=1)
+    command("run", "Find it.", "--agent", "explore", "--verify", "test -e ~/tried || ! touch ~/tried")
     run_id = outputs["run"][0]["id"]
     outputs["wait"] = command_json("wait", run_id, status=1)
     outputs["error"] = command_json("show", "no-such-run", status=2)

@@ -1,4 +1,7 @@
-"""`ls`, `show` and a launch on a full ledger, against one that holds only the run that `show` needs."""
+"""`ls`, `show` and a launch on a full ledger, against one that holds only the run that `show` needs.
+
+`report` reads every run, so it is measured against a ledger with a tenth as many.
+"""
 
 import sqlite3
 from collections import defaultdict
@@ -10,7 +13,7 @@ from benchmarks.overhead import work
 from benchmarks.overhead.figures import Figure
 from benchmarks.overhead.rig import COMMAND, TIERDOWN, WARM_LAUNCHES, Broken, Rig
 
-ROWS = ("ledger",)
+ROWS = ("ledger", "report")
 _FRESH = {"seq": "n", "id": "lower(hex(randomblob(6)))", "ticket": "n", "created_at": "created_at + n * 1e-6"}
 
 
@@ -33,6 +36,27 @@ def fill(home: Path, count: int) -> str:
 
 
 def measure(rig: Rig) -> Iterator[Figure]:
+    if rig.wants("ledger"):
+        yield from _single_runs(rig)
+    if rig.wants("report"):
+        yield _report(rig)
+
+
+def _report(rig: Rig) -> Figure:
+    many, few = rig.options.stored, max(1, rig.options.stored // 10)
+    homes, samples = {many: rig.home(), few: rig.home()}, defaultdict(list)
+    for count, home in homes.items():
+        rig.run_command(home)
+        fill(home, count)
+    for count in rig.interleaved(list(homes)):
+        cpu_ms, output = rig.process(COMMAND, "report", env=rig.env(homes[count]))
+        if not output.startswith(f"{count:,} run"):
+            raise Broken(f"`report` printed {output[:300]!r}")
+        samples[count].append(cpu_ms)
+    return Figure(f"CPU of `report` on {many:,} runs", "ms", samples[many], {f"{few:,} runs": samples[few]}, 12, 10)
+
+
+def _single_runs(rig: Rig) -> Iterator[Figure]:
     count, homes, run_ids = rig.options.stored, {"full": rig.home(), "empty": rig.home()}, {}
     for name, home in homes.items():
         rig.run_command(home)

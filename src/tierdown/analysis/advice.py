@@ -41,7 +41,8 @@ class _Record:
     runs: int = 0
     saving: float = 0.0
     climb_cost: float = 0.0
-    climbs: Counter[_Climb] = field(default_factory=Counter)
+    runs_that_climbed: int = 0
+    passes: Counter[_Climb] = field(default_factory=Counter)  # the climbs that ended in one
 
 
 class Adviser:
@@ -51,33 +52,36 @@ class Adviser:
 
     def add(self, line: Line) -> None:
         first, last = line.first.decision, line.run.decision
-        # No setting of the agent's moves a model that the request named. A run under way has no saving yet.
-        if line.saving is None or first.model_reason == "request" or not line.run.done:
+        # No setting of the agent's moves a model that the request named or the evidence chose.
+        if line.saving is None or first.model_reason in ("request", "measured") or not line.run.done:
             return
         record = self._records[first.agent]
         record.runs += 1
         record.saving += line.saving
         record.climb_cost += line.climb_cost
-        if line.climbs:
+        record.runs_that_climbed += line.climbs > 0
+        if line.climbs and line.run.status == "completed" and line.verified is not False:
             climb = _Climb(
                 line.run.workspace, first.parent, from_model=first.model, to_model=last.model, to_level=last.thinking
             )
-            record.climbs[climb] += 1
+            record.passes[climb] += 1
 
     def advice(self) -> list[Advice]:
-        """Advice for each agent that loses money, the greatest loss first."""
-        losing = [(name, each) for name, each in self._records.items() if each.climb_cost and each.saving < -1e-12]
+        """Advice for each agent that loses money and has passed after a climb, the greatest loss first."""
+        records = ((name, each) for name, each in self._records.items() if each.passes and each.climb_cost)
+        losing = [(name, each) for name, each in records if each.saving < -1e-12]
         return [self._advise(*pair) for pair in sorted(losing, key=lambda pair: pair[1].saving)]
 
     def _advise(self, agent: str, record: _Record) -> Advice:
         saved = record.saving + record.climb_cost
         try:
-            fix, file, setting = self._fix(agent, record.climbs.most_common(1)[0][0])
+            fix, file, setting = self._fix(agent, record.passes.most_common(1)[0][0])
         except TierdownError as error:  # an agent that is gone, or a broken file, must not cost the user the report
             fix, file, setting = f"No setting can be given: {error}", None, None
         message = (
-            f"Agent {agent} climbed in {record.climbs.total():,} of {record.runs:,} priced runs. Its climbs cost "
-            f"{dollars(record.climb_cost)} and its steps down saved {dollars(saved)}. {fix}"
+            f"Agent {agent} climbed in {record.runs_that_climbed:,} of {record.runs:,} priced runs, and then passed in "
+            f"{record.passes.total():,}. Its climbs cost {dollars(record.climb_cost)} and its steps down saved "
+            f"{dollars(saved)}. {fix}"
         )
         return Advice(
             agent, climb_cost=record.climb_cost, step_saving=saved, message=message, file=file, setting=setting
@@ -105,7 +109,7 @@ class Adviser:
 
 
 def _change(router: Router, definition: Definition, climb: _Climb) -> tuple[str, str] | None:
-    """The field and value that start the agent where it most often ended, unless it starts there by now."""
+    """The field and value that start the agent where it most often passed, unless it starts there by now."""
     if climb.from_model == climb.to_model:
         level = climb.to_level or "off"
         return None if definition.thinking and RANK[definition.thinking] >= RANK[level] else ("thinking", level)

@@ -15,9 +15,11 @@ from tierdown.config.places import locate
 from tierdown.hosts import hook_log
 from tierdown.hosts.table import HOSTS
 from tierdown.ledger.records import timestamp
+from tierdown.ledger.rows import Selection
 from tierdown.types import Json, StrPath
 
 _COSTLIEST = 10
+_EVERY_RUN = Selection()
 
 
 class HookCount(NamedTuple):
@@ -30,11 +32,13 @@ class HookCount(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    since: float | None
+    selection: Selection
+    grouping: str | None  # "project" or "tag:KEY"
     total: Tally
     by_agent: dict[str, Tally]  # dearest first
     by_model: dict[str, Tally]  # likewise; a run counts, whole, under the model that it started on
     by_day: dict[str, Tally]  # oldest first
+    by_group: dict[str, Tally]  # dearest first; runs without the tag are under the empty name
     billed: dict[str, float]  # what the attempts on each priced model cost, wherever their runs started
     costliest: list[Line]
     advice: list[Advice]
@@ -43,7 +47,9 @@ class Report:
 
     def to_json(self) -> Json:
         return {
-            "since": timestamp(self.since),
+            "since": timestamp(self.selection.since),
+            "until": timestamp(self.selection.until),
+            "batch": self.selection.batch,
             "saving_basis": "estimate at equal tokens",
             "total": self.total.to_json(),
             "by_agent": [{"agent": name, **tally.to_json()} for name, tally in self.by_agent.items()],
@@ -52,28 +58,38 @@ class Report:
                 for name, tally in self.by_model.items()
             ],
             "by_day": [{"day": name, **tally.to_json()} for name, tally in self.by_day.items()],
+            **self._groups_json(),
             "costliest": [line.to_json() for line in self.costliest],
             "advice": [each._asdict() for each in self.advice],
             "hooks": [each._asdict() for each in self.hooks],
             "host_children": self.host_children,
         }
 
+    def _groups_json(self) -> Json:
+        if not self.grouping:
+            return {}
+        kind = self.grouping.partition(":")[0]
+        rows = [{kind: name or None, **tally.to_json()} for name, tally in self.by_group.items()]
+        return {"by": self.grouping, f"by_{kind}": rows}
 
-def lines(since: float | None = None, home: StrPath | None = None) -> Iterator[Line]:
-    """The runs created from `since` (seconds since the epoch) on, oldest first, one in memory at a time."""
+
+def lines(selection: Selection = _EVERY_RUN, home: StrPath | None = None) -> Iterator[Line]:
+    """The selected runs, oldest first, one in memory at a time."""
     with Runs(home) as runs:
-        yield from map(Line.of, runs.ledger.bills_since(since or 0.0))
+        yield from map(Line.of, runs.ledger.bills(selection))
 
 
-def build(since: float | None = None, home: StrPath | None = None) -> Report:
+def build(selection: Selection = _EVERY_RUN, grouping: str | None = None, home: StrPath | None = None) -> Report:
     total, adviser = Tally(), Adviser(home)
-    by_agent, by_model, by_day = (defaultdict[str, Tally](Tally) for _ in range(3))
+    by_agent, by_model, by_day, by_group = (defaultdict[str, Tally](Tally) for _ in range(4))
     billed: dict[str, float] = {}
     costliest: list[tuple[float, int, Line]] = []
-    for number, line in enumerate(lines(since, home)):
+    for number, line in enumerate(lines(selection, home)):
         started = line.first.decision
         for tally in (total, by_agent[started.agent], by_model[started.model], by_day[line.day]):
             tally.add(line)
+        if grouping:
+            by_group[_group_of(line, grouping)].add(line)
         adviser.add(line)
         for attempt in line.run.attempts:
             if attempt.cost is not None and attempt.failure != "unavailable":
@@ -82,21 +98,29 @@ def build(since: float | None = None, home: StrPath | None = None) -> Report:
             heapq.heappush(costliest, (line.cost, number, line))
         if len(costliest) > _COSTLIEST:
             heapq.heappop(costliest)
-    logged = list(hook_log.read(locate(home=home), since))
+    since, until, batch = selection
+    entries = () if batch else hook_log.read(locate(home=home), since)
+    logged = [each for each in entries if until is None or each.time < until]
     hooks = Counter((each.host, each.agent, each.model, each.outcome) for each in logged if not each.child)
     hosts = [host for host in HOSTS if any(each.child and each.host == host for each in logged)]
     return Report(
-        since=since,
+        selection=selection,
+        grouping=grouping,
         total=total,
         by_agent=_dearest_first(by_agent),
         by_model=_dearest_first({model: Tally() for model in billed} | by_model),
         by_day=dict(sorted(by_day.items())),
+        by_group=_dearest_first(by_group),
         billed=billed,
         costliest=[line for _, _, line in sorted(costliest, reverse=True)],
         advice=adviser.advice(),
         hooks=[HookCount(*key, decisions=count) for key, count in hooks.most_common()],
-        host_children=Summary(Router(home=home), hosts, since).routed_json() if hosts else [],
+        host_children=Summary(Router(home=home), hosts, since, until).routed_json() if hosts else [],
     )
+
+
+def _group_of(line: Line, grouping: str) -> str:
+    return line.project if grouping == "project" else line.tags.get(grouping.removeprefix("tag:"), "")
 
 
 def _dearest_first(tallies: dict[str, Tally]) -> dict[str, Tally]:

@@ -5,32 +5,43 @@ from datetime import date
 from typing import NamedTuple
 
 from tierdown.ledger.records import Attempt, Run, timestamp
+from tierdown.ledger.rows import Bill
+from tierdown.tokens import Usage
 from tierdown.types import Json
 
 
 class Line(NamedTuple):
-    """One run in a report. `cost` and `saving` are the run's own."""
+    """One run in a report, with its figures worked out once."""
 
     run: Run
-    first: Attempt  # a model that the account turned out to lack made no attempt
+    project: str
+    verified: bool | None
+    batch: str | None
+    step: str | None
+    tags: dict[str, str]
+    first: Attempt
     day: str  # local
+    usage: Usage
     cost: float | None
     saving: float | None
+    saving_measured: float | None
     passed: bool | None  # the first attempt's verdict; None where a fault, a limit or a cancel left it without one
     climbs: int
     climb_cost: float  # of the attempts that were climbed from
 
     @classmethod
-    def of(cls, run: Run) -> "Line":
-        first = next((attempt for attempt in run.attempts if attempt.failure != "unavailable"), run.attempts[-1])
+    def of(cls, bill: Bill) -> "Line":
+        run, first = bill.run, bill.run.first_attempt
         wanting = [attempt for attempt in run.attempts[:-1] if attempt.failure != "unavailable"]
         was_judged = first.status == "completed" or first.failure not in (None, "unavailable")
         return cls(
-            run=run,
+            *bill,
             first=first,
             day=date.fromtimestamp(run.created_at).isoformat(),
+            usage=run.usage,
             cost=run.cost,
             saving=run.saving,
+            saving_measured=run.saving_measured,
             passed=first.status == "completed" if was_judged else None,
             climbs=len(wanting),
             climb_cost=sum(each.cost or 0 for each in wanting),
@@ -50,46 +61,93 @@ class Line(NamedTuple):
             "last_model": run.decision.model,
             "first_attempt": {True: "passed", False: "failed", None: None}[self.passed],
             "climbs": self.climbs,
-            **run.usage.to_json(),
+            **self.usage.to_json(),
             "cost": self.cost,
             "cost_at_parent": run.cost_at_parent,
             "saving": self.saving,
             "task": run.task,
+            "saving_measured": self.saving_measured,
+            "verified": self.verified,
+            "workspace": run.workspace,
+            "project": self.project,
+            "batch": self.batch,
+            "step": self.step,
+            "tags": self.tags,
         }
 
 
 @dataclass
 class Tally:
-    """The sums of many runs. A sum is None until a run with a price joins it."""
+    """The sums of many runs. A sum of dollars is None until a run that has one joins it."""
 
     runs: int = 0
     cost: float | None = None
     runs_without_cost: int = 0
+    saving_measured: float | None = None
+    runs_without_saving_measured: int = 0
     saving: float | None = None
     runs_without_saving: int = 0
+    best_saving: float | None = None  # each run's measured saving, else its estimate
+    runs_checked: int = 0
+    runs_verified: int = 0
+    runs_verified_at_first_attempt: int = 0
     first_attempts_judged: int = 0
     first_attempts_passed: int = 0
     climbs: int = 0
     runs_that_climbed: int = 0
+    prompt_tokens: int = 0
+    cache_read: int = 0
 
     def add(self, line: Line) -> None:
         self.runs += 1
-        if line.cost is None:
-            self.runs_without_cost += 1
-        else:
-            self.cost = (self.cost or 0.0) + line.cost
-        if line.saving is None:
-            self.runs_without_saving += 1
-        else:
-            self.saving = (self.saving or 0.0) + line.saving
+        self.cost = plus(self.cost, line.cost)
+        self.runs_without_cost += line.cost is None
+        self.saving_measured = plus(self.saving_measured, line.saving_measured)
+        self.runs_without_saving_measured += line.saving_measured is None
+        self.saving = plus(self.saving, line.saving)
+        self.runs_without_saving += line.saving is None
+        self.best_saving = plus(self.best_saving, line.saving if line.saving_measured is None else line.saving_measured)
+        self.runs_checked += line.verified is not None
+        self.runs_verified += line.verified is True
+        self.runs_verified_at_first_attempt += line.verified is True and not line.climbs
         self.first_attempts_judged += line.passed is not None
         self.first_attempts_passed += line.passed is True
         self.climbs += line.climbs
         self.runs_that_climbed += line.climbs > 0
+        self.prompt_tokens += line.usage.prompt
+        self.cache_read += line.usage.cache_read
 
     @property
-    def first_attempt_pass_rate(self) -> float | None:
-        return self.first_attempts_passed / self.first_attempts_judged if self.first_attempts_judged else None
+    def runs_unchecked(self) -> int:
+        return self.runs - self.runs_checked
+
+    @property
+    def checked_pass_rate(self) -> float | None:
+        return _share(self.runs_verified, self.runs_checked)
+
+    @property
+    def checked_first_attempt_pass_rate(self) -> float | None:
+        return _share(self.runs_verified_at_first_attempt, self.runs_checked)
+
+    @property
+    def cache_read_share(self) -> float | None:
+        return _share(self.cache_read, self.prompt_tokens)
 
     def to_json(self) -> Json:
-        return {**vars(self), "first_attempt_pass_rate": self.first_attempt_pass_rate}
+        return {
+            **{name: value for name, value in vars(self).items() if name != "best_saving"},
+            "runs_unchecked": self.runs_unchecked,
+            "checked_pass_rate": self.checked_pass_rate,
+            "checked_first_attempt_pass_rate": self.checked_first_attempt_pass_rate,
+            "first_attempt_pass_rate": _share(self.first_attempts_passed, self.first_attempts_judged),
+            "cache_read_share": self.cache_read_share,
+        }
+
+
+def plus(one: float | None, other: float | None) -> float | None:
+    """The sum of those that are known."""
+    return other if one is None else one + (other or 0)
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

@@ -74,6 +74,8 @@ def _place(text: str, anchors: Sequence[Dot], dots: Sequence[Dot], placed: Seque
     """`text` beside one of `anchors`, where it covers the least."""
     width = len(text) * _LETTER
     taken = [(dot.x - 5, dot.y, 10.0) for dot in dots] + [(each.x, each.y, len(each.text) * _LETTER) for each in placed]
+    marked = [dot for dot in dots if dot.row.is_parent or dot.row.attempts]
+    taken += [(dot.x - 10, dot.y + y, 20.0) for dot in marked for y in (-4, 0, 4)]
 
     def covered(label: Label) -> int:
         near = (label.x < x + room and x < label.x + width for x, y, room in taken if abs(y - label.y) < _LINE - 2)

@@ -49,6 +49,10 @@ def _cell(value: object) -> object:
     """`value` as a cell that stays text: a spreadsheet takes a leading =+-@ for a formula, unless after a `'`."""
     if isinstance(value, float):
         return f"{value:.9f}"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, dict):
+        value = ";".join(f"{key}={each}" for key, each in value.items())
     if not isinstance(value, str):
         return value
     # Where a spreadsheet splits at semicolons, each piece is a cell. With no line end or tab, nothing else starts one.

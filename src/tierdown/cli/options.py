@@ -89,6 +89,26 @@ def seconds(text: str, unit: str = "s") -> float:
     return float(found[1]) * _UNIT_SECONDS[found[2] or unit]
 
 
+def add_period(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--since", type=moment, metavar="WHEN", help="12h, 7d or a date (default: all)")
+    parser.add_argument("--until", type=_end, metavar="WHEN", help="likewise; a date counts whole")
+
+
+def require_period(args: argparse.Namespace) -> None:
+    if None not in (args.since, args.until) and args.since >= args.until:
+        raise Refused("usage", "--since is not before --until, so no time is left between them.")
+
+
+def _end(text: str) -> float:
+    """A date with no time lasts until its midnight."""
+    from datetime import date
+
+    try:
+        return time.mktime((*date.fromisoformat(text.strip()).timetuple()[:3], 24, 0, 0, 0, 0, -1))
+    except (ValueError, OverflowError):
+        return moment(text)
+
+
 def moment(text: str) -> float:
     """Seconds since the epoch. A date or time that names no zone is local."""
     from datetime import datetime

@@ -7,32 +7,45 @@ from tierdown.analysis.report import Report
 from tierdown.cli import options, pages, report_page, report_text
 from tierdown.cli.figures import print_csv
 from tierdown.errors import Refused
+from tierdown.ledger.rows import Selection
 from tierdown.terminal import columns, plain, print_json, print_result
 
 EXAMPLE = """\
-tierdown report --since 7d
-tierdown report --since 2026-01-01 --html report.html"""
+tierdown report --since 7d --by project
+tierdown report --since 2026-01-01 --until 2026-01-31 --by tag:team --html report.html"""
 
 _TERMINAL_DAYS = 31
 _CSV_COLUMNS = (
     *("id", "created_at", "day", "status", "agent", "parent", "model", "thinking", "last_model", "first_attempt"),
     *("climbs", "input", "output", "cache_read", "cache_write", "cost", "cost_at_parent", "saving", "task"),
+    *("saving_measured", "verified", "workspace", "project", "batch", "step", "tags"),
 )
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--since", type=options.moment, metavar="WHEN", help="12h, 7d or a date (default: every run)")
+    options.add_period(parser)
+    parser.add_argument("--batch", metavar="ID", help="this batch's runs alone")
+    parser.add_argument("--by", type=_grouping, metavar="project|tag:KEY", help="add a table by project or by a tag")
     parser.add_argument("--csv", action="store_true", help="print a row for each run")
     parser.add_argument("--html", metavar="FILE", help="write one offline page with charts")
+
+
+def _grouping(text: str) -> str:
+    kind, _, key = text.strip().partition(":")
+    if (kind.lower(), bool(key)) not in (("project", False), ("tag", True)):
+        raise argparse.ArgumentTypeError("give project or tag:KEY. Agents, models and days are always shown")
+    return f"tag:{key}" if key else "project"
 
 
 def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise Refused("usage", "--csv and --json both print to standard output. Choose one.")
+    options.require_period(args)
+    selection = Selection(args.since, args.until, args.batch)
     if args.html is not None:
         pages.require_file(args.html)
     if args.html or not args.csv:
-        built = report.build(args.since)
+        built = report.build(selection, args.by)
         if args.html:
             pages.write(args.html, "report.html.jinja", **report_page.contents(built))
         if args.json:
@@ -40,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         elif not args.html:
             print_result(_text(built))
     if args.csv:
-        print_csv(_CSV_COLUMNS, (line.to_json() for line in report.lines(args.since)))
+        print_csv(_CSV_COLUMNS, (line.to_json() for line in report.lines(selection)))
     return 0
 
 

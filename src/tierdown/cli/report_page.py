@@ -6,10 +6,10 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from tierdown.analysis.report import Report
-from tierdown.analysis.tally import Tally
+from tierdown.analysis.tally import Tally, plus
 from tierdown.cli import report_text
 from tierdown.cli.figures import money
-from tierdown.terminal import one_line
+from tierdown.cli.report_text import short_name
 
 _MOST_PERIODS = 92
 _MOST_NAMES = 8
@@ -38,6 +38,7 @@ class Chart(NamedTuple):
 def contents(report: Report) -> dict[str, object]:
     """The values that the template shows."""
     timeline = _timeline(report.by_day)
+    ranked = {report_text.grouping(report): report.by_group, "agent": report.by_agent, "first model": report.by_model}
     return {
         "scope": report_text.scope(report),
         "has_runs": bool(report.total.runs),
@@ -45,16 +46,17 @@ def contents(report: Report) -> dict[str, object]:
         "advice": [each.message for each in report.advice],
         "tables": report_text.tables(report),
         "notes": report_text.notes(report),
+        "has_measured": report.total.saving_measured is not None,
         "timeline": timeline,
         "label_every": math.ceil(len(timeline.groups) / _MOST_LABELS) if timeline else 1,
-        "rankings": list(filter(None, [_ranking("agent", report.by_agent), _ranking("first model", report.by_model)])),
+        "rankings": [chart for what, tallies in ranked.items() if (chart := _ranking(what, tallies))],
     }
 
 
 def _ranking(what: str, tallies: Mapping[str, Tally]) -> Chart | None:
     priced = [(name, tally) for name, tally in tallies.items() if tally.cost is not None]
     more = f" (the dearest {_MOST_NAMES} of {len(priced)})" if len(priced) > _MOST_NAMES else ""
-    amounts = [(one_line(name, 48), _Amounts(tally.cost, tally.saving)) for name, tally in priced[:_MOST_NAMES]]
+    amounts = [(short_name(name, 48), _Amounts(tally.cost, tally.best_saving)) for name, tally in priced[:_MOST_NAMES]]
     return _chart(f"Spend and saving by {what}{more}", amounts)
 
 
@@ -69,12 +71,8 @@ def _timeline(by_day: Mapping[str, Tally]) -> Chart | None:
     for day in (first + timedelta(offset) for offset in range(span)):
         label = f"{day:%Y-%m}" if unit == "month" else str(day - timedelta(day.weekday() if unit == "week" else 0))
         so_far, tally = periods.get(label, _Amounts()), by_day.get(str(day), Tally())
-        periods[label] = _Amounts(_plus(so_far.cost, tally.cost), _plus(so_far.saving, tally.saving))
+        periods[label] = _Amounts(plus(so_far.cost, tally.cost), plus(so_far.saving, tally.best_saving))
     return _chart(f"Spend and saving by {unit}", list(periods.items()))
-
-
-def _plus(one: float | None, other: float | None) -> float | None:
-    return other if one is None else one + (other or 0)
 
 
 def _chart(title: str, groups: list[tuple[str, _Amounts]]) -> Chart | None:

@@ -1,6 +1,6 @@
 """The report's words and tables, which the terminal and the page share."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from tierdown.analysis.tally import Line, Tally
 from tierdown.cli.figures import count, money, percent, routed_rows
 from tierdown.terminal import one_line
 
-_FIGURES = ["runs", "spend", "saving (est.)", "first attempt", "climbs"]
+_MEASURED, _ESTIMATED = "saving (measured)", "saving (est.)"
 _NAME_WIDTH = 60
 
 
@@ -27,26 +27,43 @@ class Table(NamedTuple):
 
 
 def scope(report: Report) -> str:
-    runs = count(report.total.runs, "run") if report.total.runs else "No runs"
-    if report.since:
-        return f"{runs} since {datetime.fromtimestamp(report.since):%Y-%m-%d %H:%M}"
-    return f"{runs} since {next(iter(report.by_day))}" if report.by_day else f"{runs} yet"
+    since, until, batch = report.selection
+    words = [count(report.total.runs, "run") if report.total.runs else "No runs"]
+    if batch:
+        words.append(f"of batch {one_line(batch, _NAME_WIDTH)}")
+    if since:
+        words.append(f"since {datetime.fromtimestamp(since):%Y-%m-%d %H:%M}")
+    elif report.by_day:
+        words.append(f"since {next(iter(report.by_day))}")
+    if until is not None:
+        words.append(f"before {datetime.fromtimestamp(until):%Y-%m-%d %H:%M}")
+    return " ".join(words) if len(words) > 1 else "No runs yet"
+
+
+def grouping(report: Report) -> str:
+    return one_line(report.grouping or "", _NAME_WIDTH).replace(":", " ", 1)
 
 
 def headlines(report: Report) -> list[Headline]:
     total = report.total
-    rate, passed, judged = total.first_attempt_pass_rate, total.first_attempts_passed, total.first_attempts_judged
-    no_saving = _left_out(total.runs_without_saving, "no price or no parent")
-    return [
-        Headline("Spend", money(total.cost), "at list prices" + _left_out(total.runs_without_cost)),
-        Headline("Saving", money(total.saving), "an estimate at equal tokens" + no_saving),
-        Headline(
-            "First-attempt pass rate",
-            "none judged" if rate is None else percent(rate),
-            f"{passed:,} of {judged:,} judged" + _left_out(total.runs - judged, "no verdict"),
-        ),
-        Headline("Climbs", f"{total.climbs:,}", f"in {count(total.runs_that_climbed, 'run')}"),
-    ]
+    found = [Headline("Spend", money(total.cost), "at list prices" + _left_out(total.runs_without_cost))]
+    if total.saving_measured is not None:
+        basis = "by measured costs" + _left_out(total.runs_without_saving_measured, "no evidence")
+        found.append(Headline("Measured saving", money(total.saving_measured), basis))
+    basis = "an estimate at equal tokens" + _left_out(total.runs_without_saving, "no price or no parent")
+    found.append(Headline("Saving", money(total.saving), basis))
+    if total.checked_pass_rate is None:
+        found.append(Headline("Pass rate", "unknown", "no run was checked; --verify gives a run a check"))
+    else:
+        passed = f"{total.runs_verified:,} of {count(total.runs_checked, 'checked run')}"
+        detail = f"{passed}, {total.runs_verified_at_first_attempt:,} at the first attempt"
+        detail += _left_out(total.runs_unchecked, "no check")
+        found.append(Headline("Pass rate", percent(total.checked_pass_rate), detail))
+    found.append(Headline("Climbs", f"{total.climbs:,}", f"in {count(total.runs_that_climbed, 'run')}"))
+    if total.cache_read_share is not None:
+        detail = f"of {count(total.prompt_tokens, 'input token')}"
+        found.append(Headline("Read from the cache", percent(total.cache_read_share), detail))
+    return found
 
 
 def _left_out(runs: int, reason: str = "no price") -> str:
@@ -54,44 +71,49 @@ def _left_out(runs: int, reason: str = "no price") -> str:
 
 
 def notes(report: Report) -> list[str]:
+    total = report.total
     found = [
-        "The saving prices each run's last attempt at the parent's rates. It cannot see what the parent would have "
-        "used, a wasted attempt is a loss, and a run that did not complete saves nothing.",
-        "A first attempt is judged when it completes, fails its check or schema, or gives up; one with no check passes "
-        "by completing. Provider faults, limits and cancels give no verdict.",
+        "The estimated saving prices each run's last attempt at the parent's rates. It cannot see what the parent "
+        "would have used, a wasted attempt is a loss, and a run that did not complete saves nothing.",
+        "A checked run has passed if its check did and nothing casts doubt on that.",
         "A run counts under the model that it started on; billed is what all attempts on that model cost.",
     ]
-    if report.total.runs_without_saving:
-        found.append("[N] after a sum is the number of runs that it leaves out, for want of a price or a parent.")
+    if total.saving_measured is not None:
+        found.insert(
+            0,
+            "The measured saving scales each run's first attempt by what the parent was measured to cost on the same "
+            "tasks. Where the two savings differ, trust this one: it allows for a cheaper model's extra turns.",
+        )
+    if total.runs_without_saving or 0 < total.runs_without_saving_measured < total.runs:
+        found.append("[N] after a sum is the number of runs that it leaves out: no price, parent or evidence.")
     return found
 
 
 def tables(report: Report, days: int | None = None) -> dict[str, Table]:
     """The tables that have a row. With `days`, only that many of the latest days are listed."""
-    shown = list(report.by_day.items())[-(days or 0) :]
-    cut = (
-        f" (the latest {len(shown)} of {len(report.by_day):,}; --json has all)"
-        if len(shown) < len(report.by_day)
-        else ""
-    )
-    models = [
-        [*row, money(report.billed.get(model))]
-        for model, row in zip(report.by_model, _rows(report.by_model.items()), strict=True)
-    ]
+    has_measured = report.total.saving_measured is not None
+    shown = dict(list(report.by_day.items())[-(days or 0) :])
+    is_cut = len(shown) < len(report.by_day)
+    cut = f" (the latest {len(shown)} of {len(report.by_day):,}; --json has all)" if is_cut else ""
+
+    def table(title: str, rows: list[dict[str, str]], names_before: int = 1, names_after: int = 0) -> Table:
+        head = [name for name in (rows[0] if rows else ()) if has_measured or name != _MEASURED]
+        cells = [[row[name] for name in head] for row in rows]
+        return Table(title, head, cells, figures=range(names_before, len(head) - names_after))
+
+    models = _rows("model", report.by_model)
+    for model, row in zip(report.by_model, models, strict=True):
+        row["billed"] = money(report.billed.get(model))
     hooks = [
         [*(one_line(name or "-", _NAME_WIDTH) for name in each[:-1]), f"{each.decisions:,}"] for each in report.hooks
     ]
     head, *children = routed_rows(report.host_children)
     found = {
-        "agents": Table("By agent", ["agent", *_FIGURES], _rows(report.by_agent.items()), figures=range(1, 6)),
-        "models": Table("By model", ["model", *_FIGURES, "billed"], models, figures=range(1, 7)),
-        "days": Table(f"By day{cut}", ["day", *_FIGURES], _rows(shown), figures=range(1, 6)),
-        "runs": Table(
-            "Costliest runs",
-            ["id", "agent", "status", "spend", "saving (est.)", "climbs", "task"],
-            [_run_row(line) for line in report.costliest],
-            figures=range(3, 6),
-        ),
+        "groups": table(f"By {grouping(report)}", _rows(grouping(report), report.by_group)),
+        "agents": table("By agent", _rows("agent", report.by_agent)),
+        "models": table("By model", models),
+        "days": table(f"By day{cut}", _rows("day", shown)),
+        "runs": table("Costliest runs", list(map(_run_row, report.costliest)), names_before=3, names_after=1),
         "children": Table("The hosts' own children (not runs, so in no total)", head, children, figures=range(3, 10)),
         "hooks": Table(
             "Hook decisions",
@@ -103,27 +125,48 @@ def tables(report: Report, days: int | None = None) -> dict[str, Table]:
     return {name: table for name, table in found.items() if table.rows}
 
 
-def _rows(tallies: Iterable[tuple[str, Tally]]) -> list[list[str]]:
-    return [[one_line(name, _NAME_WIDTH), *_figures(tally)] for name, tally in tallies]
+def _rows(what: str, tallies: Mapping[str, Tally]) -> list[dict[str, str]]:
+    return [{what: short_name(name), **_figures(tally)} for name, tally in tallies.items()]
 
 
-def _figures(tally: Tally) -> list[str]:
-    if not tally.runs:  # a model that was only ever climbed to
-        return ["0", "-", "-", "-", "-"]
-    rate = tally.first_attempt_pass_rate
-    return [
-        f"{tally.runs:,}",
-        _sum(tally.cost, tally.runs_without_cost),
-        _sum(tally.saving, tally.runs_without_saving),
-        "-" if rate is None else f"{percent(rate)} of {tally.first_attempts_judged:,}",
-        f"{tally.climbs:,}",
-    ]
+def short_name(name: str, width: int = _NAME_WIDTH) -> str:
+    """A name that fits its column. A path keeps its end, which tells it from the others."""
+    if name.startswith("/") and len(name) > width:
+        name = f"…{name[1 - width :]}"
+    return one_line(name, width) or "(none)"
 
 
-def _sum(amount: float | None, left_out: int) -> str:
-    return money(amount) + (f" [{left_out:,}]" if left_out and amount is not None else "")
+def _figures(tally: Tally) -> dict[str, str]:
+    figures = {
+        "runs": f"{tally.runs:,}",
+        "spend": _sum(tally.cost, tally.runs_without_cost),
+        _MEASURED: _sum(tally.saving_measured, tally.runs_without_saving_measured, otherwise="-"),
+        _ESTIMATED: _sum(tally.saving, tally.runs_without_saving),
+        "checked": f"{tally.runs_checked:,}",
+        "passed": _rate(tally.checked_pass_rate),
+        "at first": _rate(tally.checked_first_attempt_pass_rate),
+        "climbs": f"{tally.climbs:,}",
+        "cached": _rate(tally.cache_read_share),
+    }
+    return figures if tally.runs else dict.fromkeys(figures, "-") | {"runs": "0"}  # a model that was only climbed to
 
 
-def _run_row(line: Line) -> list[str]:
-    run, figures = line.run, (money(line.cost), money(line.saving), str(line.climbs))
-    return [run.id, one_line(run.decision.agent, 24), run.status, *figures, one_line(run.task, 60)]
+def _rate(share: float | None) -> str:
+    return "-" if share is None else percent(share)
+
+
+def _sum(amount: float | None, left_out: int = 0, otherwise: str = "no price") -> str:
+    return otherwise if amount is None else money(amount) + (f" [{left_out:,}]" if left_out else "")
+
+
+def _run_row(line: Line) -> dict[str, str]:
+    return {
+        "id": line.run.id,
+        "agent": one_line(line.run.decision.agent, 24),
+        "status": line.run.status,
+        "spend": money(line.cost),
+        _MEASURED: _sum(line.saving_measured, otherwise="-"),
+        _ESTIMATED: money(line.saving),
+        "climbs": str(line.climbs),
+        "task": one_line(line.run.task, 60),
+    }

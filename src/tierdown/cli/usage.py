@@ -1,9 +1,7 @@
 """`tierdown usage`: what parents and children spent in the hosts, from the hosts' own histories."""
 
 import argparse
-import time
 from collections.abc import Iterator
-from datetime import datetime
 
 from tierdown.analysis.usage.summary import DIMENSIONS, Cell, Spend, Summary
 from tierdown.api.routing import Router
@@ -23,25 +21,15 @@ _FIGURES = ("calls", *KINDS, "cost")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--since", type=options.moment, metavar="WHEN", help="12h, 7d or a date (default: all)")
-    parser.add_argument("--until", type=_end, metavar="WHEN", help="likewise; a date counts whole")
+    options.add_period(parser)
     parser.add_argument("--host", action="append", choices=list(HOSTS), type=str.lower, help="this one alone; repeats")
     parser.add_argument("--csv", action="store_true", help="print a row for each day, project, agent and model")
-
-
-def _end(text: str) -> float:
-    """A date with no time lasts until its midnight."""
-    try:
-        return time.mktime((*datetime.strptime(text.strip(), "%Y-%m-%d").timetuple()[:3], 24, 0, 0, 0, 0, -1))
-    except (ValueError, OverflowError):
-        return options.moment(text)
 
 
 def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise Refused("usage", "--csv and --json both print to standard output. Choose one.")
-    if None not in (args.since, args.until) and args.since >= args.until:
-        raise Refused("usage", "--since is not before --until, so no time is left between them.")
+    options.require_period(args)
     summary = Summary(Router(), dict.fromkeys(args.host or HOSTS), args.since, args.until)
     if args.json:
         print_json(summary.to_json())

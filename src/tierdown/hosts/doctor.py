@@ -35,6 +35,7 @@ def examine() -> list[Finding]:
         **{name: load_host(name).check for name in HOSTS},
         "settings": _settings,
         "ledger": _ledger,
+        "cache": _cache,
         "credentials": _credentials,
         "agents": _agents,
         "routing": _routing,
@@ -73,6 +74,16 @@ def _ledger(places: Places) -> Iterator[Finding]:
         yield Finding("ledger", "broken", f"{cause}.", fix)
     elif places.state.exists() and shutil.disk_usage(places.state).free < LOW_DISK_BYTES:
         yield Finding("ledger", "warning", f"The disk that holds {places.state} is nearly full.", "Run: tierdown prune")
+
+
+def _cache(places: Places) -> Iterator[Finding]:
+    for model, calls in upkeep.never_cached(places.state, time.time() - _DAYS * 86_400):
+        message = (
+            f"{model} read nothing from the prompt cache in the last {_DAYS} days, although {calls:,} calls repeated "
+            "a long prompt. Each was charged in full."
+        )
+        fix = "Check that its provider caches prompts, and that any gateway passes the cache's fields both ways."
+        yield Finding("cache", "warning", message, fix)
 
 
 def _credentials(places: Places) -> Iterator[Finding]:

@@ -1,11 +1,13 @@
 """Turns the ledger's rows into records."""
 
 import json
+import math
 import sqlite3
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 from tierdown.decide.decision import Decision
 from tierdown.ledger.database import Database
@@ -16,11 +18,32 @@ from tierdown.tokens import Usage
 RUNS = "SELECT runs.*, task FROM runs JOIN jobs ON jobs.run = runs.seq"
 _BILLS = """
     SELECT id, status, substr(task, 1, 500) AS task, workspace, created_at, NULL AS error,
+        project, verified, batch, step, tags,
         decision, input, attempts.output, cache_read, cache_write, turns, cost, cost_at_parent, failure
     FROM runs CROSS JOIN jobs ON jobs.run = seq CROSS JOIN attempts ON attempts.run = seq
-    WHERE created_at >= ? ORDER BY created_at, seq, number"""
+    WHERE created_at >= ? AND created_at < ? AND batch IS coalesce(?, batch)
+    ORDER BY created_at, seq, number"""
 _IN_A_BILL = ("id", "status", "task", "workspace", "created_at")
 _AS_STORED = (*_IN_A_BILL, "text", "error", "error_code", "last_action", "line", "started_at", "ended_at", "reset_at")
+
+
+class Selection(NamedTuple):
+    """The runs that were created from `since` up to `until`, in seconds since the epoch, and are of `batch`."""
+
+    since: float | None = None
+    until: float | None = None
+    batch: str | None = None
+
+
+class Bill(NamedTuple):
+    """A run with only the start of its task, and no answer, error or file."""
+
+    run: Run
+    project: str
+    verified: bool | None
+    batch: str | None
+    step: str | None
+    tags: dict[str, str]
 
 
 def run(db: Database, row: sqlite3.Row, waiting_for: str | None) -> Run:
@@ -37,12 +60,22 @@ def run(db: Database, row: sqlite3.Row, waiting_for: str | None) -> Run:
     )
 
 
-def bills(db: Database, start: float) -> Iterator[Run]:
+def bills(db: Database, selection: Selection) -> Iterator[Bill]:
+    until = math.inf if selection.until is None else selection.until
     with db.reading():
-        for _, group in groupby(db.rows(_BILLS, (start,)), itemgetter("id")):
+        found = db.rows(_BILLS, (selection.since or 0, until, selection.batch))
+        for _, group in groupby(found, itemgetter("id")):
             rows = list(group)
-            fields = {name: rows[0][name] for name in _IN_A_BILL}
-            yield Run(**fields, text="", error=None, attempts=_attempts(rows, fields["status"]))
+            row = rows[0]
+            fields = {name: row[name] for name in _IN_A_BILL}
+            yield Bill(
+                run=Run(**fields, text="", error=None, attempts=_attempts(rows, row["status"])),
+                project=row["project"] or row["workspace"],
+                verified=None if row["verified"] is None else bool(row["verified"]),
+                batch=row["batch"],
+                step=row["step"],
+                tags=json.loads(row["tags"]) if row["tags"] else {},
+            )
 
 
 def _attempts(rows: list[sqlite3.Row], status: Status) -> tuple[Attempt, ...]:

@@ -145,10 +145,10 @@ class Ledger:
         """Runs created from `start` on, oldest first, one in memory at a time."""
         return self._select("WHERE created_at >= ? ORDER BY created_at", (start,))
 
-    def bills_since(self, start: float) -> Iterator[Run]:
-        """As `since` but quicker, with only the start of each task and no answer, error or file."""
+    def bills(self, selection: rows.Selection) -> Iterator[rows.Bill]:
+        """As `since` but quicker: it reads no job, message or transcript."""
         self.mark_orphans_interrupted()
-        return rows.bills(self.db, start)
+        return rows.bills(self.db, selection)
 
     def job_of(self, run_id: str) -> Job:
         tables = "runs JOIN jobs ON jobs.run = seq JOIN attempts ON attempts.run = seq"

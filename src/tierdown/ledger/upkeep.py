@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from tierdown.ledger import owners
@@ -79,3 +79,18 @@ def damage(state: Path) -> LedgerFault | None:
     except sqlite3.DatabaseError as error:
         return LedgerFault(path, error)
     return None if verdict == "ok" else LedgerFault(path, ValueError(" ".join(verdict.split())))
+
+
+def never_cached(state: Path, since: float) -> list[tuple[str, int]]:
+    """Each priced model that has read nothing from its cache since then, with its calls that could have.
+
+    A call could have if it followed another in its conversation, with a prompt long enough for any provider to cache.
+    """
+    sql = """SELECT json_extract(decision, '$.model') AS model,
+            sum(CASE WHEN turns > 1 AND input + cache_write >= 4096 * turns THEN turns - 1 ELSE 0 END) AS calls
+        FROM runs JOIN attempts ON run = seq WHERE created_at >= ? AND cost > 0
+        GROUP BY model HAVING sum(cache_read) = 0 AND calls >= 3"""
+    uri = f"{(state / FILE_NAME).as_uri()}?mode=ro"
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(uri, uri=True)) as connection:
+        return connection.execute(sql, (since,)).fetchall()
+    return []  # there is no ledger, or `damage` says what is wrong with it
