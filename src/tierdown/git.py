@@ -4,6 +4,7 @@ Hooks, filters, the file system monitor, the pager and fetching are off for ever
 must also be given `--no-ext-diff` and `--no-textconv`, which have no setting.
 """
 
+import copy
 import os
 import selectors
 import subprocess
@@ -37,7 +38,8 @@ class Git:
     """git in one folder. Make a new one for each job, since it switches off the filters that are set now.
 
     The `GIT_` variables of `env` are dropped; give those that you mean, such as `GIT_DIR`, in `variables`. `settings`
-    are more `name=value` settings. `check` is called ten times a second, and stops git by raising.
+    are more `name=value` settings. `check` is called ten times a second, and stops git by raising. Looking for
+    filters takes a process, which `reads_files=False` spares a job in which no filter can start.
     """
 
     def __init__(
@@ -48,17 +50,24 @@ class Git:
         variables: Mapping[str, str] | None = None,
         settings: Sequence[str] = (),
         check: Callable[[], None] = lambda: None,
+        reads_files: bool = True,
     ) -> None:
         self._folder = folder
         self._check = check
         kept = {name: value for name, value in env.items() if not name.startswith("GIT_") or name in _KEPT_VARIABLES}
         self._env = {**kept, **_VARIABLES, **(variables or {})}
         self._settings = [*_SETTINGS, *settings]
-        keys = os.fsdecode(self.output("config", "--list", "--name-only", "-z")).split("\0")
+        keys = os.fsdecode(self.output("config", "--list", "--name-only", "-z")).split("\0") if reads_files else ()
         for driver in {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}:
             if "=" in driver:
                 raise GitFailed(f"git was not run, because its {driver} cannot be switched off.")
             self._settings += [f"{driver}.{key}" for key in ("clean=", "smudge=", "process=", "required=false")]
+
+    def within(self, folder: str, variables: Mapping[str, str]) -> "Git":
+        """The same git in another folder, with more variables."""
+        other = copy.copy(self)
+        vars(other).update(_folder=folder, _env={**self._env, **variables})
+        return other
 
     def output(self, *arguments: str, stdin: bytes = b"", ok: Collection[int] = (0,)) -> bytes:
         """All of standard output. An exit code that is not in `ok` raises `GitFailed`."""

@@ -177,7 +177,7 @@ async def test_leaving_the_block_or_cancelling_run_stops_children_and_keeps_part
 
 async def test_a_resume_delivers_a_late_steer_and_drops_its_warning(scripted):
     async with tierdown.Runtime() as runtime:
-        child = await runtime.launch("task")
+        child = await runtime.launch("task", agent="explore")
         await child.steer("only src")
         assert "too late" in (await child.cancel()).warnings[0]
         assert (await (await runtime.resume(child.id, "go on")).wait()).warnings == ()

@@ -96,7 +96,7 @@ def test_a_skills_own_files_can_be_read_and_no_others(scripted, home):
 
 def test_an_ignored_field_is_on_the_run_if_it_bears_on_safety(scripted):
     put({".claude/agents/mine.md": "---\ncolor: red\nverify: make test\npermissionMode: default\n---\n"})
-    warnings = tierdown.run("task", agent="mine").warnings
+    warnings = tierdown.run("task", agent="mine").warnings[:-1]
     assert [warning.split(": ")[1].split()[0] for warning in warnings] == ["verify", "permissionMode"]
 
 

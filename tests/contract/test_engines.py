@@ -213,7 +213,7 @@ async def test_a_steer_reaches_the_next_call_once(rig, held):
         await child.steer("Only under src.")
         gate.set()
         run = await child.wait()
-    assert run.text == "Steered."
+    assert run.text == ("Steered." if held.calls else f"{held.text}\n\nSteered.")
     assert [request.text.count("Only under src.") for request in rig.requests] == [0, 1, 1]
 
 
@@ -366,12 +366,17 @@ async def test_a_check_that_passes_ends_the_run(rig):
 
 
 async def test_a_failed_check_climbs_with_the_report_and_the_checks_output(rig):
-    replies = ["My first report.", call("write", path="ok", content="x"), "Fixed."]
+    replies = [
+        call("write", path="a", content="x"),
+        "My first report.",
+        call("write", path="ok", content="x"),
+        "Fixed.",
+    ]
     run = await rig.run(*replies, verify="test -f ok || { echo $((6 * 7)) missing; exit 1; }")
     assert (run.status, run.text) == ("completed", "Fixed.")
-    assert [request.model for request in rig.requests] == [SONNET, OPUS, OPUS]
-    assert rig.requests[1].turn == 0
-    assert all(text in rig.requests[1].text for text in ("Do the task.", "My first report.", "42 missing"))
+    assert [request.model for request in rig.requests] == [SONNET, SONNET, OPUS, OPUS]
+    assert rig.requests[2].turn == 0
+    assert all(text in rig.requests[2].text for text in ("Do the task.", "My first report.", "42 missing"))
     assert run.cost == pytest.approx(sum(attempt.cost for attempt in run.attempts))
 
 

@@ -94,7 +94,7 @@ async def test_a_finish_reason_with_no_delta_is_read(rig):
 async def test_usage_inside_the_choice_is_read(rig):
     reply = Reply("Done.", usage=Usage(input=700, output=20, cache_read=300))
     moved = rewritten(reply, r'"choices": \[\], ("usage": .*)}', r'"choices": [{"index": 0, "delta": {}, \1}]}')
-    run = await rig.run(moved, api=COMPLETIONS)
+    run = await rig.run(moved, api=COMPLETIONS, agent="explore")
     assert (run.usage, run.warnings) == (tierdown.Usage(700, 20, 300), ())
 
 
@@ -118,7 +118,7 @@ async def test_a_broken_stream_is_paid_for_but_a_refused_call_is_not(rig, api):
 
 @every_api
 async def test_an_empty_turn_after_tools_is_asked_once_for_the_answer(rig, api):
-    run = await rig.run(call("ls"), Reply(), "Done.", api=api, verify="true")
+    run = await rig.run(call("ls"), Reply(), "Done.", api=api, agent="explore")
     assert (run.status, run.text, run.warnings) == ("completed", "Done.", ())
     assert "final answer" in rig.requests[2].user_texts[-1]
 
@@ -127,7 +127,7 @@ async def test_an_empty_turn_after_tools_is_asked_once_for_the_answer(rig, api):
 async def test_after_a_second_empty_turn_only_a_check_can_complete_the_run(rig, verify, code):
     run = await rig.run(call("ls"), Reply(), Reply(), verify=verify, settings={"escalate": False})
     assert (run.error_code, len(rig.requests)) == (code, 3)
-    assert bool(run.warnings) == bool(verify)
+    assert any("answer" in warning for warning in run.warnings) == bool(verify)
 
 
 @pytest.mark.parametrize("api", [ANTHROPIC, COMPLETIONS])  # a gateway passes the second on to Claude
@@ -154,7 +154,7 @@ async def test_images_are_fitted_to_the_model(rig, workspace):
     (workspace / "misnamed.png").write_bytes(picture((10, 10), "jpeg"))
     (workspace / "damaged.png").write_bytes(picture((300, 300), "png")[:60])
     reads = Reply(calls=[ToolCall("read", {"path": name}) for name in ("tall.png", "damaged.png")])
-    run = await rig.run(reads, "Done.", attach=["tall.png", "misnamed.png"])
+    run = await rig.run(reads, "Done.", attach=["tall.png", "misnamed.png"], agent="explore")
     sources = map(json.loads, re.findall(r'"source": ?(\{.*?\})', rig.requests[1].raw.decode()))
     sent = [(each["media_type"], Image.open(io.BytesIO(base64.b64decode(each["data"]))).size) for each in sources]
     assert sent == [("image/png", (22, 2000)), ("image/jpeg", (10, 10)), ("image/png", (22, 2000))]

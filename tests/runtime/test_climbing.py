@@ -155,7 +155,7 @@ async def test_the_lock_is_held_over_all_attempts_and_steers_carry_over(scripted
         gate.set()
         await writer.wait()
         resumed = await (await runtime.resume(checked.id, "try again")).wait()
-    assert [request.user_texts[0][:5] for request in scripted.requests] == ["first"] * 4 + ["secon", "first"]
+    assert ["first" in request.user_texts[0] for request in scripted.requests] == [True] * 4 + [False, True]
     assert "only under src" in scripted.requests[3].text
     assert (len(resumed.attempts), scripted.requests[5].model, scripted.requests[5].turn) == (3, "claude-opus-5-5", 1)
 

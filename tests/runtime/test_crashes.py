@@ -80,7 +80,7 @@ def test_a_background_run_outlives_its_launcher_and_is_controlled_from_others(sc
     assert cli_json("wait", short, "--timeout", "0", status=1)[0]["status"] == "running"
     assert cli("steer", short, "and write a.txt").returncode == 0
     gate.set()
-    assert cli_json("wait", short)[0]["text"] == "second"
+    assert cli_json("wait", short)[0]["text"] == "first\n\nsecond"
     assert scripted.requests[1].user_texts == ["task", "and write a.txt"]
     assert cli_json("steer", short, "more", status=2)[0]["error"]["code"] == "too_late"
     (shown,) = cli_json("show", short)

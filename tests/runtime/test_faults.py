@@ -108,10 +108,14 @@ def test_an_overflow_that_compaction_cannot_cure_fails(scripted):
     assert (tierdown.run("task", agent="explore").status, len(scripted.requests)) == ("failed", 4)
 
 
-def test_a_silently_cut_prompt_is_reported(scripted):
-    scripted.script(Reply("a", usage=Usage(input=4096, output=1)), "b")
-    assert "cut the prompt" in tierdown.run("word " * 9000).warnings[0]
-    assert tierdown.run("word " * 9000).warnings == ()
+def test_a_silently_cut_prompt_climbs_to_a_larger_rung_or_fails(scripted):
+    cut = Reply("a", usage=Usage(input=4096, output=1))
+    scripted.script(cut, "b", cut, "c")
+    done = tierdown.run("word " * 9000, agent="explore")
+    assert (done.text, done.attempts[0].failure) == ("b", "prompt_cut") and "cut the prompt" in done.warnings[0]
+    named = tierdown.run("word " * 9000, agent="explore", model=done.attempts[0].decision.model)
+    assert (named.status, named.error_code, len(named.attempts)) == ("failed", "prompt_cut", 1)
+    assert tierdown.run("word " * 9000, agent="explore").warnings == ()
 
 
 async def test_an_owner_skips_a_missing_model_from_then_on_but_a_named_one_just_fails(scripted):

@@ -63,7 +63,7 @@ async def test_a_climb_waits_for_room_on_its_model_and_is_not_overtaken(scripted
         assert not (await climber.wait(0.3)).done and len(scripted.requests) == 2
         gate.set()
         assert await statuses([climber, later]) == ["completed"] * 2
-    assert [task.split()[0] for task in tasks(scripted)] == ["hold", "climb", "climb", "later"]
+    assert [task.split()[-1] for task in tasks(scripted)] == ["hold", "climb", "climb", "later"]
 
 
 async def test_a_climb_does_not_wait_for_a_dead_owners_run(scripted):

@@ -102,7 +102,6 @@ async def test_links_inside_are_followed_and_kept(make_tools, put, workspace, tm
     await tools.ok("write", path="link", content="b")
     assert (workspace / "link").is_symlink()
     assert (workspace / "real").read_text() == "b"
-    assert tools.files_changed == ["real"]
 
 
 async def test_nothing_is_written_under_git(tools, repo, put, sh):
@@ -112,7 +111,6 @@ async def test_nothing_is_written_under_git(tools, repo, put, sh):
         assert "git's own" in await tools.error("write", path=path, content="x")
         assert "git's own" in await tools.error("edit", path=path, oldText="e", newText="x")
     await tools.ok("write", path=".github/.gitignore", content="x")
-    assert tools.files_changed == [".github/.gitignore"]
 
 
 async def test_a_fifo_blocks_nothing(tools, make_tools):

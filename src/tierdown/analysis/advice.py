@@ -60,7 +60,7 @@ class Adviser:
         record.saving += line.saving
         record.climb_cost += line.climb_cost
         record.runs_that_climbed += line.climbs > 0
-        if line.climbs and line.run.status == "completed" and line.verified is not False:
+        if line.climbs and line.run.status == "completed" and line.run.verified is not False:
             climb = _Climb(
                 line.run.workspace, first.parent, from_model=first.model, to_model=last.model, to_level=last.thinking
             )

@@ -120,7 +120,7 @@ def build(selection: Selection = _EVERY_RUN, grouping: str | None = None, home: 
 
 
 def _group_of(line: Line, grouping: str) -> str:
-    return line.project if grouping == "project" else line.tags.get(grouping.removeprefix("tag:"), "")
+    return line.project if grouping == "project" else line.run.tags.get(grouping.removeprefix("tag:"), "")
 
 
 def _dearest_first(tallies: dict[str, Tally]) -> dict[str, Tally]:

@@ -5,7 +5,6 @@ from datetime import date
 from typing import NamedTuple
 
 from tierdown.ledger.records import Attempt, Run, timestamp
-from tierdown.ledger.rows import Bill
 from tierdown.tokens import Usage
 from tierdown.types import Json
 
@@ -15,10 +14,6 @@ class Line(NamedTuple):
 
     run: Run
     project: str
-    verified: bool | None
-    batch: str | None
-    step: str | None
-    tags: dict[str, str]
     first: Attempt
     day: str  # local
     usage: Usage
@@ -30,12 +25,13 @@ class Line(NamedTuple):
     climb_cost: float  # of the attempts that were climbed from
 
     @classmethod
-    def of(cls, bill: Bill) -> "Line":
-        run, first = bill.run, bill.run.first_attempt
+    def of(cls, run: Run) -> "Line":
+        first = run.first_attempt
         wanting = [attempt for attempt in run.attempts[:-1] if attempt.failure != "unavailable"]
         was_judged = first.status == "completed" or first.failure not in (None, "unavailable")
         return cls(
-            *bill,
+            run=run,
+            project=run.project or run.workspace,
             first=first,
             day=date.fromtimestamp(run.created_at).isoformat(),
             usage=run.usage,
@@ -67,12 +63,12 @@ class Line(NamedTuple):
             "saving": self.saving,
             "task": run.task,
             "saving_measured": self.saving_measured,
-            "verified": self.verified,
+            "verified": run.verified,
             "workspace": run.workspace,
             "project": self.project,
-            "batch": self.batch,
-            "step": self.step,
-            "tags": self.tags,
+            "batch": run.batch,
+            "step": run.step,
+            "tags": run.tags,
         }
 
 
@@ -107,9 +103,9 @@ class Tally:
         self.saving = plus(self.saving, line.saving)
         self.runs_without_saving += line.saving is None
         self.best_saving = plus(self.best_saving, line.saving if line.saving_measured is None else line.saving_measured)
-        self.runs_checked += line.verified is not None
-        self.runs_verified += line.verified is True
-        self.runs_verified_at_first_attempt += line.verified is True and not line.climbs
+        self.runs_checked += line.run.verified is not None
+        self.runs_verified += line.run.verified is True
+        self.runs_verified_at_first_attempt += line.run.verified is True and not line.climbs
         self.first_attempts_judged += line.passed is not None
         self.first_attempts_passed += line.passed is True
         self.climbs += line.climbs

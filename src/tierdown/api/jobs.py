@@ -3,9 +3,11 @@
 import json
 import math
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from tierdown.api import safeguards
 from tierdown.api.routing import Router
 from tierdown.api.runs import require_text
 from tierdown.config import attachments
@@ -23,10 +25,14 @@ from tierdown.path_rules import PathRules
 from tierdown.runtime import checks, prompts
 from tierdown.runtime.context import CallerCode
 from tierdown.tokens import IMAGE_TOKENS, estimate_tokens
+from tierdown.tools import sandbox
 from tierdown.tools.functions import as_tools
 from tierdown.tools.specs import SPECS
 from tierdown.types import Json, StrPath
 from tierdown.workspace.lock import workspace_key
+
+_MOST_TAGS = 20
+_TAG = r"[\w.-]{1,64}"
 
 
 class LimitOptions(TypedDict, total=False):
@@ -45,7 +51,7 @@ class CallerOptions(LimitOptions, total=False):
     host: HostRules | None
 
 
-class Options(CallerOptions, total=False):
+class TaskOptions(CallerOptions, total=False):
     agent: str | None
     model: str | None
     thinking: str | None
@@ -56,6 +62,20 @@ class Options(CallerOptions, total=False):
     hide_verify: bool  # do not tell the child its check's command, which may hold the answer
     base_url: str | None
     catalogue: Catalogue | None  # a host's own list
+    isolate: bool | None  # None leaves it to the agent and the settings, as for `sandbox`, `baseline` and `review`
+    hold: bool | None
+    keep_failed: bool | None
+    setup: str | None
+    sandbox: bool | None
+    baseline: bool | None
+    review: bool | None
+    protect: Sequence[str] | str | None
+    needs: Sequence[str] | str | None  # ids of earlier runs
+    tags: Mapping[str, str] | None
+
+
+class Options(TaskOptions, total=False):
+    workspace: StrPath | None  # in place of the Runtime's, and relative to it
 
 
 class Prepared(NamedTuple):
@@ -64,16 +84,22 @@ class Prepared(NamedTuple):
 
     def on_line(self, number: int) -> "Prepared":
         """As a batch's run, which carries its line number."""
-        return self._replace(job=self.job._replace(line=number))
+        return self.having(line=number)
+
+    def having(self, **fields: Any) -> "Prepared":
+        return self._replace(job=self.job._replace(**fields))
 
 
 def require_known(options: Mapping[str, object], kind: type) -> None:
     known = kind.__annotations__
     for name in options.keys() - known.keys():
         raise TypeError(f"There is no option {name!r}.{did_you_mean(name, known)}")
-    for name in ("model", "thinking", "conversation", "base_url"):
+    for name in ("model", "thinking", "conversation", "base_url", "setup"):
         if not isinstance(options.get(name), str | None):
             raise Refused("usage", f"`{name}` must be a string, not {type(options[name]).__name__}.")
+    for name in ("isolate", "hold", "keep_failed", "sandbox", "baseline", "review"):
+        if not isinstance(options.get(name), bool | None):
+            raise Refused("usage", f"`{name}` must be true or false, not {options[name]!r}.")
     if not isinstance(options.get("parent"), Parent | str | None):
         raise Refused("usage", "`parent` must be a `tierdown.Parent`, or a string: provider/modelId.")
     if not isinstance(options.get("verify"), str | None) and not callable(options["verify"]):
@@ -99,9 +125,10 @@ def prepare(
     denied = PathRules(workspace, deny_read)
     guides = Guides(router.project_folders, host, denied)
     warnings = [*definition.cautions, *guides.warnings]
-    verify = _check(options, definition, parent, warnings)
+    guards = safeguards.choose(options, definition, parent, router, warnings)
+    verify = guards.verify
     command = verify if isinstance(verify, str) else None
-    if command and redact(command) != command:
+    if any(text and redact(text) != text for text in (command, guards.setup)):
         raise Refused("usage", "The check's command holds a provider's key, and commands are given none. Leave it out.")
     schema, parse = _schema(options.get("schema"), router)
     code = CallerCode(as_tools(options.get("tools") or ()), verify if callable(verify) else None, parse)
@@ -109,10 +136,11 @@ def prepare(
     texts, images = attachments.read_attachments(_attached(options, parent), workspace, denied)
     instructions = redact(prompts.instructions(definition.prompt, guides.texts))
     quoted = None if options.get("hide_verify") else command
-    prompt = redact(prompts.opening(task, _conversation(options, definition), texts, quoted, schema))
+    prompt = redact(prompts.opening(task, _conversation(options, definition), texts))
+    requirements = redact(prompts.requirements(quoted, schema))
     specs = [SPECS[name] for name in grants.wanted_tools(definition, parent) if name in SPECS]
     specs += (function.spec for function in code.functions.values())
-    tokens = estimate_tokens(instructions + prompt + json.dumps(specs)) + len(images) * IMAGE_TOKENS
+    tokens = estimate_tokens(instructions + prompt + requirements + json.dumps(specs)) + len(images) * IMAGE_TOKENS
     request = Request(
         model=options.get("model"),
         thinking=options.get("thinking"),
@@ -120,7 +148,7 @@ def prepare(
         tokens=tokens,
         read_only=read_only,
         functions=tuple(code.functions),
-        host_tools=_host_tools(engine, parent),
+        host_tools=_host_tools(engine, parent, is_confined=guards.isolate or guards.sandbox),
         strategy=options.get("strategy"),
         checked=verify is not None,
     )
@@ -134,6 +162,7 @@ def prepare(
         workspace_key=workspace_key(workspace),
         instructions=instructions,
         prompt=prompt,
+        requirements=requirements,
         limits=Limits(
             turns=definition.max_turns or router.settings.max_turns,
             seconds=router.settings.max_time,
@@ -147,9 +176,25 @@ def prepare(
         warnings=tuple(warnings),
         deny_read=deny_read,
         also_read=definition.skill_folders,
-        protect=(*router.settings.protect, *definition.protect, *host.protect),
+        protect=(*guards.protect, *host.protect),
+        hold=guards.hold,
+        keep_failed=bool(options.get("keep_failed")),
+        setup=guards.setup,
+        sandbox=guards.sandbox,
+        sandbox_network=router.settings.sandbox_network,
+        baseline=guards.baseline or decision.is_measured,
+        tags=_tags(options.get("tags"), redact),
     )
-    if deny_read and "bash" in decision.tools:
+    job = job._replace(isolate=guards.isolate and job.is_writer)
+    if guards.review:
+        asked = Options(agent=safeguards.REVIEWER, parent=parent, read_only=True, review=False, host=host)
+        if options.get("base_url") or router.base_url:  # that server's one model is all that there is
+            asked["model"] = options.get("model")
+        reviewer, _ = prepare(
+            task, asked, router=router, engine=engine, catalogue=catalogue, redact=redact, unavailable=unavailable
+        )
+        job = job._replace(review=reviewer, models={**job.models, **reviewer.models})
+    if deny_read and "bash" in decision.tools and not job.sandbox:
         unbound = "The rules that deny reading bind the child's file tools, but not its `bash`. --sandbox binds both."
         job = job._replace(warnings=(*job.warnings, unbound))
     return Prepared(_with_limits(job, options, router.settings), code)
@@ -182,27 +227,14 @@ def prepare_resume(job: Job, options: CallerOptions, *, router: Router, engine: 
     job = job._replace(  # rules that have been added since the launch hold too
         deny_read=tuple(dict.fromkeys([*job.deny_read, *router.settings.deny_read, *host.deny_read])),
         protect=tuple(dict.fromkeys([*job.protect, *router.settings.protect, *host.protect])),
+        sandbox=job.sandbox or router.settings.sandbox,
+        sandbox_network=job.sandbox_network and router.settings.sandbox_network,
     )
+    if job.sandbox and job.is_writer:
+        sandbox.require_available()
     return Prepared(
         _with_limits(job, options, router.settings), code._replace(verify=verify if callable(verify) else None)
     )
-
-
-def _check(
-    options: Options, definition: Definition, parent: Parent | None, warnings: list[str]
-) -> str | Callable[[str], object] | None:
-    verify = options.get("verify")
-    if callable(verify):
-        return verify
-    if verify is not None and (not verify.strip() or "\0" in verify):
-        raise Refused("usage", "--verify is empty or holds a NUL character. Give a command that exits 0 on success.")
-    if grants.has_shell(parent, options.get("read_only", False)):
-        return verify or definition.verify
-    if verify:
-        raise Refused("not_allowed", "A check is a shell command, and this caller has no shell. Leave `verify` out.")
-    if definition.verify:
-        warnings.append(f"The check of agent {definition.name} was not run, since this caller has no shell.")
-    return None
 
 
 def _schema(given: Any, router: Router) -> tuple[Json | None, Callable[[str], object] | None]:
@@ -239,10 +271,25 @@ def _conversation(options: Options, definition: Definition) -> str | None:
     return conversation and conversation.encode(errors="replace").decode()
 
 
-def _host_tools(engine: Engine, parent: Parent | None) -> tuple[str, ...] | None:
+def _host_tools(engine: Engine, parent: Parent | None, *, is_confined: bool) -> tuple[str, ...] | None:
+    """A host's own tools work in the host's folder, outside any worktree or sandbox."""
     if not isinstance(engine, HostEngine):
         return None
-    return tuple(engine.host_tools() if parent is None or parent.tools is None else parent.tools)
+    tools = engine.host_tools() if parent is None or parent.tools is None else parent.tools
+    return tuple(tool for tool in tools if not is_confined or tool in grants.READ_ONLY_TOOLS)
+
+
+def _tags(given: object, redact: Callable[[str], str]) -> dict[str, str]:
+    tags = {} if given is None else given
+    if not isinstance(tags, Mapping) or not all(isinstance(each, str) for pair in tags.items() for each in pair):
+        raise Refused("usage", '`tags` must map strings to strings, such as {"team": "search"}.')
+    if len(tags) > _MOST_TAGS or any(len(value) > 200 or not re.fullmatch(_TAG, key) for key, value in tags.items()):
+        raise Refused(
+            "usage",
+            f"A run takes {_MOST_TAGS} tags. A key has up to 64 letters, digits, dots, dashes and underscores, "
+            "and a value up to 200 characters.",
+        )
+    return {key: redact(value.encode(errors="replace").decode()) for key, value in tags.items()}
 
 
 def _models(decision: Decision, catalogue: Catalogue) -> dict[str, Model]:
@@ -257,14 +304,18 @@ def _with_limits(job: Job, options: LimitOptions, settings: Settings) -> Job:
         if value is not None and (type(value) not in kinds or not 0 < value < math.inf):
             what = "a whole number" if flag == "turns" else "a number"
             raise Refused("usage", f"--max-{flag} must be {what} above 0, not {value!r}.")
-    limits = Limits(turns or job.limits.turns, seconds or job.limits.seconds, cost or job.limits.cost)
-    unpriced = next((ref for ref in job.decision.models if not is_priced(job.models[ref])), None)
+    limits = Limits(
+        turns or job.limits.turns, seconds or job.limits.seconds, cost or job.limits.cost, settings.budget_daily_cost
+    )
+    refs = (*job.decision.models, *([job.review.decision.model] if job.review else ()))
+    unpriced = next((ref for ref in refs if not is_priced(job.models[ref])), None)
     if unpriced and cost:
         raise Refused(
             "no_price",
             f"--max-cost cannot hold, since {unpriced} has no price. "
             "Use --max-turns or --max-time, or give the model a `cost` in models.json.",
         )
-    unheld = [name for name, value in (("max_cost", limits.cost), ("budget_cost", settings.budget_cost)) if value]
+    caps = {"max_cost": limits.cost, "budget_cost": settings.budget_cost, "budget_daily_cost": limits.daily_cost}
+    unheld = [name for name, value in caps.items() if value]
     warnings = [f"{' and '.join(unheld)} cannot hold on {unpriced}, which has no price."] if unpriced and unheld else []
     return job._replace(limits=limits, warnings=(*job.warnings, *warnings))

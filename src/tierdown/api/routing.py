@@ -42,6 +42,26 @@ class Router:
         self.settings = load_settings(self.places, settings)
         self._catalogue = catalogue
         self.base_url = base_url
+        self._home, self._trust_project, self._overrides = home, trust_project, settings
+        self._others: dict[str, Router] = {str(places.workspace): self}
+
+    def in_folder(self, workspace: StrPath | None) -> "Router":
+        """The router for another workspace, whose path starts at this one's."""
+        if workspace is None:
+            return self
+        if not isinstance(workspace, str | os.PathLike) or "\0" in str(workspace):
+            raise Refused("usage", "`workspace` must be the path of a folder.")
+        folder = os.path.realpath(self.places.workspace / os.path.expanduser(workspace))
+        if folder not in self._others:
+            self._others[folder] = Router(
+                folder,
+                home=self._home,
+                catalogue=self.catalogue,
+                base_url=self.base_url,
+                trust_project=self._trust_project,
+                settings=self._overrides,
+            )
+        return self._others[folder]
 
     @cached_property
     def catalogue(self) -> Catalogue:

@@ -1,8 +1,10 @@
 """The ledger's runs from any process, with blocking calls."""
 
+import os
 import time
-from collections.abc import Iterator
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from tierdown.config.places import locate
 from tierdown.errors import Refused
@@ -11,6 +13,12 @@ from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.records import Entry, Run
 from tierdown.ledger.store import Ledger
 from tierdown.types import StrPath
+
+if TYPE_CHECKING:  # `ls` and the like must not wait for these
+    from tierdown.workspace.changes import Diff
+    from tierdown.workspace.record import OpenRecord, Record
+
+Result = TypeVar("Result")
 
 CANCEL_SECONDS = 10.0
 _TEXT_CHARACTERS = 1024 * 1024
@@ -28,7 +36,7 @@ class Runs:
     """Wherever a run's id is asked for, a unique prefix is enough."""
 
     def __init__(self, home: StrPath | None = None, *, ledger: Ledger | None = None) -> None:
-        self._places = locate(home=home)
+        self._home, self._places = home, locate(home=home)
         self.ledger = ledger or Ledger(self._places.state)
 
     def __enter__(self) -> Self:
@@ -42,10 +50,12 @@ class Runs:
         self.ledger.close()
 
     def get(self, run_id: str) -> Run:
+        self._mend()
         return self.ledger.get(self.ledger.full_id(run_id))
 
     def latest(self, limit: int | None = 50) -> list[Run]:
         """Every active run and the newest `limit` of all, newest first."""
+        self._mend()
         return self.ledger.latest(limit)
 
     def since(self, start: float = 0.0) -> Iterator[Run]:
@@ -67,20 +77,99 @@ class Runs:
 
     def steer(self, run_id: str, text: str) -> None:
         """The child gets `text` before its next model call. Raises `Refused` with the code `too_late` otherwise."""
-        from tierdown.config.credentials import Credentials
-        from tierdown.tools.redact import Redactor
-
-        text = Redactor(Credentials(self._places).secrets())(require_text(text, "steer"))
-        self.ledger.steer(self.ledger.full_id(run_id), text)
+        self.ledger.steer(self.ledger.full_id(run_id), self._redact(require_text(text, "steer")))
 
     def cancel(self, run_id: str, timeout: float | None = CANCEL_SECONDS) -> Run:
         """Ask the run's owner to stop it, and wait for that. A run that has ended stays as it is."""
         self.ledger.ask_to_cancel(self.ledger.full_id(run_id))
         return self.wait(run_id, timeout)
 
+    def diff(self, run_id: str, *, deny_read: Sequence[str] | None = None) -> "Diff":
+        """What a run changed, applied or held. With `deny_read` it is for a model: no denied file, key or binary."""
+        from tierdown.path_rules import PathRules
+        from tierdown.workspace import changes
+
+        run = self._with_snapshots(run_id)
+        rules = () if deny_read is None else (*deny_read, *self.ledger.job_of(run.id).deny_read)
+        is_denied = PathRules(run.workspace, rules).rule_for
+        found = changes.diff(self.ledger.state, run.id, is_denied=is_denied, binary=deny_read is None)
+        if found is None:
+            self._require_no_changes(run)
+            return changes.Diff(root=run.workspace)
+        return found if deny_read is None else found._replace(patch=self._redact(found.patch))
+
+    def apply(self, run_id: str) -> Run:
+        """Put a run's held changes into its workspace, around later edits. A `conflict` changes no file."""
+        return self._edit(run_id, lambda record: record.put_in())
+
+    def undo(self, run_id: str) -> Run:
+        """Take a run's changes out of its workspace, around later edits. A `conflict` changes no file."""
+        return self._edit(run_id, lambda record: record.take_out())
+
+    async def in_thread(self, action: Callable[["Runs"], Result]) -> Result:
+        """Do `action` off the event loop, with a connection of its own."""
+        import asyncio
+
+        def act() -> Result:
+            with Runs(self._home, ledger=Ledger(self.ledger.state)) as runs:
+                return action(runs)
+
+        return await asyncio.to_thread(act)
+
+    def _edit(self, run_id: str, action: Callable[["OpenRecord"], object]) -> Run:
+        from tierdown.workspace import changes
+        from tierdown.workspace.lock import refuse_recursion
+
+        run = self._with_snapshots(run_id)
+        if not run.done:
+            raise Refused("still_active", f"Run {run.id} has not ended. Wait for it, or cancel it.")
+        refuse_recursion(self.ledger.state, run.project or run.workspace)
+        with changes.editing(self.ledger.state, run.id, self._settled) as record:
+            if record:
+                action(record)
+            else:
+                self._require_no_changes(run)
+        return self.get(run.id)
+
+    def _with_snapshots(self, run_id: str) -> Run:
+        run = self.get(run_id)
+        if run.changes is None:
+            raise Refused("no_snapshot", f"Run {run.id} has no snapshot: it ran before tierdown took them.")
+        return run
+
+    def _require_no_changes(self, run: Run) -> None:
+        if run.changes != "none":
+            raise Refused("no_snapshot", f"Run {run.id} has no snapshot any more: it was removed from the disk.")
+
+    def _mend(self) -> None:
+        """Finish what a crash cut short. Most calls find nothing, and load nothing."""
+        with suppress(OSError):
+            if os.listdir(self.ledger.state / "snapshots/open"):
+                from tierdown.workspace import changes
+
+                changes.mend(self.ledger.state, self._settled)
+
+    def _settled(self, record: "Record") -> None:
+        self.ledger.set_changes(record.run_id, record.changes, record.files)
+
+    def _redact(self, text: str) -> str:
+        from tierdown.config.credentials import Credentials
+        from tierdown.tools.redact import Redactor
+
+        return Redactor(Credentials(self._places).secrets())(text)
+
     def prune(self, days: float = 30, *, dry_run: bool = False) -> int:
         """Remove the runs that ended over `days` ago, and return how many they were."""
         if not days >= 0:
             raise Refused("usage", f"The age of the runs to remove must be 0 or more, not {days}.")
         before = time.time() - days * 86400
-        return len(self.ledger.ended_before(before)) if dry_run else upkeep.prune(self.ledger, before)
+        if dry_run:
+            return len(self.ledger.ended_before(before))
+        from tierdown.workspace import changes, worktrees
+
+        self._mend()
+        for pools in {self._places.worktrees(), self._places.worktrees(self._places.cache)}:
+            worktrees.remove_idle(pools, days * 86400)
+        removed = upkeep.prune(self.ledger, before)
+        changes.free(self.ledger.state, self.ledger.known_ids)
+        return removed

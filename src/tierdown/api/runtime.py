@@ -12,9 +12,10 @@ from typing import Self, Unpack
 from tierdown.api import jobs
 from tierdown.api.background import hand_over
 from tierdown.api.engines import Engines
-from tierdown.api.jobs import CallerOptions, Options, Prepared
+from tierdown.api.jobs import CallerOptions, Options, Prepared, TaskOptions
 from tierdown.api.routing import Router
 from tierdown.api.runs import CANCEL_SECONDS, Runs, require_text
+from tierdown.api.safeguards import strings
 from tierdown.config.credentials import Credentials
 from tierdown.decide.catalogue import Catalogue
 from tierdown.decide.decision import Decision
@@ -26,11 +27,12 @@ from tierdown.ledger.owners import OwnerLock
 from tierdown.ledger.records import Event, Run
 from tierdown.ledger.store import Ledger
 from tierdown.runtime.context import CallerCode
-from tierdown.runtime.limits import Budget
+from tierdown.runtime.limits import Budget, LimitReached, Meter
 from tierdown.runtime.secrets import Secrets
 from tierdown.runtime.services import Services
 from tierdown.runtime.supervisor import Supervisor
 from tierdown.types import StrPath
+from tierdown.workspace.changes import Diff
 from tierdown.workspace.lock import refuse_recursion, workspace_key
 
 
@@ -68,6 +70,18 @@ class Child:
         """The child gets `text` before its next model call. Raises `Refused` with the code `too_late` otherwise."""
         text = self._supervisor.services.redact(text)
         await self._runs.ledger.when_free(lambda: self._runs.steer(self.id, text))
+
+    async def diff(self) -> Diff:
+        """What the run changed, as `Runs.diff` gives it."""
+        return await self._runs.in_thread(lambda runs: runs.diff(self.id))
+
+    async def apply(self) -> Run:
+        """Put the run's held changes into the workspace. Raises `Refused` with the code `conflict`."""
+        return await self._runs.in_thread(lambda runs: runs.apply(self.id))
+
+    async def undo(self) -> Run:
+        """Take the run's changes out of the workspace. Raises `Refused` with the code `conflict`."""
+        return await self._runs.in_thread(lambda runs: runs.undo(self.id))
 
     async def cancel(self) -> Run:
         """Stop the child and its commands. A run that has ended stays as it is."""
@@ -126,6 +140,7 @@ class Runtime:
             redact=self._redact,
             budget=budget or Budget(chosen.budget_launches, chosen.budget_tokens, chosen.budget_cost),
             settings=chosen,
+            places=self._router.places,
             on_event=on_event,
         )
         self.supervisor = Supervisor(self._services)
@@ -172,8 +187,9 @@ class Runtime:
     async def prepare(self, task: str, **options: Unpack[Options]) -> Prepared:
         """The first half of `launch`: everything that can refuse it, with nothing stored."""
         jobs.require_known(options, Options)
-        router = self._router
+        router = self._router.in_folder(options.get("workspace"))
         refuse_recursion(router.places.state, workspace_key(router.places.workspace))
+        needs = [self.runs.ledger.full_id(each) for each in strings(options.get("needs"), "needs")]
         name = self._engines.given.name if self._engines.given else router.settings.engine
         engine, offered = await self._ready(name)
         catalogue = options.get("catalogue") or offered
@@ -183,7 +199,7 @@ class Runtime:
             raise Refused("usage", "--base-url needs the native engine. Add --engine native.")
         options["parent"] = options.get("parent") or self._parent
         unavailable = frozenset(self._services.budget.unavailable)
-        return jobs.prepare(
+        prepared = jobs.prepare(
             task,
             options,
             router=router,
@@ -192,6 +208,17 @@ class Runtime:
             redact=self._redact,
             unavailable=unavailable,
         )
+        return self._within_the_days_budget(prepared.having(needs=tuple(needs)))
+
+    def _within_the_days_budget(self, prepared: Prepared) -> Prepared:
+        meter = Meter(prepared.job.limits, Budget(), self.runs.ledger.spent_today)
+        try:
+            meter.check()
+        except LimitReached as reached:
+            message = f"{reached.ending().error} Raise that setting, or wait until tomorrow."
+            raise Refused("budget_daily_cost", message) from None
+        warning = meter.daily_warning()
+        return prepared.having(warnings=(*prepared.job.warnings, warning)) if warning else prepared
 
     def start(self, prepared: Prepared, *, background: bool = False) -> Child:
         """The second half of `launch`."""
@@ -223,7 +250,9 @@ class Runtime:
         refuse_recursion(ledger.state, job.workspace_key)
         engine, _ = await self._ready(job.engine)
         options["parent"] = options.get("parent") or self._parent
-        prepared = jobs.prepare_resume(job, options, router=self._router, engine=engine, model=found.decision.model)
+        router = self._router.in_folder(job.workspace if os.path.isdir(job.workspace) else None)
+        prepared = jobs.prepare_resume(job, options, router=router, engine=engine, model=found.decision.model)
+        prepared = self._within_the_days_budget(prepared)
         prepared = prepared._replace(code=prepared.code._replace(parse=self.parsers.get(found.id)))
         caps = self._services.caps(job.models[found.decision.model])
 
@@ -288,7 +317,7 @@ def run(
     settings: Mapping[str, object] | None = None,
     engine: str | None = None,
     on_event: Callable[[Event], None] | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[TaskOptions],
 ) -> Run:
     """The blocking form: run one child to its end. Raises `Refused` if it cannot be launched."""
     with suppress(RuntimeError):  # which says that no loop is running

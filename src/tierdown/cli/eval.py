@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from tierdown.analysis.evaluation import scores
 from tierdown.analysis.evaluation.bench import DEFAULT_MAX_COST, FAULTS_IN_A_ROW, MAX_TASKS, Bench, EvalRequest
-from tierdown.analysis.evaluation.copies import Stopped
 from tierdown.analysis.evaluation.scores import Interval, Results, Score, Trial
 from tierdown.analysis.evaluation.survey import MAX_TRIALS, Survey
 from tierdown.analysis.evaluation.trials import Evaluation
@@ -20,6 +19,7 @@ from tierdown.config.evidence.totals import sources_of
 from tierdown.engines.table import ENGINES
 from tierdown.errors import Refused
 from tierdown.terminal import columns, one_line, print_json, print_note, print_result
+from tierdown.workspace.copies import Stopped
 
 EXAMPLE = """\
 echo '{"task": "Fix the failing test", "verify": "make test"}' > checks.jsonl

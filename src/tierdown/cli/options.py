@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 LIMITS = ("max_turns", "max_time", "max_cost")
+_SWITCHES = {
+    "review": "have the reviewer agent accept or reject the work",
+    "baseline": "run the check before the work, too",
+    "isolate": "work in a worktree, and merge what passes",
+    "hold": "work in a worktree and merge nothing; see diff and apply",
+    "keep_failed": "leave failed work in place even if another writer waits",
+    "sandbox": "confine the child's shell and its check with bubblewrap",
+}
 
 
 class Command(NamedTuple):
@@ -59,6 +67,11 @@ def add_launching(parser: argparse.ArgumentParser) -> None:
     add_routing(parser)
     add_limits(parser)
     parser.add_argument("--verify", metavar="COMMAND", help="check the work: exit 0 passes, and a failure climbs")
+    for name, text in _SWITCHES.items():  # None leaves it to the agent and the settings
+        parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", default=None, help=text)
+    parser.add_argument("--protect", action="append", metavar="GLOB", help="files that must stay as they are; repeats")
+    parser.add_argument("--setup", metavar="COMMAND", help="make a new worktree ready, such as `npm ci`")
+    parser.add_argument("--tag", action="append", type=_tag, metavar="KEY=VALUE", help="a label for reports; repeats")
     parser.add_argument("--schema", metavar="FILE", help="ask for a result that fits this JSON Schema")
     parser.add_argument("--attach", action="append", metavar="FILE", help="give the child a text or an image; repeats")
     parser.add_argument("--engine", choices=tuple(ENGINES), help="what runs the child (default: the setting)")
@@ -70,7 +83,15 @@ def add_run_id(parser: argparse.ArgumentParser) -> None:
 
 def launch_options(args: argparse.Namespace) -> dict[str, Any]:
     names = ("agent", "model", "thinking", "strategy", "base_url", "verify", "schema", "attach", *LIMITS)
-    return {name: getattr(args, name) for name in names} | {"host": host_rules()}
+    given = {name: getattr(args, name) for name in (*names, *_SWITCHES, "protect", "setup")}
+    return given | {"host": host_rules(), "tags": dict(args.tag or ())}
+
+
+def _tag(text: str) -> tuple[str, str]:
+    key, is_pair, value = text.partition("=")
+    if not is_pair:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as team=search")
+    return key.strip(), value.strip()
 
 
 def host_rules(workspace: str = ".") -> "HostRules":

@@ -6,8 +6,9 @@ import textwrap
 from tierdown.api.runs import Runs
 from tierdown.cli import options
 from tierdown.cli.options import Command
+from tierdown.errors import TierdownError
 from tierdown.ledger.records import Run
-from tierdown.terminal import listed, print_json, print_note, print_result
+from tierdown.terminal import print_json, print_note, print_result
 
 
 def print_outcome(run: Run, as_json: bool, already_told: frozenset[str] = frozenset()) -> int:
@@ -31,7 +32,8 @@ def remarks(run: Run) -> list[str]:
         run.waiting_for and f"Waiting for {run.waiting_for}.",
         run.error,
         run.status == "limit" and f"To continue: tierdown resume {run.id} TEXT",
-        run.files_changed and f"Files changed: {listed(run.files_changed, 30)}",
+        run.check_text(),
+        run.changes_text(),
         f"Run {run.id}: {run.status}. {run.bill()}",
     ]
     return [str(line) for line in lines if line]
@@ -40,7 +42,13 @@ def remarks(run: Run) -> list[str]:
 def _show(args: argparse.Namespace) -> int:
     with Runs() as runs:
         shown = runs.get(args.id)
-        transcript = runs.transcript(shown.id)
+        transcript, changes = runs.transcript(shown.id), []
+        if shown.changes != "none" and not args.json:
+            try:
+                diff = runs.diff(shown.id)
+                changes = [*filter(None, [diff.stat.rstrip()]), *diff.notes()]
+            except TierdownError as error:
+                changes = [error.message] if shown.files_changed else []
     if args.json:
         print_json({**shown.to_json(), "transcript": [entry._asdict() for entry in transcript]})
         return 0
@@ -52,7 +60,7 @@ def _show(args: argparse.Namespace) -> int:
         print_result(f"[{attempt}{heading}]\n{textwrap.indent(entry.text, '    ')}\n")
     if shown.text and shown.status != "completed":
         print_result(f"[the work so far]\n{textwrap.indent(shown.text, '    ')}\n")
-    print_result("\n".join([f"Workspace: {shown.workspace}", *remarks(shown)]))
+    print_result("\n".join([f"Workspace: {shown.workspace}", *changes, *remarks(shown)]))
     return 0
 
 

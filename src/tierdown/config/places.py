@@ -6,6 +6,12 @@ from typing import NamedTuple
 
 _PROJECT_FOLDERS = (".tierdown", ".pi", ".claude", ".codex", ".opencode")
 
+# Under the user's home folder.
+_KEY_FILES = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".config/gcloud", ".config/gh", ".netrc", ".git-credentials"),
+    *(".claude/.credentials.json", ".codex/auth.json", ".local/share/opencode/auth.json"),
+)
+
 
 class Places(NamedTuple):
     workspace: Path
@@ -15,6 +21,20 @@ class Places(NamedTuple):
     user: Path  # the user's home folder, under which hosts keep their files
     pi: Path  # Pi's agent folder
     projects: tuple[Path, ...]  # folders whose project files apply, nearest first
+
+    @property
+    def private(self) -> tuple[Path, ...]:
+        """tierdown's own folders and the usual key files, which no snapshot and no sandbox holds."""
+        keys = (self.pi / "auth.json", self.pi / "models.json", *(self.user / name for name in _KEY_FILES))
+        return (self.config, self.state, self.cache, *keys)
+
+    def worktrees(self, root: Path | None = None) -> Path:
+        """The folder for copies of `root`. It is outside of it, or tools would find the project's files above."""
+        if root and self.cache.is_relative_to(root):
+            import platformdirs
+
+            return platformdirs.user_cache_path("tierdown").resolve() / "worktrees"
+        return self.cache.resolve() / "worktrees"
 
 
 def locate(workspace: str | os.PathLike[str] = ".", home: str | os.PathLike[str] | None = None) -> Places:

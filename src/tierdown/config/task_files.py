@@ -18,7 +18,10 @@ _NUMBER = ((int, float), "a number")
 Fields = Mapping[str, tuple[tuple[type, ...], str]]
 BATCH_FIELDS: Fields = {
     **dict.fromkeys(("task", "agent", "model", "thinking", "parent", "parent_thinking", "base_url"), _TEXT),
-    **dict.fromkeys(("verify", "conversation", "strategy"), _TEXT),
+    **dict.fromkeys(("verify", "conversation", "strategy", "workspace", "setup"), _TEXT),
+    **dict.fromkeys(("isolate", "hold", "keep_failed", "sandbox", "baseline", "review"), ((bool,), "true or false")),
+    "protect": ((str, list), "a glob or a list of globs"),
+    "tags": ((dict,), "an object of strings"),
     **dict.fromkeys(("max_time", "max_cost"), _NUMBER),
     "max_turns": ((int,), "a whole number"),
     "attach": ((str, list), "a path or a list of paths"),

@@ -1,7 +1,8 @@
 """What a failed check's output means, and which files a check depends on. One set of rules, for runs and for hosts."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Hashable
 
 REFUSAL_TO_DELEGATE = "A child cannot delegate further"
 SAME_FAILURES = 3  # runs of a batch that must fail alike before their check counts as broken
@@ -60,6 +61,24 @@ def cannot_start(command: str, output: str, *, status: int, task: str, changed: 
 def failure_signature(output: str) -> str:
     """The same text for two outputs that differ only in their timings and the like."""
     return " ".join(re.sub(r"([=_-])\1+", r"\1", re.sub(_INCIDENTAL, "", output, flags=re.IGNORECASE)).split())
+
+
+class CheckResults:
+    """How the checks of batches have ended. A key stands for one check in one batch and workspace."""
+
+    def __init__(self) -> None:
+        self._passed: set[Hashable] = set()
+        self._failures: dict[Hashable, Counter[str]] = {}
+
+    def add(self, key: Hashable, output: str | None) -> None:
+        """`output` is that of a run that failed its whole plan, or None for a pass."""
+        if output is None:
+            self._passed.add(key)
+        else:
+            self._failures.setdefault(key, Counter())[failure_signature(output)] += 1
+
+    def is_broken(self, key: Hashable) -> bool:
+        return key not in self._passed and max(self._failures.get(key, {"": 0}).values()) >= SAME_FAILURES
 
 
 def is_test(path: str) -> bool:

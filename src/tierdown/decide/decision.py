@@ -1,6 +1,7 @@
 """A decision: frozen, serialisable, and complete, so that nothing is decided again later."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from tierdown.decide.inputs import Parent
@@ -69,6 +70,16 @@ class Decision(NamedTuple):
             step = next(above, None)
             return self.fall_back_from(step, unavailable) if step and step.model in unavailable else step
         return next((step for step in above if step.model not in unavailable), None)
+
+    def larger_than(
+        self, current: "Decision", windows: Mapping[str, int | None], unavailable: Collection[str] = ()
+    ) -> "Decision | None":
+        """The first planned attempt above `current` on another model, whose context window is no smaller."""
+        step: Decision | None = current
+        while step and (step := self.climb_from(step, unavailable)):
+            if step.model != current.model and (windows[step.model] or math.inf) >= (windows[current.model] or 0):
+                return step
+        return None
 
     def fall_back_from(self, current: "Decision", unavailable: Collection[str] = ()) -> "Decision | None":
         above = (step for step in self.fallbacks if self._height(step)[0] > self._height(current)[0])

@@ -15,6 +15,7 @@ class Limits(NamedTuple):
     turns: int
     seconds: float
     cost: float | None = None
+    daily_cost: float | None = None  # for all runs of the home
 
 
 class Job(NamedTuple):
@@ -39,19 +40,41 @@ class Job(NamedTuple):
     deny_read: tuple[str, ...] = ()
     also_read: tuple[str, ...] = ()  # folders outside the workspace
     protect: tuple[str, ...] = ()
+    requirements: str = ""  # what the child is told of its check and its schema
+    isolate: bool = False
+    hold: bool = False  # isolated, and never merged
+    keep_failed: bool = False
+    setup: str | None = None
+    sandbox: bool = False
+    sandbox_network: bool = False
+    baseline: bool = False
+    review: "Job | None" = None  # the reviewer's, whose prompt is written once there is work to review
+    needs: tuple[str, ...] = ()  # the runs whose answers it still waits for
+    batch: str | None = None
+    step: str | None = None
+    tags: Mapping[str, str] = {}
+
+    @property
+    def is_writer(self) -> bool:
+        """Whether the child, or the caller's own code that runs with it, can change files."""
+        return bool(self.verify or self.verify_is_function or self.functions or writes(self.decision.tools))
+
+    @property
+    def is_checked(self) -> bool:
+        return bool(self.verify or self.verify_is_function or self.review)
 
     @property
     def lock_key(self) -> str | None:
         """The workspace's key if this run must be its only writer."""
-        is_writer = self.verify or self.verify_is_function or self.functions or writes(self.decision.tools)
-        return self.workspace_key if is_writer else None
+        return self.workspace_key if self.is_writer and not self.isolate else None
 
     def to_json(self) -> Json:
         """Without the decision, which is stored with the first attempt."""
         fields = self._asdict()
         del fields["decision"]
         models = {ref: model.data for ref, model in self.models.items()}
-        return {**fields, "models": models, "limits": self.limits._asdict()}
+        review = self.review and {"job": self.review.to_json(), "decision": self.review.decision.to_json()}
+        return {**fields, "models": models, "limits": self.limits._asdict(), "review": review}
 
     @classmethod
     def from_json(cls, data: Json, decision: Decision) -> "Job":
@@ -61,4 +84,6 @@ class Job(NamedTuple):
             "limits": Limits(**data["limits"]),
             "images": tuple(Image(*image) for image in data["images"]),
         }
+        if review := data.get("review"):
+            fields["review"] = cls.from_json(review["job"], Decision.from_json(review["decision"]))
         return cls(decision=decision, **fields)

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 from tierdown.decide.decision import Decision
 from tierdown.ledger.backlog import Backlog
@@ -41,10 +42,21 @@ class Journal:
 
     def open_attempt(self, job: Job, decision: Decision, handover: str = "") -> None:
         self.attempt += 1
+        costs = self._costs(job, decision, Usage())
         self._db.execute(
             "INSERT INTO attempts (run, number, cost, cost_at_parent, decision, handover) VALUES (?, ?, ?, ?, ?, ?)",
-            (self.seq, self.attempt, *_costs(job, decision, Usage()), json.dumps(decision.to_json()), handover),
+            (self.seq, self.attempt, *costs, json.dumps(decision.to_json()), handover),
         )
+
+    def replace_job(self, job: Job) -> None:
+        self._db.execute("UPDATE jobs SET job = ? WHERE run = ?", (json.dumps(job.to_json()), self.seq))
+
+    def replace_plan(self, job: Job) -> None:
+        """Before the first call: the job's decision is another one."""
+        with self.step():
+            self._db.execute("DELETE FROM attempts WHERE run = ?", (self.seq,))
+            self.attempt = 0
+            self.open_attempt(job, job.decision)
 
     def standing(self, job: Job) -> tuple[Decision, int]:
         """This attempt's decision, and how many turns it has had."""
@@ -64,8 +76,11 @@ class Journal:
         self, job: Job, decision: Decision, usage: Usage, turns: int, *, billed: float | None = None
     ) -> float | None:
         """Add one call's tokens, and return their cost: what was `billed`, else the list price, else None."""
-        cost, at_parent = _costs(job, decision, usage)
+        cost, at_parent = self._costs(job, decision, usage)
         cost = cost if billed is None else billed
+        if cost:
+            sql = "INSERT INTO daily_spend VALUES (?, ?) ON CONFLICT (day) DO UPDATE SET cost = cost + excluded.cost"
+            self._db.execute(sql, (today(), cost))
         tokens = (usage.input, usage.output, usage.cache_read, usage.cache_write)
         self._db.execute(
             "UPDATE attempts SET input = input + ?, output = output + ?, cache_read = cache_read + ?,"
@@ -74,6 +89,10 @@ class Journal:
             (*tokens, turns, cost, at_parent, self.seq, self.attempt),
         )
         return cost
+
+    def _costs(self, job: Job, decision: Decision, usage: Usage) -> tuple[float | None, float | None]:
+        parent = job.models.get(decision.parent.model) if decision.parent else None
+        return cost_of(job.models[decision.model], usage), cost_of(parent, usage)
 
     def history(self) -> tuple[str, ...]:
         sql = "SELECT body FROM messages WHERE run = ? AND attempt = ? ORDER BY seq"
@@ -95,20 +114,27 @@ class Journal:
         assignments = ", ".join(f"{column} = ?" for column in columns)
         self._db.execute(f"UPDATE runs SET {assignments} WHERE seq = ?", (*columns.values(), self.seq))
 
+    def get(self, column: str) -> Any:
+        return self._db.value(f"SELECT {column} FROM runs WHERE seq = ?", (self.seq,))
+
     def set_text(self, text: str) -> None:
         self.set(text=cut(text))
 
     def set_action(self, action: str) -> None:
         self.set(last_action=action)
 
-    def add_files(self, paths: Sequence[str]) -> None:
-        known = json.loads(self._db.value("SELECT files_changed FROM runs WHERE seq = ?", (self.seq,)))
-        merged = json.dumps(sorted({*known, *paths}))
-        self._db.execute("UPDATE runs SET files_changed = ? WHERE seq = ?", (merged, self.seq))
+    def files(self) -> list[str]:
+        return list(json.loads(self.get("files_changed")))
+
+    def set_changes(self, changes: str, files: Sequence[str]) -> None:
+        self.set(changes=changes, files_changed=json.dumps(files))
+
+    def for_reviewer(self) -> "Journal":
+        return _ReviewersJournal(self._db, self.run_id)
 
     def warn(self, warning: str) -> bool:
         """False if the run has this warning already."""
-        known = json.loads(self._db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
+        known = json.loads(self.get("warnings"))
         if warning in known:
             return False
         kept = json.dumps([*known[: _MOST_WARNINGS - 1], warning])
@@ -142,7 +168,7 @@ class Journal:
 
     def forget_late_steers(self) -> None:
         """A resume delivers them after all."""
-        known = json.loads(self._db.value("SELECT warnings FROM runs WHERE seq = ?", (self.seq,)))
+        known = json.loads(self.get("warnings"))
         kept = json.dumps([warning for warning in known if not warning.startswith(_LATE_STEER)])
         self._db.execute("UPDATE runs SET warnings = ? WHERE seq = ?", (kept, self.seq))
 
@@ -163,13 +189,51 @@ class Journal:
         columns = ending._asdict() | {"text": text, "output": json.dumps(ending.output)}
         columns |= {"ended_at": time.time(), "result_file": file}
         del columns["status"]
-        if ending.status in TRANSITIONS[self._db.value("SELECT status FROM runs WHERE seq = ?", (self.seq,))]:
+        if ending.verified is None:
+            del columns["verified"]
+        if ending.status in TRANSITIONS[self.get("status")]:
             self.set(sealed=True)  # first, so that every steer is either refused or reported
         with self.step():
             self._db.execute(*move_statement(self.run_id, ending.status, columns))
             self.report_late_steers()
         if isinstance(self._db, Backlog):
             self._db.let_go(self.seq)
+
+
+class _ReviewersJournal(Journal):
+    """A reviewer's spend and transcript go to the attempt that it reviews. Its history is not kept."""
+
+    _history: tuple[str, ...] = ()
+
+    def spend(
+        self, job: Job, decision: Decision, usage: Usage, turns: int, *, billed: float | None = None
+    ) -> float | None:
+        cost = super().spend(job, decision, usage, turns, billed=billed)
+        sql = f"UPDATE attempts SET review_cost = review_cost + ? WHERE {_THIS_ATTEMPT}"
+        self._db.execute(sql, (cost or 0, self.seq, self.attempt))
+        return cost
+
+    def _costs(self, job: Job, decision: Decision, usage: Usage) -> tuple[float | None, float | None]:
+        return cost_of(job.models[decision.model], usage), 0.0  # the parent alone would have needed no review
+
+    def history(self) -> tuple[str, ...]:
+        return self._history
+
+    def save(self, messages: Iterable[str], replace: bool = False) -> None:
+        self._history = (*(() if replace else self._history), *messages)
+
+    def log(self, role: str, text: str, name: str | None = None) -> None:
+        if role != "user":  # which is the diff
+            super().log(role, text, f"{name} (reviewer)" if name else "(reviewer)")
+
+    def handover(self) -> str:
+        return ""
+
+    def steers(self, *, delivered: bool) -> dict[int, str]:
+        return {}
+
+    def set_text(self, text: str) -> None:
+        """The run's text stays the child's."""
 
 
 def cut(text: str) -> str:
@@ -181,6 +245,5 @@ def result_file(run_id: str) -> str:
     return f"results/{run_id}.md"
 
 
-def _costs(job: Job, decision: Decision, usage: Usage) -> tuple[float | None, float | None]:
-    parent = job.models.get(decision.parent.model) if decision.parent else None
-    return cost_of(job.models[decision.model], usage), cost_of(parent, usage)
+def today() -> str:
+    return time.strftime("%Y-%m-%d")

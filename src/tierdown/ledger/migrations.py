@@ -87,6 +87,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE runs ADD COLUMN batch TEXT",
         "ALTER TABLE runs ADD COLUMN step TEXT",
         "ALTER TABLE runs ADD COLUMN tags TEXT",
+        "ALTER TABLE attempts ADD COLUMN review_cost REAL NOT NULL DEFAULT 0",
         "UPDATE runs SET project = (SELECT json_extract(job, '$.workspace_key') FROM jobs WHERE run = seq)",
         "CREATE INDEX runs_by_batch ON runs (batch) WHERE batch IS NOT NULL",
         "CREATE TABLE batches (id TEXT PRIMARY KEY, owner TEXT NOT NULL, created_at REAL NOT NULL, plan TEXT NOT NULL)",

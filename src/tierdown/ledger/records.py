@@ -1,6 +1,7 @@
 """What a caller is told about a run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
@@ -11,12 +12,27 @@ from tierdown.terminal import listed
 from tierdown.tokens import Usage
 from tierdown.types import Json
 
-# Why an attempt was found wanting. All but the last cause a climb.
-Failure = Literal["check_failed", "invalid_result", "gave_up", "unavailable"]
+# Why an attempt was found wanting. All but the last two cause a climb.
+Failure = Literal[
+    "check_failed",
+    "invalid_result",
+    "gave_up",
+    "tool_as_text",
+    "looped",
+    "bad_citation",
+    "prompt_cut",
+    "conflict",
+    "unavailable",
+]
 FAILURE_TEXT: dict[Failure, str] = {
     "check_failed": "failed its check",
     "invalid_result": "gave a result that does not fit the schema",
     "gave_up": "gave up",
+    "tool_as_text": "wrote a tool call as text",
+    "looped": "repeated one call with no progress",
+    "bad_citation": "cited a place that does not exist",
+    "prompt_cut": "was given only a part of its prompt by the server",
+    "conflict": "made changes that do not fit the workspace as it is now",
     "unavailable": "is not available to this account",
 }
 EventKind = Literal["queued", "started", "text", "tool", "turn", "warning", "attempt", "ended"]
@@ -44,6 +60,7 @@ class Attempt:
     cost_at_parent: float | None
     failure: Failure | None = None
     error: str | None = None  # the check's output, the child's reason, or the provider's message
+    review_cost: float = 0.0  # the part of `cost` that went to a reviewer
 
     def to_json(self) -> Json:
         return {
@@ -55,6 +72,7 @@ class Attempt:
             "cost_at_parent": self.cost_at_parent,
             "failure": self.failure,
             "error": self.error,
+            "review_cost": self.review_cost,
         }
 
 
@@ -81,6 +99,13 @@ class Run:
     last_action: str | None = None
     waiting_for: str | None = None
     line: int | None = None
+    verified: bool | None = None  # None with no check, and until the run ends
+    check_before: Literal["passed", "failed"] | None = None
+    changes: Literal["none", "applied", "held"] | None = None  # None for a run from before snapshots
+    project: str | None = None  # the repository that holds the workspace, else the workspace
+    batch: str | None = None
+    step: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def done(self) -> bool:
@@ -106,7 +131,7 @@ class Run:
 
     @property
     def saving(self) -> float | None:
-        """Negative for a loss. A run that did not complete saves nothing."""
+        """Negative for a loss. A run that did not complete, or whose check is in doubt, saves nothing."""
         if self.cost is None or self.cost_at_parent is None:
             return None
         return self._kept(self.cost_at_parent - self.cost)
@@ -122,10 +147,17 @@ class Run:
         first = self.first_attempt
         if first.decision.parent_cost_factor is None or first.cost is None or self.cost is None:
             return None
-        return self._kept(first.cost * first.decision.parent_cost_factor - self.cost)
+        return self._kept((first.cost - first.review_cost) * first.decision.parent_cost_factor - self.cost)
+
+    @property
+    def hindrance(self) -> str | None:
+        """Why a step that needs this ended run cannot start, to follow the word "which"."""
+        if self.status != "completed":
+            return f"ended as {self.status}"
+        return f"has changes that are held (`tierdown apply {self.id}`)" if self.changes == "held" else None
 
     def _kept(self, saving: float) -> float:
-        return saving if self.status == "completed" else min(0.0, saving)
+        return saving if self.status == "completed" and self.verified is not False else min(0.0, saving)
 
     def steps(self) -> list[str]:
         """A line for each attempt that another took over from, or would have had the run not been stopped."""
@@ -140,6 +172,27 @@ class Run:
                 f"Attempt {len(self.attempts)}: {last.decision.model} {FAILURE_TEXT[last.failure]}:\n{last.error}"
             )
         return lines
+
+    def check_text(self) -> str | None:
+        """What a completed run's check shows, in a few words."""
+        if self.status != "completed" or self.changes is None:
+            return None
+        if self.verified and self.check_before == "passed":
+            return "Its check passed, but it did before the work too: that shows only that nothing broke."
+        if self.verified is None:
+            return "Not checked."
+        return "Verified: its check passed." if self.verified else "Not verified: see the warning."
+
+    def changes_text(self) -> str | None:
+        """The files that it changed, and what the caller can do about them."""
+        if not self.files_changed:
+            return None
+        files = f"Files changed: {listed(self.files_changed, 30)}"
+        if self.done and self.changes == "held":
+            return f"{files}\nThese changes are held, not in the workspace. `tierdown apply {self.id}` puts them in."
+        if self.done and self.changes == "applied" and (self.status != "completed" or self.verified is False):
+            return f"{files}\nThese changes are in the workspace. `tierdown undo {self.id}` takes them out."
+        return files
 
     def bill(self) -> str:
         usage = self.usage
@@ -165,7 +218,8 @@ class Run:
             *(f"Warning: {warning}" for warning in self.warnings),
             self.waiting_for and f"Waiting for {self.waiting_for}.",
             self.error and f"Error: {self.error}",
-            self.files_changed and f"Files changed: {listed(self.files_changed, 30)}",
+            self.check_text(),
+            self.changes_text(),
             self.bill(),
             self.text and f"\n{self.text}",
         ]
@@ -198,6 +252,12 @@ class Run:
             "cost_at_parent": self.cost_at_parent,
             "saving_measured": self.saving_measured,
             "saving": self.saving,
+            "verified": self.verified,
+            "check_before": self.check_before,
+            "changes": self.changes,
+            "batch": self.batch,
+            "step": self.step,
+            "tags": dict(self.tags),
         }
         if not isinstance(self.output, str | int | float | None):
             from pydantic_core import to_jsonable_python
@@ -234,3 +294,4 @@ class Ending(NamedTuple):
     error_code: str | None = None
     output: Any = None
     reset_at: float | None = None
+    verified: bool | None = None  # None leaves it as it was at the launch: false with a check

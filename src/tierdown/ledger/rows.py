@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 from tierdown.decide.decision import Decision
 from tierdown.ledger.database import Database
-from tierdown.ledger.lifecycle import Status
+from tierdown.ledger.lifecycle import ACTIVE, Status
 from tierdown.ledger.records import Attempt, Run
 from tierdown.tokens import Usage
 
 RUNS = "SELECT runs.*, task FROM runs JOIN jobs ON jobs.run = runs.seq"
 _BILLS = """
     SELECT id, status, substr(task, 1, 500) AS task, workspace, created_at, NULL AS error,
-        project, verified, batch, step, tags,
+        verified, check_before, changes, project, batch, step, tags, review_cost,
         decision, input, attempts.output, cache_read, cache_write, turns, cost, cost_at_parent, failure
     FROM runs CROSS JOIN jobs ON jobs.run = seq CROSS JOIN attempts ON attempts.run = seq
     WHERE created_at >= ? AND created_at < ? AND batch IS coalesce(?, batch)
     ORDER BY created_at, seq, number"""
-_IN_A_BILL = ("id", "status", "task", "workspace", "created_at")
+_IN_A_BILL = ("id", "status", "task", "workspace", "created_at", "check_before", "changes", "project", "batch", "step")
 _AS_STORED = (*_IN_A_BILL, "text", "error", "error_code", "last_action", "line", "started_at", "ended_at", "reset_at")
 
 
@@ -35,23 +35,14 @@ class Selection(NamedTuple):
     batch: str | None = None
 
 
-class Bill(NamedTuple):
-    """A run with only the start of its task, and no answer, error or file."""
-
-    run: Run
-    project: str
-    verified: bool | None
-    batch: str | None
-    step: str | None
-    tags: dict[str, str]
-
-
 def run(db: Database, row: sqlite3.Row, waiting_for: str | None) -> Run:
     """The record of a row of `RUNS`."""
     attempts = list(db.rows("SELECT * FROM attempts WHERE run = ? ORDER BY number", (row["seq"],)))
     return Run(
         **{name: row[name] for name in _AS_STORED},
         attempts=_attempts(attempts, row["status"]),
+        verified=_verified(row),
+        tags=json.loads(row["tags"] or "{}"),
         output=json.loads(row["output"] or "null"),
         result_path=row["result_file"] and str(db.state / row["result_file"]),
         warnings=tuple(json.loads(row["warnings"])),
@@ -60,22 +51,19 @@ def run(db: Database, row: sqlite3.Row, waiting_for: str | None) -> Run:
     )
 
 
-def bills(db: Database, selection: Selection) -> Iterator[Bill]:
+def bills(db: Database, selection: Selection) -> Iterator[Run]:
     until = math.inf if selection.until is None else selection.until
     with db.reading():
         found = db.rows(_BILLS, (selection.since or 0, until, selection.batch))
         for _, group in groupby(found, itemgetter("id")):
             rows = list(group)
-            row = rows[0]
-            fields = {name: row[name] for name in _IN_A_BILL}
-            yield Bill(
-                run=Run(**fields, text="", error=None, attempts=_attempts(rows, row["status"])),
-                project=row["project"] or row["workspace"],
-                verified=None if row["verified"] is None else bool(row["verified"]),
-                batch=row["batch"],
-                step=row["step"],
-                tags=json.loads(row["tags"]) if row["tags"] else {},
-            )
+            fields = {name: rows[0][name] for name in _IN_A_BILL}
+            fields |= {"verified": _verified(rows[0]), "tags": json.loads(rows[0]["tags"] or "{}")}
+            yield Run(**fields, text="", error=None, attempts=_attempts(rows, fields["status"]))
+
+
+def _verified(row: sqlite3.Row) -> bool | None:
+    return None if row["verified"] is None or row["status"] in ACTIVE else bool(row["verified"])
 
 
 def _attempts(rows: list[sqlite3.Row], status: Status) -> tuple[Attempt, ...]:
@@ -91,6 +79,7 @@ def _attempts(rows: list[sqlite3.Row], status: Status) -> tuple[Attempt, ...]:
             cost_at_parent=row["cost_at_parent"],
             failure=row["failure"],
             error=row["error"],
+            review_cost=row["review_cost"],
         )
         for row in rows
     )

@@ -7,20 +7,20 @@ process can read it, steer it, or ask for it to be cancelled.
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from tierdown.decide.admission import Claim, Load
+from tierdown.decide.admission import Claim, Load, conflict
 from tierdown.decide.decision import Decision
 from tierdown.errors import Refused
 from tierdown.ledger import owners, rows
 from tierdown.ledger.backlog import Backlog, pause
 from tierdown.ledger.database import PATIENCE_SECONDS, Database, LedgerFault
 from tierdown.ledger.job import Job
-from tierdown.ledger.journal import Journal
+from tierdown.ledger.journal import Journal, today
 from tierdown.ledger.lifecycle import Status, move_statement
 from tierdown.ledger.records import Entry, Run
 
@@ -145,8 +145,17 @@ class Ledger:
         """Runs created from `start` on, oldest first, one in memory at a time."""
         return self._select("WHERE created_at >= ? ORDER BY created_at", (start,))
 
-    def bills(self, selection: rows.Selection) -> Iterator[rows.Bill]:
-        """As `since` but quicker: it reads no job, message or transcript."""
+    def of_batch(self, batch: str) -> list[Run]:
+        """Oldest first."""
+        return list(self._select("WHERE batch = ? ORDER BY seq", (batch,)))
+
+    def with_status(self, statuses: Sequence[str], limit: int | None) -> list[Run]:
+        """The newest `limit`, newest first."""
+        marks = ", ".join("?" * len(statuses))
+        return list(self._select(f"WHERE +status IN ({marks}) ORDER BY seq DESC LIMIT ?", (*statuses, limit or -1)))
+
+    def bills(self, selection: rows.Selection) -> Iterator[Run]:
+        """As `since` but quicker, with only the start of each task and no answer, error or file."""
         self.mark_orphans_interrupted()
         return rows.bills(self.db, selection)
 
@@ -168,7 +177,9 @@ class Ledger:
         load: Load | None = None
         for row in self.db.rows(f"{rows.RUNS} {clause}", parameters):
             waiting_for = None
-            if row["status"] == "queued":
+            if row["status"] == "queued" and row["blocked"]:
+                waiting_for = "the runs that it needs"
+            elif row["status"] == "queued":
                 load = load or Load(claim for owner in living for claim in self.claims("running", owner))
                 otherwise = f"the workspace lock on {row['lock_key']}" if row["lock_key"] else "its turn"
                 waiting_for = load.wait_for(self.claim_of(row["id"])) or otherwise
@@ -186,22 +197,31 @@ class Ledger:
 
     def enqueue(self, job: Job, owner: str, caps: Caps) -> str:
         run_id = os.urandom(6).hex()
+        columns = _launch_columns(job, owner, caps) | {
+            "id": run_id,
+            "status": "queued",
+            "lock_key": job.lock_key,
+            "created_at": time.time(),
+            "workspace": job.workspace,
+            "project": job.workspace_key,
+            "warnings": json.dumps(job.warnings),
+            "changes": "none",
+            "line": job.line,
+            "batch": job.batch,
+            "step": job.step,
+            "tags": json.dumps(job.tags) if job.tags else None,
+        }
+        sql = f"INSERT INTO runs (ticket, {', '.join(columns)}) VALUES ({_NEXT_TICKET}{', ?' * len(columns)})"
         with self.db.transaction():
-            seq = self.db.execute(
-                "INSERT INTO runs (id, status, ticket, owner, pool, concurrency, pool_concurrency, lock_key,"
-                " created_at, line, workspace, warnings)"
-                f" VALUES (?, 'queued', {_NEXT_TICKET}, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (run_id, owner, *caps, job.lock_key, time.time(), job.line, job.workspace, json.dumps(job.warnings)),
-            ).lastrowid
+            seq = self.db.execute(sql, tuple(columns.values())).lastrowid
             self.db.execute("INSERT INTO jobs VALUES (?, ?, ?)", (seq, job.task, json.dumps(job.to_json())))
             self.journal(run_id).open_attempt(job, job.decision)
         return run_id
 
     def requeue(self, run_id: str, job: Job, *, text: str, owner: str, caps: Caps) -> None:
         """Resume a run: it joins the back of the queue under a new owner, with `text` as its next steer."""
-        columns: dict[str, object] = {"owner": owner, "cancel_asked": 0, "sealed": 0, "text": ""}
+        columns = _launch_columns(job, owner, caps) | {"cancel_asked": 0, "sealed": 0, "text": ""}
         columns |= dict.fromkeys(("ended_at", "reset_at", "error", "error_code", "output", "result_file"))
-        columns |= zip(("pool", "concurrency", "pool_concurrency"), caps, strict=True)
         with self.db.transaction():
             self.mark_orphans_interrupted()
             if not self.move(
@@ -213,7 +233,7 @@ class Ledger:
             journal.forget_late_steers()
             for warning in job.warnings:
                 journal.warn(warning)
-            self.db.execute("UPDATE jobs SET job = ? WHERE run = ?", (json.dumps(job.to_json()), journal.seq))
+            journal.replace_job(job)
             self.steer(run_id, text)
 
     def steer(self, run_id: str, text: str) -> None:
@@ -228,6 +248,9 @@ class Ledger:
                 f"To go on from there: tierdown resume {run_id} TEXT",
             )
 
+    def set_changes(self, run_id: str, changes: str, files: Sequence[str]) -> None:
+        self.journal(run_id).set_changes(changes, files)
+
     def ask_to_cancel(self, run_id: str) -> None:
         self.db.execute(f"UPDATE runs SET cancel_asked = 1 WHERE id = ? AND +{_ACTIVE}", (run_id,))
 
@@ -241,8 +264,24 @@ class Ledger:
         return Claim(*next(self.db.rows(f"{_CLAIM} WHERE id = ?", (run_id,))))
 
     def claims(self, status: Status, owner: str) -> list[Claim]:
-        sql = f"{_CLAIM} WHERE status = ? AND owner = ?"
+        sql = f"{_CLAIM} WHERE status = ? AND owner = ? AND NOT blocked"
         return sorted(Claim(*row) for row in self.db.rows(sql, (status, owner)))
+
+    def has_waiting_writer(self, key: str) -> bool:
+        """Whether a queued run will write in this workspace. If the ledger cannot say, none will."""
+        with suppress(LedgerFault), self.impatient():
+            self.mark_orphans_interrupted()
+            sql = "SELECT DISTINCT lock_key FROM runs WHERE status = 'queued' AND lock_key NOT NULL AND NOT blocked"
+            return any(conflict(key, row[0]) for row in list(self.db.rows(sql)))
+        return False
+
+    def spent_today(self) -> float:
+        """US dollars, by all runs of the home. If the ledger cannot be read, by those of this process."""
+        sql = "SELECT cost FROM daily_spend WHERE day = ?"
+        known = [self._backlog and self._backlog.value(sql, (today(),))]
+        with suppress(LedgerFault), self.impatient():
+            known.append(self.db.value(sql, (today(),)))
+        return max(float(cost or 0) for cost in known)
 
     def change_pool(self, run_id: str, pool: str, cap: int | None) -> set[int]:
         """Count a running child against another model. Returns the tickets of those that are ahead of it there."""
@@ -307,9 +346,18 @@ class Ledger:
                 found.add(owner)
         return found
 
+    def known_ids(self, run_ids: Iterable[str]) -> list[str]:
+        return [run_id for run_id in run_ids if self.db.value("SELECT 1 FROM runs WHERE id = ?", (run_id,))]
+
     def ended_before(self, moment: float) -> list[str]:
         self.mark_orphans_interrupted()
         return [row[0] for row in self.db.rows(f"SELECT id FROM runs WHERE NOT {_ACTIVE} AND ended_at < ?", (moment,))]
+
+
+def _launch_columns(job: Job, owner: str, caps: Caps) -> dict[str, object]:
+    """The columns that a launch and a resume both set."""
+    columns: dict[str, object] = dict(zip(("pool", "concurrency", "pool_concurrency"), caps, strict=True))
+    return columns | {"owner": owner, "verified": False if job.is_checked else None, "blocked": bool(job.needs)}
 
 
 def _interrupted(run_id: str) -> str:

@@ -4,19 +4,27 @@ import asyncio
 import inspect
 import json
 import math
+import os
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from tierdown.decide.answers import citations
+from tierdown.decide.checking import cannot_start
 from tierdown.errors import Refused
+from tierdown.tools.output import ToolError
+from tierdown.tools.paths import Workspace, open_regular
 from tierdown.tools.toolbox import Toolbox
 from tierdown.types import Json
 
+ANSWER_VARIABLE = "TIERDOWN_ANSWER_FILE"
 _EVIDENCE_CHARACTERS = 3000
-_CANNOT_EXECUTE = (126, 127)  # the shell's own statuses
+_MOST_CITATIONS, _MOST_FILES = 200, 200_000
 
 
 class CheckCannotRun(Exception):
@@ -91,20 +99,56 @@ def _finite(number: str) -> float:
     return value
 
 
-async def run_command(command: str, answer: str, toolbox: Toolbox, state: Path) -> str | None:
-    """None if the check passes, else its output."""
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="replace", dir=state, prefix="answer-") as file:
-        file.write(answer)
-        file.flush()
-        result = await toolbox.shell(command, {"TIERDOWN_ANSWER_FILE": file.name})
+async def run_command(
+    command: str, answer: str, toolbox: Toolbox, folder: Path, *, task: str, changed: Collection[str]
+) -> str | None:
+    """None if the check passes, else its output. The answer is put in a file in `folder`."""
+    try:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", errors="replace", dir=folder, prefix="answer-") as file:
+            file.write(answer)
+            file.flush()
+            result = await toolbox.shell(command, {ANSWER_VARIABLE: file.name})
+    except OSError as error:
+        raise CheckCannotRun(f"The answer could not be stored for the check: {error}") from None
     if result.exit_code == 0:
         return None
     output = evidence(result.output)
     if result.timed_out:
         return f"{output}\n(stopped at the time limit, command_timeout)".strip()
-    if result.exit_code is None or result.exit_code in _CANNOT_EXECUTE:
+    status = result.exit_code
+    if status is None or cannot_start(command, result.output, status=status, task=task, changed=changed):
         raise CheckCannotRun(f"The check `{command}` could not start: {output}")
-    return f"{output}\n(exit status {result.exit_code})".strip()
+    return f"{output}\n(exit status {status})".strip()
+
+
+def missing_places(answer: str, space: Workspace) -> list[str]:
+    """Each `path:line` that the answer cites and the workspace lacks. A path may leave out the folders above it."""
+    missing: list[str] = []
+    names: list[str] | None = None
+    for path, line in citations(answer)[:_MOST_CITATIONS]:
+        try:
+            files = [space.resolve(path)]
+        except ToolError:  # outside the workspace or denied, so there is no telling
+            continue
+        if not os.path.isfile(files[0]) or not _has_line(files[0], line):
+            names = names or list(islice(_files_under(space.root), _MOST_FILES))
+            ending = "/" + re.sub(r"^(\.+/|[ab]/)+", "", space.name(files[0]))
+            files = [name for name in names if name.endswith(ending)]
+            if len(names) < _MOST_FILES and not any(_has_line(file, line) for file in files):
+                missing.append(f"{path}:{line}")
+    return missing
+
+
+def _files_under(root: str) -> Iterator[str]:
+    for folder, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name != ".git"]
+        yield from (os.path.join(folder, name) for name in files)
+
+
+def _has_line(file: str, number: int) -> bool:
+    with suppress(OSError, ToolError), open_regular(os.path.realpath(file)) as opened:
+        return 1 + sum(chunk.count(b"\n") for chunk in iter(partial(opened.read, 1 << 20), b"")) >= number
+    return True
 
 
 async def run_function(check: Callable[[str], object], answer: str) -> str | None:

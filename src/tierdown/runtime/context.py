@@ -25,10 +25,11 @@ class RunContext:
     def __init__(self, services: Services, run_id: str, job: Job, code: CallerCode) -> None:
         self.services, self.job, self.code = services, job, code
         self.run_id = run_id
-        self.meter = Meter(job.limits, services.budget)
+        self.meter = Meter(job.limits, services.budget, services.ledger.spent_today)
         self._last_text = ""
         self._pieces: list[str] = []  # of the call under way
-        self._files: Sequence[str] = ()
+        self._changes: tuple[str, Sequence[str]] = ("none", [])
+        self.earlier_answers: list[str] = []  # of this attempt, each followed by a steer
 
     @cached_property
     def journal(self) -> Journal:
@@ -37,10 +38,23 @@ class RunContext:
 
     @property
     def text_so_far(self) -> str:
+        return self.with_earlier_answers(self._latest_text)
+
+    @property
+    def _latest_text(self) -> str:
         return self.services.redact("".join(self._pieces)) or self._last_text
 
+    def with_earlier_answers(self, text: str) -> str:
+        return "\n\n".join(dict.fromkeys(filter(None, [*self.earlier_answers, text])))
+
+    def for_reviewer(self, job: Job) -> "RunContext":
+        """The same run and limits, for a conversation on the side."""
+        side = RunContext(self.services, self.run_id, job, CallerCode())
+        side.meter, side.journal = self.meter, self.journal.for_reviewer()
+        return side
+
     def begin_call(self) -> None:
-        self._last_text, self._pieces = self.text_so_far, []
+        self._last_text, self._pieces = self._latest_text, []
 
     def streamed(self, text: str) -> None:
         self._pieces.append(text)
@@ -50,10 +64,10 @@ class RunContext:
         self._last_text, self._pieces = text if text.strip() else self._last_text, []
         self.emit("turn", text)
 
-    def changed(self, files: Sequence[str]) -> None:
-        if files and files != self._files:
-            self._files = list(files)
-            self.journal.add_files(files)
+    def changed(self, changes: str, files: Sequence[str]) -> None:
+        if (changes, files) != self._changes or self.journal.get("changes") != changes:
+            self._changes = (changes, files)
+            self.journal.set_changes(changes, files)
 
     def notice(self, text: str) -> None:
         """Something that the runtime did, for the transcript and the live view."""

@@ -3,13 +3,18 @@
 import asyncio
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from tierdown.decide import wire
+from tierdown.decide.answers import Repeats
 from tierdown.decide.decision import Decision
+from tierdown.decide.grants import writes
 from tierdown.engines.contract import Charge, Launch, Reply
 from tierdown.engines.faults import Fault
+from tierdown.ledger.records import Failure
+from tierdown.runtime import prompts
 from tierdown.runtime.context import RunContext
 from tierdown.runtime.gate import Gate
 from tierdown.runtime.images import fit_images
@@ -22,15 +27,33 @@ from tierdown.types import Image, ToolResult
 
 _COMPACTIONS_IN_A_ROW = 2
 _TRANSCRIPT_CHARACTERS = 4000  # of a tool's result; the history has all of it
-_ASK_FOR_THE_ANSWER = "Your last turn held no answer. Finish the task if it is not done, and give your final answer."
 
 
 class _NearlyFull(Exception):
     pass
 
 
+class AttemptFailed(Exception):
+    """The conversation cannot lead to a good answer, and another model's may."""
+
+    def __init__(self, failure: Failure, evidence: str) -> None:
+        self.failure, self.evidence = failure, evidence
+
+
 class Conversation:
-    def __init__(self, context: RunContext, decision: Decision, toolbox: Toolbox, has_replied: bool) -> None:
+    def __init__(
+        self,
+        context: RunContext,
+        decision: Decision,
+        toolbox: Toolbox,
+        *,
+        has_replied: bool = False,
+        after_tool: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._after_tool = after_tool
+        self._repeats = Repeats()
+        self._failed: AttemptFailed | None = None  # raised once the turn is stored
+        self._has_used_tools = self._asked_for_report = False  # the first is of the last turn
         self._context, self._decision, self._toolbox = context, decision, toolbox
         self._journal, self._redact = context.journal, context.services.redact
         self._model = context.job.models[decision.model]
@@ -57,7 +80,15 @@ class Conversation:
             self._context.meter.check()
             delay = 0.0
             try:
-                return self._redact(await engine.run(self._launch(), self))
+                launch = self._launch()
+                # The engine's own tools are heard of only after they have run.
+                async with self._toolbox.watching() if writes(launch.engine_tools) else nullcontext():
+                    answer = self._redact(await engine.run(launch, self))
+                if self._asked_for_report:
+                    self._context.meter.check()
+                if self._failed:
+                    raise self._failed
+                return answer
             except _NearlyFull:
                 self._ask_to_compact()
             except Fault as fault:
@@ -78,7 +109,7 @@ class Conversation:
         history = self._journal.history()
         if not history:
             earlier = self._journal.steers(delivered=True).values()
-            self._prompt = "\n\n".join(filter(None, [job.prompt, *earlier, self._journal.handover()]))
+            self._prompt = prompts.first_message(job, self._journal.handover(), earlier)
         self._steers = self._journal.steers(delivered=False)
         served = {**SPECS, **{name: function.spec for name, function in functions.items()}}
         return Launch(
@@ -106,7 +137,7 @@ class Conversation:
             return 0
         has_begun = self.has_replied or self._context.text_so_far.strip()
         if fault.kind == "empty" and has_begun and not self._asked_for_answer:
-            self._prompt, self._asked_for_answer = _ASK_FOR_THE_ANSWER, True
+            self._prompt, self._asked_for_answer = prompts.ASK_FOR_THE_ANSWER, True
             return 0
         settings, number = self._context.services.settings, self._faults + 1
         delay = retry_delay(fault, number, settings.retries, settings.retry_delay)
@@ -142,6 +173,8 @@ class Conversation:
     async def before_call(self) -> Sequence[str]:
         await self._gate.enter()
         self._context.meter.check()
+        if self._failed:
+            raise self._failed
         if self._window.nearly_full:
             raise _NearlyFull
         self._context.begin_call()
@@ -149,6 +182,10 @@ class Conversation:
         self._last_spent = Usage()
         new = {seq: text for seq, text in self._journal.steers(delivered=False).items() if seq not in self._steers}
         self._steers.update(new)
+        if self._has_used_tools and self._context.meter.is_last_turn and not self._asked_for_report:
+            self._asked_for_report = True
+            self._journal.log("user", prompts.ASK_FOR_A_REPORT)
+            return [*new.values(), prompts.ASK_FOR_A_REPORT]
         return list(new.values())
 
     def streamed(self, text: str) -> None:
@@ -166,12 +203,14 @@ class Conversation:
         self._context.end_call(text)
         self.has_replied = True
         self._faults = self._compactions = 0
-        self._asked_for_answer = False
+        self._asked_for_answer = self._has_used_tools = False
         if self._window.count(reply.charge.usage) and not reply.charge.estimated:
-            self.warn(
+            cut = (
                 f"The server counted fewer tokens than {self._model.ref} was sent, so it has probably cut the prompt "
                 "silently. Raise its context size (for Ollama, OLLAMA_CONTEXT_LENGTH)."
             )
+            self.warn(cut)
+            self._failed = AttemptFailed("prompt_cut", cut)
         if reply.model and not any(
             _is_same_model(name, reply.model) for name in (self._model.id, self._model.known_as)
         ):
@@ -184,6 +223,8 @@ class Conversation:
     def _spend(self, charge: Charge, turns: int) -> None:
         cost = self._journal.spend(self._context.job, self._decision, charge.usage, turns=turns, billed=charge.billed)
         self._context.meter.add(charge.usage, cost, turns)
+        if warning := self._context.meter.daily_warning():
+            self.warn(warning)
         if charge.estimated:
             self.warn(f"The provider did not count every call to {self._model.ref}, so tokens were estimated.")
 
@@ -191,11 +232,26 @@ class Conversation:
         self._log_call(name, arguments)
         await self._journal.catch_up()  # after a crash, the history must show that this call was made
         function = self._context.code.functions.get(name)
-        result = await (function.call(arguments) if function else self._toolbox.call(name, arguments))
+        if self._failed:
+            result = ToolResult("This attempt has ended, so nothing was done.", is_error=True)
+        elif function:
+            async with self._toolbox.watching():
+                result = await function.call(arguments)
+        else:
+            result = await self._toolbox.call(name, arguments)
         text = self._redact(result.text) if function else result.text
         images, remarks = await self._fit(result.images)
+        remarks += self._notice_repeats(name, arguments, result)
         text = "\n".join([text if text.strip() else "(no output)", *remarks])  # Claude refuses a blank text
         return self._log_result(name, result._replace(text=text, images=images))
+
+    def _notice_repeats(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> list[str]:
+        """A reminder for a child that goes round in circles. If it goes on, the attempt fails."""
+        call = f"{name} {json.dumps(dict(arguments), sort_keys=True)}"
+        verdict = self._repeats.add((call, result), self._context.meter.turns)
+        if verdict == "fail" and not self._failed:
+            self._failed = AttemptFailed("looped", f"The call was: {self._redact(call)[:300]}")
+        return [f"[{prompts.STOP_REPEATING}]"] if verdict == "remind" else []
 
     async def _fit(self, images: tuple[Image, ...]) -> tuple[tuple[Image, ...], list[str]]:
         return await asyncio.to_thread(fit_images, images, self._model) if images else ((), [])
@@ -215,7 +271,8 @@ class Conversation:
     def _log_result(self, name: str, result: ToolResult) -> ToolResult:
         shown = result.text[:_TRANSCRIPT_CHARACTERS] + ("\n[...]" if len(result.text) > _TRANSCRIPT_CHARACTERS else "")
         self._journal.log("tool_error" if result.is_error else "tool_result", shown, name)
-        self._context.changed(self._toolbox.files_changed)
+        self._has_used_tools = True
+        self._after_tool()
         self._window.add(result.text)
         return result
 

@@ -1,11 +1,14 @@
 """Counts what a run and its whole session have used, against their limits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.job import Limits
 from tierdown.ledger.records import Ending
 from tierdown.tokens import Usage
+
+_WARN_AT = 0.8
 
 
 class LimitReached(Exception):
@@ -46,6 +49,7 @@ class Meter:
 
     limits: Limits
     budget: Budget
+    spent_today: Callable[[], float]
     turns: int = 0
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None
@@ -66,3 +70,15 @@ class Meter:
         if self.limits.cost is not None and (self.cost or 0.0) >= self.limits.cost:
             raise LimitReached("max_cost", f"Reached the limit of {dollars(self.limits.cost)}")
         self.budget.check()
+        if (daily := self.limits.daily_cost) is not None and self.spent_today() >= daily:
+            raise LimitReached("budget_daily_cost", f"Today's budget of {dollars(daily)} is used up")
+
+    @property
+    def is_last_turn(self) -> bool:
+        """Not under a limit of two, which is the least that one look and an answer take."""
+        return self.turns == self.limits.turns - 1 > 1
+
+    def daily_warning(self) -> str | None:
+        if (daily := self.limits.daily_cost) is None or self.spent_today() < _WARN_AT * daily:
+            return None
+        return f"Over {_WARN_AT:.0%} of today's budget of {dollars(daily)} is spent (budget_daily_cost)."

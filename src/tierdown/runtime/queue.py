@@ -42,7 +42,8 @@ class Queue:
         return place.started
 
     def leave(self, run_id: str) -> None:
-        place = self._places.pop(run_id)
+        if (place := self._places.pop(run_id, None)) is None:  # it ended while it waited for other runs
+            return
         place.lock.release()
         if not self._running.pop(run_id, None):
             self._leave_lane(place.claim)

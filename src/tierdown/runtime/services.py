@@ -1,11 +1,14 @@
 """What all the runs of one owner share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tierdown.config.places import Places
 from tierdown.config.settings import Settings
 from tierdown.decide.catalogue import Model
+from tierdown.decide.checking import CheckResults
 from tierdown.engines.contract import Engine
+from tierdown.ledger.job import Job
 from tierdown.ledger.records import Event
 from tierdown.ledger.store import Caps, Ledger
 from tierdown.runtime.limits import Budget
@@ -23,7 +26,13 @@ class Services:
     redact: Callable[[str], str]
     budget: Budget
     settings: Settings
+    places: Places
     on_event: Callable[[Event], None] | None = None
+    check_results: CheckResults = field(default_factory=CheckResults)
+    unlaunched_writers: Callable[[Job], bool] = lambda _: False  # whether a batch will start one after this job
+
+    def has_waiting_writer(self, job: Job) -> bool:
+        return self.ledger.has_waiting_writer(job.workspace_key) or self.unlaunched_writers(job)
 
     def pool(self, model: Model) -> tuple[str, int | None]:
         """Whose children `model`'s are counted with, and how many may run at once."""

@@ -11,6 +11,7 @@ from tierdown.ledger.job import Job
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.owners import OwnerLock
 from tierdown.ledger.records import Ending
+from tierdown.runtime import prompts
 from tierdown.runtime.attempts import Attempts
 from tierdown.runtime.context import CallerCode, RunContext
 from tierdown.runtime.limits import LimitReached
@@ -52,7 +53,7 @@ class Supervisor:
         except LimitReached as reached:
             self._store(context, reached.ending())
             return
-        task = loop.create_task(self._work(context, self._queue.join(run_id)))
+        task = loop.create_task(self._work(context, None if job.needs else self._queue.join(run_id)))
         # A callback, since a task that is cancelled before its first step never runs its body.
         task.add_done_callback(partial(self._end, context))
         self._owned[run_id] = _Owned(task, loop.create_future())
@@ -84,10 +85,27 @@ class Supervisor:
                 self.owner.release(self.services.ledger.backlog.hand_over() if self.taken else ())
                 self.owner = None
 
-    async def _work(self, context: RunContext, turn: asyncio.Future[WriterLock]) -> Ending:
+    async def _work(self, context: RunContext, turn: asyncio.Future[WriterLock] | None) -> Ending:
+        if turn is None:
+            await self._wait_for_needs(context)
+            turn = self._queue.join(context.run_id)
         lock = await turn
         context.emit("started")
         return await Attempts(context, lock.descriptors, partial(self._move_to, context.run_id)).run()
+
+    async def _wait_for_needs(self, context: RunContext) -> None:
+        """Wait outside the queue for the runs that this one needs, and put their answers before its task."""
+        ledger, job, answers = self.services.ledger, context.job, []
+        for run_id in job.needs:
+            while not (needed := ledger.get(run_id)).done:
+                await (self.ending(run_id) or asyncio.sleep(POLL_SECONDS))
+            if needed.hindrance:
+                raise TierdownError("skipped", f"Not run, since it needs run {run_id}, which {needed.hindrance}.")
+            answers.append((needed.step or run_id, needed.text))
+        context.job = job._replace(needs=(), prompt=prompts.after_steps(answers, job.prompt))
+        with context.journal.step():
+            context.journal.replace_job(context.job)
+            context.journal.set(blocked=False)
 
     async def _move_to(self, run_id: str, model: Model) -> None:
         await self._queue.change_pool(run_id, *self.services.pool(model))

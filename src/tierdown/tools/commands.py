@@ -27,12 +27,15 @@ class CommandResult(NamedTuple):
 
 
 class Commands:
-    def __init__(self, folder: str, env: Mapping[str, str], redact: Redact, *, hold: Sequence[int]) -> None:
+    def __init__(
+        self, folder: str, env: Mapping[str, str], redact: Redact, *, hold: Sequence[int], wrapper: Sequence[str] = ()
+    ) -> None:
+        """`wrapper` is the start of a command line that runs the shell, as a sandbox's."""
         self.unattended = False  # whether a command may have gone on, or left something going, after its call
         self._folder = folder
         self._env = env
         self._redact = redact
-        self._hold = tuple(hold)
+        self._hold, self._wrapper = tuple(hold), wrapper
         self._guardian: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._handover = asyncio.Lock()
         self._stopped = False
@@ -80,7 +83,7 @@ class Commands:
 
     def _request(self, command: str, seconds: float, variables: Mapping[str, str]) -> bytes:
         shell = shutil.which("bash", path=self._env.get("PATH")) or shutil.which("bash", path=os.defpath) or "/bin/sh"
-        argv = [os.fsencode(word) for word in (shell, "-c", "--", command)]
+        argv = [os.fsencode(word) for word in (*self._wrapper, shell, "-c", "--", command)]
         env = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
         return marshal.dumps((argv, os.fsencode(self._folder), env, float(seconds), _HEAD + MARGIN, _TAIL + MARGIN))
 

@@ -8,6 +8,7 @@ import re
 import stat
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, BOM_UTF32_BE, BOM_UTF32_LE
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
 
 from tierdown.tools.edits import apply_edits, is_utf8
@@ -59,11 +60,18 @@ def _current(real: str) -> _Content | None:
 class Files:
     """One child's read, edit and write. Calls come one at a time."""
 
-    def __init__(self, workspace: Workspace, redact: Redact, *, seen: Seen, wrote: Callable[[str, bool], None]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        redact: Redact,
+        *,
+        seen: Seen,
+        writing: Callable[[str], AbstractContextManager[None]],
+    ) -> None:
         self._workspace = workspace
         self._redact = redact
         self._seen = seen
-        self._wrote = wrote
+        self._writing = writing
 
     def read(self, deadline: Deadline, *, path: str, offset: int = 1, limit: int = 0) -> ToolResult | str:
         real = self._workspace.resolve(path)
@@ -146,8 +154,8 @@ class Files:
             if (now and now.version) != (old and old.version):
                 raise ToolError(f"{name} changed just now, so nothing was written. Read it again first.")
 
-        _replace(real, data, still_wanted)
-        self._wrote(name, old is None)
+        with self._writing(real):
+            _replace(real, data, still_wanted)
         return _version(data)
 
 

@@ -15,6 +15,7 @@ import os
 import select
 import signal
 import socket
+import stat
 import sys
 import time
 
@@ -257,6 +258,9 @@ def main(owner: int, locks: list[int]) -> None:
         while not family.adopts and family.collect_exits() and time.monotonic() < patience:
             time.sleep(0.005)  # only the keepers know their orphans
         family.end()
+        for lock in locks:  # a run's marker: after a crash, its time tells the child's edits from later ones
+            if stat.S_ISREG(os.fstat(lock).st_mode):
+                os.utime(lock)
 
 
 if __name__ == "__main__":

@@ -2,16 +2,16 @@
 
 import asyncio
 import errno
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 from tierdown.git import GitFailed
 from tierdown.tools.arguments import checked
-from tierdown.tools.changes import Changes
 from tierdown.tools.commands import CommandResult, Commands
 from tierdown.tools.files import Files
 from tierdown.tools.git import git
@@ -20,6 +20,8 @@ from tierdown.tools.paths import Workspace
 from tierdown.tools.seen import Seen
 from tierdown.tools.specs import SPECS
 from tierdown.types import ToolResult
+
+Result = TypeVar("Result")
 
 CALL_SECONDS = 60.0  # for every tool but bash
 _MAX_RESULT = MAX_BYTES + 1024  # with room for notes
@@ -34,6 +36,38 @@ _ADVICE = {
 def _on_first_use(name: str) -> Callable[..., str]:
     """The function `module:name`. Pattern libraries are slow to load, and a first request need not wait for them."""
     return lambda *given, **arguments: resolve_name(name)(*given, **arguments)
+
+
+class Watcher(Protocol):
+    """Is told of everything that may change a file. `others_active` says that other commands may be running."""
+
+    is_slow: bool
+
+    def before_command(self, *, others_active: bool) -> None: ...
+    def after_command(self, *, others_active: bool) -> None: ...
+    def writing(self, real: str) -> AbstractContextManager[None]: ...
+
+
+class Copy(Protocol):
+    """Leads the absolute paths in a text from a project into its copy, and back."""
+
+    def into(self, text: str) -> str: ...
+    def out_of(self, text: str) -> str: ...
+
+
+async def wait_it_out(future: asyncio.Future[Result], on_cancel: Callable[[], None] = lambda: None) -> Result:
+    """Await `future` to its end. A cancellation meanwhile is raised only then."""
+    cancelled = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            cancelled = error
+            on_cancel()
+    if cancelled:
+        future.exception()  # so that it is not reported as unseen
+        raise cancelled
+    return future.result()
 
 
 class Toolbox:
@@ -57,20 +91,24 @@ class Toolbox:
         protect: Sequence[str] = (),
         also_read: Sequence[str] = (),
         stands_for: Path | None = None,
+        copy: Copy | None = None,
+        watcher: Watcher | None = None,
+        wrapper: Sequence[str] = (),
     ) -> None:
         space = Workspace(workspace, deny_read=deny_read, protect=protect, also_read=also_read, stands_for=stands_for)
         env = dict(env)
         self._granted = [name for name in SPECS if name in granted]
         self._redact = redact
         self._command_timeout = command_timeout
-        self._commands = Commands(space.root, env, redact, hold=hold)
-        self._changes = Changes(space.root, env)
+        self._commands = Commands(space.root, env, redact, hold=hold, wrapper=wrapper)
+        self._copy, self.watcher = copy, watcher
+        self.space = space
         # Threads start on first use. One does all that has state, in order, so two edits of a file cannot race, and
         # closing can wait for a write. Searches go apart, because closing need not wait for them.
         self._in_order = ThreadPoolExecutor(1, "tierdown-files")
         self._searches = ThreadPoolExecutor(2, "tierdown-search")
         self.seen = Seen(resumed=resumed)
-        files = Files(space, redact, seen=self.seen, wrote=self._changes.wrote)
+        files = Files(space, redact, seen=self.seen, writing=self._writing)
         self._tools: dict[str, tuple[ThreadPoolExecutor, Callable[..., ToolResult | str]]] = {
             "read": (self._in_order, files.read),
             "edit": (self._in_order, files.edit),
@@ -83,11 +121,6 @@ class Toolbox:
         self._deadlines: set[Deadline] = set()
         self._running = 0
         self._closing: asyncio.Future[None] | None = None
-
-    @property
-    def files_changed(self) -> list[str]:
-        """Paths from the workspace root, as of the last call; complete after `aclose`."""
-        return list(self._changes.paths)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Run one tool. Whatever goes wrong is a result for the model, never an exception."""
@@ -109,8 +142,32 @@ class Toolbox:
         return result._replace(text=text)
 
     async def shell(self, command: str, more_env: Mapping[str, str] | None = None) -> CommandResult:
-        """Run the caller's own command, such as a check, whether or not bash is granted."""
+        """Run the caller's own command, such as a check, whether or not bash is granted. The watcher is not told."""
         return await self._run(command, self._command_timeout, more_env)
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        """Around anything of the child's that may change any file."""
+        others_active = self._commands_active()
+        self._running += 1
+        try:
+            if self.watcher and not self._closing:
+                await asyncio.wrap_future(
+                    self._in_order.submit(self.watcher.before_command, others_active=others_active)
+                )
+            yield
+        finally:
+            self._running -= 1
+        if self.watcher and not self._closing:
+            looked = self._in_order.submit(self.watcher.after_command, others_active=self._commands_active())
+            if not self.watcher.is_slow:  # else the look goes on while the model thinks
+                await asyncio.wrap_future(looked)
+
+    async def idle(self) -> bool:
+        """Wait for the last look, and say whether the child has left no command running."""
+        if not self._closing:
+            await asyncio.wrap_future(self._in_order.submit(bool))
+        return not self._commands_active()
 
     async def aclose(self) -> None:
         """End every command and return once all are dead. A cancellation meanwhile is raised only then."""
@@ -118,24 +175,16 @@ class Toolbox:
             self._commands.stop()
             for deadline in self._deadlines:
                 deadline.cancel()
-            self._closing = asyncio.wrap_future(self._in_order.submit(self._finish, self._commands_active()))
+            self._closing = asyncio.wrap_future(self._in_order.submit(self._commands.join))
             self._in_order.shutdown(wait=False)
             self._searches.shutdown(wait=False)
-        cancelled = None
-        while not self._closing.done():
-            try:
-                await asyncio.wait([self._closing])
-            except asyncio.CancelledError as error:
-                cancelled = error
-        self._commands.close()
-        if cancelled:
-            raise cancelled
-        self._closing.result()
+        try:
+            await wait_it_out(self._closing)
+        finally:
+            self._commands.close()
 
-    def _finish(self, commands_active: bool) -> None:
-        self._commands.join()
-        if commands_active:
-            self._changes.look(by_child=True)
+    def _writing(self, real: str) -> AbstractContextManager[None]:
+        return self.watcher.writing(real) if self.watcher else nullcontext()
 
     def _commands_active(self) -> bool:
         return self._running > 0 or self._commands.unattended
@@ -163,7 +212,8 @@ class Toolbox:
         if "\0" in command or not command.strip():
             raise ToolError("`command` is empty or holds a NUL character. Give a shell command line.")
         seconds = min(timeout or self._command_timeout, self._command_timeout)
-        result = await self._run(command, seconds)
+        async with self.watching():
+            result = await self._run(command, seconds)
         if result.timed_out:
             more = (
                 f"Raise timeout (at most {self._command_timeout:g}), run" if seconds < self._command_timeout else "Run"
@@ -178,17 +228,7 @@ class Toolbox:
     async def _run(self, command: str, seconds: float, more_env: Mapping[str, str] | None = None) -> CommandResult:
         if self._closing:
             return CommandResult(None, _ENDED)
-        others_active = self._commands_active()
-        self._running += 1
-        try:
-            await self._look(by_child=others_active)
-            result = await self._commands.run(command, seconds, more_env or {})
-            await self._look(by_child=True)
-        finally:
-            self._running -= 1
-        return result
-
-    async def _look(self, *, by_child: bool) -> None:
-        if not self._closing:
-            # Shielded, or a cancellation could drop the only look that follows a command.
-            await asyncio.shield(asyncio.wrap_future(self._in_order.submit(self._changes.look, by_child=by_child)))
+        if not self._copy:
+            return await self._commands.run(command, seconds, more_env or {})
+        result = await self._commands.run(self._copy.into(command), seconds, more_env or {})
+        return result._replace(output=self._copy.out_of(result.output))

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tierdown.decide.admission import conflict
+from tierdown.decide.checking import REFUSAL_TO_DELEGATE
 from tierdown.errors import Refused
 
 # Set in a child's shell: the [state folder, workspace key] of each run that the shell is inside.
@@ -23,21 +24,27 @@ def workspace_key(workspace: Path) -> str:
     return str(next((folder for folder in (real, *real.parents) if (folder / ".git").exists()), real))
 
 
+def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 class WriterLock:
     def __init__(self) -> None:
         self.descriptors: list[int] = []
 
     def try_take(self, key: str) -> bool:
         wanted = [(Path(key), fcntl.LOCK_EX), *((folder, fcntl.LOCK_SH) for folder in Path(key).parents)]
-        try:
-            for folder, mode in wanted:
-                # Nobody here can write in a folder that cannot be opened, so there is nothing to exclude.
-                if mode == fcntl.LOCK_EX or os.access(folder, os.R_OK):
-                    self.descriptors.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-                    fcntl.flock(self.descriptors[-1], mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.release()
-            return False
+        for folder, mode in wanted:
+            # Nobody here can write in a folder that cannot be opened, so there is nothing to exclude.
+            if mode == fcntl.LOCK_EX or os.access(folder, os.R_OK):
+                self.descriptors.append(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+                if not try_lock(self.descriptors[-1], mode):
+                    self.release()
+                    return False
         return True
 
     def release(self) -> None:
@@ -56,7 +63,7 @@ def refuse_recursion(state: Path, key: str) -> None:
         if their_state == str(state) or conflict(their_key, key):
             raise Refused(
                 "nested_launch",
-                "A child cannot delegate further: this shell belongs to a tierdown run with the same home or an "
+                f"{REFUSAL_TO_DELEGATE}: this shell belongs to a tierdown run with the same home or an "
                 "overlapping workspace. Do the work directly, or use a TIERDOWN_HOME and a folder of your own.",
             )
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from tierdown.analysis.evaluation import commits, sample
 from tierdown.analysis.evaluation.commits import Commit
-from tierdown.analysis.evaluation.copies import Stopped, copy_project, relocate
 from tierdown.api.jobs import Prepared
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Runtime
@@ -27,13 +26,13 @@ from tierdown.runtime.secrets import Secrets
 from tierdown.terminal import one_line
 from tierdown.tools.commands import CommandResult
 from tierdown.tools.toolbox import Toolbox
+from tierdown.workspace.copies import Stopped, copy_project, environment_for, relocate
 
 DEFAULT_MAX_COST = 5.0
 MAX_TASKS = 1000
 FAULTS_IN_A_ROW = 3
 
 _FIELDS = ("task", "verify", "agent", "conversation", "attach", "schema", "max_turns", "max_time")
-_GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 
 
 class EvalRequest(NamedTuple):
@@ -175,9 +174,7 @@ class Bench:
         return copy / self._workspace.relative_to(self.root)
 
     def _environment(self, copy: Path) -> dict[str, str]:
-        return {
-            name: relocate(value, self.root, copy) for name, value in os.environ.items() if name not in _GIT_VARIABLES
-        }
+        return environment_for(os.environ, self.root, copy)
 
     @asynccontextmanager
     async def runtime(self, root: Path, escalate: bool) -> AsyncIterator[Runtime]:
@@ -208,7 +205,7 @@ class Bench:
         fields = {**self.request.defaults, **self.tasks[line], **named}
         task = relocate(fields.pop("task"), self.root, root)
         check = passes_hidden_tests if self.commits else relocate(fields.pop("verify"), self.root, root)
-        return await runtime.prepare(task, verify=check, hide_verify=True, **fields)
+        return await runtime.prepare(task, verify=check, hide_verify=True, isolate=False, **fields)
 
     async def ready(
         self, stack: AsyncExitStack, line: int, *, named: Mapping[str, Any], escalate: bool = False

@@ -14,7 +14,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tierdown.analysis.evaluation.bench import FAULTS_IN_A_ROW, Bench, exactly
-from tierdown.analysis.evaluation.copies import Stopped
 from tierdown.analysis.evaluation.scores import Stop, outcome_of
 from tierdown.api.routing import DEFAULT_AGENT
 from tierdown.config.evidence import store
@@ -29,6 +28,7 @@ from tierdown.ledger.cost import cost_of, dollars, is_priced
 from tierdown.ledger.records import Run
 from tierdown.terminal import one_line
 from tierdown.tokens import Usage
+from tierdown.workspace.copies import Stopped
 
 MAX_TRIALS = 20
 _GUESS = Usage(input=50_000, output=5_000)  # a trial's tokens, until one has been seen

@@ -5,13 +5,13 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from tierdown.analysis.evaluation.bench import FAULTS_IN_A_ROW, Bench, exactly
-from tierdown.analysis.evaluation.copies import Stopped
 from tierdown.analysis.evaluation.scores import POLICIES, Approach, Results, Stop, Trial
 from tierdown.errors import Refused, TierdownError
 from tierdown.git import GitFailed
 from tierdown.ledger.cost import dollars, is_priced
 from tierdown.ledger.job import Job
 from tierdown.runtime.limits import LimitReached
+from tierdown.workspace.copies import Stopped
 
 
 class Evaluation:

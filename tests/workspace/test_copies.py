@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tierdown.analysis.evaluation.copies import Stopped, copy_project, relocate
+from tierdown.workspace.copies import Stopped, copy_project, relocate
 
 
 def git(folder, *words):

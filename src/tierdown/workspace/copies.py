@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from tierdown.git import Git, GitFailed
 
 # Other checkouts' records, and the submodules' data, which each submodule's copy gets for itself.
 _NOT_OF_THIS_CHECKOUT = {"worktrees", "modules", "commondir", "gitdir", "index.lock", "locked"}
-_PATH_FILES = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "__editable__*.py", "*.egg-link")))
+_INSTALL_FILES = tuple(f"lib/*/site-packages/{name}" for name in ("*.pth", "__editable__*.py", "*.egg-link"))
+_PATH_FILES = ("bin/*", *_INSTALL_FILES)
+_GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _PATH_FILE_BYTES = 1024 * 1024
 
 
@@ -27,9 +29,25 @@ def relocate(text: str, source: Path, target: Path) -> str:
     return re.sub(rf"(?<![\w.-]){re.escape(str(source))}(?![\w@+~-]|\.\w)", lambda _: str(target), text)
 
 
+def environment_for(env: Mapping[str, str], source: Path, target: Path) -> dict[str, str]:
+    """`env` for commands in the copy `target`, so that they use its programs and test its code."""
+    moved = {name: relocate(value, source, target) for name, value in env.items() if name not in _GIT_VARIABLES}
+    # An environment outside the project is not copied, so its editable installs are overruled instead.
+    programs = filter(None, (shutil.which(name, path=env.get("PATH")) for name in ("python", "python3", "pytest")))
+    environments = {Path(program).parent.parent for program in programs}
+    folders = []
+    for path in (found for each in environments for pattern in _INSTALL_FILES for found in each.glob(pattern)):
+        if not path.is_relative_to(source) and path.is_file() and os.access(path, os.R_OK):
+            for named in re.findall(rf"{re.escape(str(source))}(?:/[^'\"\n]*|$)", os.fsdecode(path.read_bytes()), re.M):
+                folders.append(relocate(os.path.dirname(named) if path.suffix == ".py" else named, source, target))
+    if folders:
+        moved["PYTHONPATH"] = os.pathsep.join(filter(None, [*dict.fromkeys(folders), moved.get("PYTHONPATH")]))
+    return moved
+
+
 def copy_project(source: Path, target: Path, stop: threading.Event, leave_out: Collection[Path] = ()) -> list[str]:
     """`source` is a real path, and is only read. Returns warnings, or raises `Stopped` soon after `stop` is set."""
-    copier = _Copier(source, target, stop, leave_out)
+    copier = Copier(source, target, stop, leave_out)
     try:
         copier.folder(source, target)
     except OSError as error:
@@ -49,7 +67,9 @@ def copy_project(source: Path, target: Path, stop: threading.Event, leave_out: C
     ]
 
 
-class _Copier:
+class Copier:
+    """Copies parts of the folder `source` to the same places under `target`."""
+
     def __init__(self, source: Path, target: Path, stop: threading.Event, leave_out: Collection[Path]) -> None:
         self._source, self._target, self._stop, self._leave_out = source, target, stop, leave_out
         self.unread: list[Path] = []
@@ -63,7 +83,7 @@ class _Copier:
             if self._stop.is_set():
                 raise Stopped
             try:
-                self._entry(entry, target / entry.name)
+                self.copy(entry, target / entry.name)
             except OSError as error:
                 if error.errno not in (errno.EACCES, errno.EPERM, errno.ENOENT):
                     raise
@@ -71,12 +91,12 @@ class _Copier:
         if any(entry.name == "pyvenv.cfg" for entry in entries):
             self._move_environment(target)
 
-    def _entry(self, entry: os.DirEntry[str], target: Path) -> None:
-        path = Path(entry.path)
+    def copy(self, entry: os.DirEntry[str] | Path, target: Path) -> None:
+        path = Path(entry)
         if path in self._leave_out:
             return
-        if entry.name == ".git" and (git_folder := _git_folder(path)):
-            self._repository(git_folder, target)
+        if entry.name == ".git" and (git_folder := git_folder_of(path)):
+            self.repository(git_folder, target)
         elif entry.is_symlink():
             target.symlink_to(self._link(path, target))
         elif entry.is_dir():
@@ -98,14 +118,18 @@ class _Copier:
             self.shared.append(link)
         return str(one_step)
 
-    def _repository(self, git_folder: Path, target: Path) -> None:
+    def repository(self, git_folder: Path, target: Path, *, borrow_objects: bool = False) -> None:
         """A `.git` of the copy's own, also for a worktree or a submodule, whose `.git` only points elsewhere."""
+        common, large = git_folder, {"objects", "lfs", "logs"} if borrow_objects else set()
         if (git_folder / "commondir").is_file():
             common = (git_folder / os.fsdecode((git_folder / "commondir").read_bytes()).strip()).resolve()
             # Of the main checkout's files (its HEAD, index, a merge under way) only the shared ones are wanted.
             shared = {"objects", "refs", "reftable", "packed-refs", "config", "hooks", "info", "shallow", "lfs"}
-            self.folder(common, target, set(os.listdir(common)) - shared)
-        self.folder(git_folder, target, _NOT_OF_THIS_CHECKOUT)
+            self.folder(common, target, set(os.listdir(common)) - (shared - large))
+        self.folder(git_folder, target, _NOT_OF_THIS_CHECKOUT | large)
+        if borrow_objects:  # git reads them from the original, and writes new ones only here
+            (target / "objects/info").mkdir(parents=True)
+            (target / "objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
         for config in (target / "config", target / "config.worktree"):
             if not config.is_file():
                 continue
@@ -127,7 +151,7 @@ class _Copier:
                     path.write_bytes(os.fsencode(moved))
 
 
-def _git_folder(dot_git: Path) -> Path | None:
+def git_folder_of(dot_git: Path) -> Path | None:
     folder = dot_git
     if dot_git.is_file():
         with dot_git.open("rb") as file:

@@ -1,0 +1,104 @@
+"""How a launch's work is checked and confined, from its options, then its agent, then the settings."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from tierdown.api.routing import Router
+from tierdown.config import trust
+from tierdown.decide import grants
+from tierdown.decide.inputs import Definition, Parent
+from tierdown.errors import Refused
+from tierdown.path_rules import PathRules
+from tierdown.tools import sandbox
+
+REVIEWER = "reviewer"
+
+
+class Safeguards(NamedTuple):
+    verify: str | Callable[[str], object] | None
+    setup: str | None
+    protect: tuple[str, ...]
+    isolate: bool
+    hold: bool
+    sandbox: bool
+    baseline: bool
+    review: bool
+
+
+def choose(
+    options: Mapping[str, Any], definition: Definition, parent: Parent | None, router: Router, warnings: list[str]
+) -> Safeguards:
+    """It adds to `warnings` whatever was asked for in a file and cannot be had."""
+    settings, read_only = router.settings, options.get("read_only", False)
+    tools = grants.wanted_tools(definition, parent)
+    can_write = grants.writes(set(tools).difference(grants.beyond_caller(tools, parent, read_only)))
+    has_shell = grants.has_shell(parent, read_only)
+    standing = trust.standing(router.places, settings)
+
+    def command(purpose: str, of_agent: str | None, of_settings: str | None) -> str | None:
+        if (given := options.get(purpose)) is not None:
+            return _given_command(purpose, given, has_shell)
+        found = of_agent or (of_settings if can_write else None)
+        if found and not has_shell:
+            whose = f"check of agent {definition.name}" if of_agent else f"`{purpose}` command of the settings"
+            warnings.append(f"The {whose} was not run, since this caller has no shell.")
+            return None
+        if not found and can_write and purpose in standing.warnings:
+            warnings.append(standing.warnings[purpose])
+        return found
+
+    is_function = callable(options.get("verify"))
+    verify = options["verify"] if is_function else command("verify", definition.verify, standing.verify)
+    isolate = _isolate(options, _first(definition.isolate or None, settings.isolate), warnings)
+    is_confined = _first(options.get("sandbox"), settings.sandbox)
+    if is_confined and (can_write or isinstance(verify, str)):
+        sandbox.require_available()
+    protect = (*standing.protect, *definition.protect, *strings(options.get("protect"), "protect"))
+    PathRules(router.places.workspace, protect)  # which refuses a bad glob
+    return Safeguards(
+        verify=verify,
+        setup=command("setup", None, standing.setup) if isolate else None,
+        protect=protect,
+        isolate=isolate,
+        hold=bool(options.get("hold")),
+        sandbox=is_confined and (can_write or isinstance(verify, str)),
+        baseline=_first(options.get("baseline"), settings.baseline),
+        review=_first(options.get("review"), definition.review),
+    )
+
+
+def strings(given: object, name: str) -> tuple[str, ...]:
+    """An option that takes one string or several."""
+    listed = [given] if isinstance(given, str) else given or []
+    if not isinstance(listed, list | tuple) or not all(isinstance(each, str) and each.strip() for each in listed):
+        raise Refused("usage", f"`{name}` must be a string or a list of them, and none may be empty.")
+    return tuple(dict.fromkeys(listed))
+
+
+def _first(chosen: bool | None, otherwise: bool) -> bool:
+    return otherwise if chosen is None else chosen
+
+
+def _given_command(purpose: str, text: str, has_shell: bool) -> str:
+    if not text.strip() or "\0" in text:
+        raise Refused(
+            "usage", f"--{purpose} is empty or holds a NUL character. Give a command that exits 0 on success."
+        )
+    if not has_shell:
+        what = "A check" if purpose == "verify" else "A set-up"
+        raise Refused("not_allowed", f"{what} is a shell command, and this caller has no shell. Leave `{purpose}` out.")
+    return text
+
+
+def _isolate(options: Mapping[str, Any], by_default: bool, warnings: list[str]) -> bool:
+    if options.get("hold") and options.get("isolate") is False:
+        raise Refused("usage", "`hold` needs a worktree. Leave out `hold`, or the option that turns `isolate` off.")
+    is_asked = options.get("isolate") or options.get("hold")
+    is_wanted = bool(is_asked) or _first(options.get("isolate"), by_default)
+    if is_wanted and (callable(options.get("verify")) or options.get("tools")):
+        why = "the caller's own functions see the workspace, not a worktree"
+        if is_asked:
+            raise Refused("cannot_isolate", f"This run cannot be isolated: {why}. Give the check as a command.")
+        warnings.append(f"It ran in place, not isolated, since {why}.")
+        return False
+    return is_wanted
