@@ -1,1 +1,1 @@
-"""Benchmarks and the soak. See docs/benchmarks.md."""
+"""Benchmarks and the soak. See docs/reference/benchmarks.md."""

@@ -1,4 +1,4 @@
-"""Replays both strategies on public trials, and prints the table of docs/benchmarks.md. No model is called.
+"""Replays both strategies on public trials, and prints the table of docs/reference/benchmarks.md. No model is called.
 
 usage: .venv/bin/python -m benchmarks.replay OUTCOMES.csv [--every-parent]
 """

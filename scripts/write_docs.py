@@ -111,7 +111,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as nowhere:  # so that nobody's own settings get into the docs
         os.environ.update(HOME=nowhere, TIERDOWN_HOME=nowhere, PI_CODING_AGENT_DIR=nowhere)
         os.chdir(nowhere)
-        for page in sorted(DOCS.glob("*.md")):
+        for page in sorted(DOCS.rglob("*.md")):
             old = page.read_text()
             new = block.sub(lambda found: f"{found[1]}{writers[found[2]]()}\n{found[3]}", old)
             if new != old and "--check" in sys.argv:

@@ -1,4 +1,4 @@
-"""The figures as Markdown, for the terminal and for the marked block of docs/benchmarks.md."""
+"""The figures as Markdown, for the terminal and for the marked block of docs/reference/benchmarks.md."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from benchmarks.overhead import environments
 from benchmarks.overhead.figures import Figure, Samples
 from tests.support import NODE, PI_MODULES, ROOT
 
-PAGE = ROOT / "docs/benchmarks.md"
+PAGE = ROOT / "docs/reference/benchmarks.md"
 _BEGIN, _END = "<!-- results: begin -->", "<!-- results: end -->"
 
 

@@ -186,7 +186,7 @@ def test_a_strangers_keys_give_few_short_inert_warnings(load):
 
 
 def test_the_manual_lists_every_setting():
-    page = (ROOT / "docs/settings.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     rows = dict(re.findall(r"^\| `(\w+)` \|[^|]+\| (no|set|lower|narrow|add|turn on|turn off) \|", page, re.MULTILINE))
     assert rows == {name: key.project for name, key in KEYS.items()}
 

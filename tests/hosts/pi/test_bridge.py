@@ -1,4 +1,4 @@
-"""The protocol, spoken to `tierdown bridge` by a client written from docs/pi-protocol.md."""
+"""The protocol, spoken to `tierdown bridge` by a client written from docs/reference/pi-protocol.md."""
 
 import json
 import signal

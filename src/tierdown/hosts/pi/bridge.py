@@ -1,4 +1,4 @@
-"""Serves one Pi session's requests with one `Delegator`. docs/pi-protocol.md describes them."""
+"""Serves one Pi session's requests with one `Delegator`. docs/reference/pi-protocol.md describes them."""
 
 import asyncio
 import signal

@@ -1,4 +1,4 @@
-/** What a child is started with, and its way back to the owner. The fields are those of docs/pi-protocol.md. */
+/** What a child is started with, and its way back to the owner. The fields are those of docs/reference/pi-protocol.md. */
 
 import type { ThinkingLevel } from "@earendil-works/pi-agent-core";
 import type { AssistantMessage, ImageContent, TextContent } from "@earendil-works/pi-ai";
