@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tierdown.api.agent import Agent as Agent
     from tierdown.api.routing import route as route
     from tierdown.api.runs import Runs as Runs
     from tierdown.api.runtime import Child as Child
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
     from tierdown.ledger.records import Event as Event
     from tierdown.ledger.records import Run as Run
     from tierdown.tokens import Usage as Usage
+    from tierdown.tools.functions import read_only as read_only
 
 _MODULES = {
+    "Agent": "api.agent",
     "Attempt": "ledger.records",
     "Child": "api.runtime",
     "ConfigError": "errors",
@@ -37,6 +40,7 @@ _MODULES = {
     "SubagentToolset": "hosts.pydantic_ai.toolset",
     "TierdownError": "errors",
     "Usage": "tokens",
+    "read_only": "tools.functions",
     "route": "api.routing",
     "run": "api.runtime",
 }

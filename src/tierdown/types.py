@@ -35,3 +35,22 @@ class ToolResult(NamedTuple):
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
+
+
+class McpServer(NamedTuple):
+    """A server to start with `command` or to reach at `url`. Any `${NAME}` in it is not yet expanded."""
+
+    name: str
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = {}
+    cwd: str = ""
+    url: str = ""
+    headers: Mapping[str, str] = {}
+    is_sse: bool = False
+    read_only: bool = False  # the user says that none of its tools changes a file
+    # Patterns over its tools' whole names, `mcp__NAME__TOOL`. A tool must match in every list of `allowed`.
+    allowed: tuple[tuple[str, ...], ...] = ()
+    denied: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"McpServer({self.name!r})"  # the rest may hold a secret

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Literal, Unpack
 from urllib.parse import urlsplit
 
-from tierdown.api import agent_menu
+from tierdown.api import agent_menu, folders
 from tierdown.api.jobs import CallerOptions, Prepared
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Runtime
+from tierdown.config.instructions import HostRules
 from tierdown.decide.catalogue import Catalogue
 from tierdown.errors import Refused
 from tierdown.ledger.records import Run
@@ -37,10 +38,13 @@ class Delegator(Runtime):
         **caller: Unpack[CallerOptions],
     ) -> Prepared:
         """`conversation` is asked for only if the agent wants it."""
-        attach = arguments.get("attach", ())
+        attach, router = arguments.get("attach", ()), self.router
+        if given := arguments.get("workspace"):
+            host = caller.get("host") or HostRules()
+            router, caller["host"] = folders.enter(router, given, arguments.get("agent"), host)
         if caller.get("read_only"):
-            attach = _require_inside(self.router.places.workspace, attach)
-        wanted = self.router.definition(arguments.get("agent")).context == "conversation"
+            attach = _require_inside(router.places.workspace, attach)
+        wanted = router.definition(arguments.get("agent")).context == "conversation"
         caller["verify"] = arguments.get("verify")
         return await self.prepare(
             arguments.get("task", ""),
@@ -48,16 +52,17 @@ class Delegator(Runtime):
             model=arguments.get("model"),
             thinking=arguments.get("thinking"),
             attach=attach,
+            workspace=router.places.workspace,
             conversation=await conversation() if wanted and conversation else None,
             **caller,
         )
 
     def find(self, arguments: Json) -> Run:
-        """A parent reaches only the runs of its own workspace."""
+        """A parent reaches only the runs of its own workspace, and those that it launched in another folder."""
         if "id" not in arguments:
             raise Refused("usage", "Give the `id` of the child, as its launch returned it.")
         run = self.runs.get(arguments["id"])
-        if run.workspace != str(self.router.places.workspace):
+        if run.workspace != str(self.router.places.workspace) and run.id not in self.supervisor.taken:
             raise Refused("not_allowed", f"Run {run.id} belongs to another folder, and can be used only from there.")
         return run
 

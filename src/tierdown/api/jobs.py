@@ -7,7 +7,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
-from tierdown.api import safeguards
+from tierdown.api import extras, safeguards
+from tierdown.api.agent import Agent
 from tierdown.api.routing import Router
 from tierdown.api.runs import require_text
 from tierdown.config import attachments
@@ -26,7 +27,6 @@ from tierdown.runtime import checks, prompts
 from tierdown.runtime.context import CallerCode
 from tierdown.tokens import IMAGE_TOKENS, estimate_tokens
 from tierdown.tools import sandbox
-from tierdown.tools.functions import as_tools
 from tierdown.tools.specs import SPECS
 from tierdown.types import Json, StrPath
 from tierdown.workspace.lock import workspace_key
@@ -46,13 +46,14 @@ class CallerOptions(LimitOptions, total=False):
 
     parent: Parent | str | None
     read_only: bool  # the caller may not write or run commands, so neither may its child
-    tools: Sequence[Callable[..., Any]]  # the caller's own functions
+    tools: Sequence[Any]  # the caller's own functions, and pydantic-ai's tools and toolsets
+    mcp_servers: Mapping[str, Mapping[str, Any]] | None
     verify: str | Callable[[str], object] | None
     host: HostRules | None
 
 
 class TaskOptions(CallerOptions, total=False):
-    agent: str | None
+    agent: str | Agent | None
     model: str | None
     thinking: str | None
     strategy: str | None  # ladder or measured, in place of the setting
@@ -131,7 +132,11 @@ def prepare(
     if any(text and redact(text) != text for text in (command, guards.setup)):
         raise Refused("usage", "The check's command holds a provider's key, and commands are given none. Leave it out.")
     schema, parse = _schema(options.get("schema"), router)
-    code = CallerCode(as_tools(options.get("tools") or ()), verify if callable(verify) else None, parse)
+    no_servers = "only the native engine starts one" if isinstance(engine, HostEngine) else None
+    if options.get("sandbox") or (options.get("sandbox") is None and router.settings.sandbox):
+        no_servers = "the sandbox cannot hold it"
+    servers = extras.agents_servers(definition, parent, warnings, read_only=read_only, obstacle=no_servers)
+    code = extras.caller_code(options)._replace(parse=parse, agents_servers=servers)
 
     texts, images = attachments.read_attachments(_attached(options, parent), workspace, denied)
     instructions = redact(prompts.instructions(definition.prompt, guides.texts))
@@ -173,6 +178,9 @@ def prepare(
         schema=schema,
         functions=tuple(code.functions),
         verify_is_function=code.verify is not None,
+        toolsets=code.count_toolsets(),
+        servers=tuple(server.name for server in servers),
+        extras_only_read=code.only_reads(),
         warnings=tuple(warnings),
         deny_read=deny_read,
         also_read=definition.skill_folders,
@@ -204,20 +212,25 @@ def prepare_resume(job: Job, options: CallerOptions, *, router: Router, engine: 
     """Nothing is decided again, but the new caller must be able to do all that the child can."""
     parent, read_only = options.get("parent"), options.get("read_only", False)
     caller = parent if isinstance(parent, Parent) else None
-    code = CallerCode(as_tools(options.get("tools") or ()))
+    code = extras.caller_code(options)._replace(agents_servers=extras.servers_again(job, router))
     verify = options.get("verify")
     if (
         set(job.functions) != set(code.functions)
         or job.verify_is_function != callable(verify)
         or isinstance(verify, str)
+        or job.toolsets != code.count_toolsets()
+        or (job.extras_only_read and not code.only_reads())
     ):
         needs = [*job.functions, *(["a verify function"] if job.verify_is_function else [])]
+        needs += [f"{job.toolsets} toolsets or servers"] if job.toolsets else []
         raise Refused(
             "needs_caller_code",
             f"A resume keeps the run's tools and check. This run has {', '.join(needs) or 'none'} of the caller's "
-            "Python; pass exactly that to Runtime.resume as `tools` and `verify`.",
+            "Python; pass exactly that to Runtime.resume as `tools`, `mcp_servers` and `verify`.",
         )
     beyond = grants.beyond_caller([tool for tool in job.decision.tools if tool not in job.functions], caller, read_only)
+    unallowed = (each for each in code.agents_servers if grants.why_no_server(each, Definition(""), caller, read_only))
+    beyond += (f"the MCP server {server.name}" for server in unallowed)
     if beyond or (job.verify and not grants.has_shell(caller, read_only)):
         raise Refused("not_allowed", f"The run uses {', '.join(beyond) or 'a check'}, which this caller may not use.")
     if not os.path.isdir(job.workspace):
@@ -232,9 +245,9 @@ def prepare_resume(job: Job, options: CallerOptions, *, router: Router, engine: 
     )
     if job.sandbox and job.is_writer:
         sandbox.require_available()
-    return Prepared(
-        _with_limits(job, options, router.settings), code._replace(verify=verify if callable(verify) else None)
-    )
+    if job.sandbox:
+        code = code._replace(agents_servers=())
+    return Prepared(_with_limits(job, options, router.settings), code)
 
 
 def _schema(given: Any, router: Router) -> tuple[Json | None, Callable[[str], object] | None]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
+from tierdown.api.agent import Agent, definition_of
 from tierdown.config.agents import find_agent, shipped_agents
 from tierdown.config.catalogue.models import load_catalogue, with_local_server
 from tierdown.config.evidence import store
@@ -89,9 +90,13 @@ class Router:
     def resolve_parent(self, parent: Parent | str | None) -> Parent | None:
         return parent if isinstance(parent, Parent) else self.parent(parent)
 
-    def definition(self, agent: str | None) -> Definition:
+    def definition(self, agent: str | Agent | None) -> Definition:
+        if isinstance(agent, Agent):
+            return definition_of(agent, self.places)
         if not isinstance(agent, str | None):
-            raise Refused("usage", f"`agent` must be an agent's name, not {type(agent).__name__}.")
+            raise Refused(
+                "usage", f"`agent` must be an agent's name or a `tierdown.Agent`, not {type(agent).__name__}."
+            )
         name = DEFAULT_AGENT if agent is None else agent
         return find_agent(self.places, name, self.settings)
 
@@ -135,7 +140,7 @@ class Router:
         self,
         *,
         parent: Parent | str | None = None,
-        agent: str | None = None,
+        agent: str | Agent | None = None,
         model: str | None = None,
         thinking: str | None = None,
         strategy: str | None = None,
@@ -156,7 +161,7 @@ class Router:
 def route(
     *,
     parent: Parent | str | None = None,
-    agent: str = DEFAULT_AGENT,
+    agent: str | Agent = DEFAULT_AGENT,
     model: str | None = None,
     thinking: str | None = None,
     strategy: str | None = None,

@@ -4,12 +4,12 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Self, Unpack
 
-from tierdown.api import jobs
+from tierdown.api import extras, jobs
 from tierdown.api.background import hand_over
 from tierdown.api.engines import Engines
 from tierdown.api.jobs import CallerOptions, Options, Prepared, TaskOptions
@@ -27,6 +27,7 @@ from tierdown.ledger.owners import OwnerLock
 from tierdown.ledger.records import Event, Run
 from tierdown.ledger.store import Ledger
 from tierdown.runtime.context import CallerCode
+from tierdown.runtime.events import Events, Listener
 from tierdown.runtime.limits import Budget, LimitReached, Meter
 from tierdown.runtime.secrets import Secrets
 from tierdown.runtime.services import Services
@@ -65,6 +66,17 @@ class Child:
             while self._runs.is_active(self.id) and (timeout is None or time.monotonic() - started < timeout):
                 await asyncio.sleep(POLL_SECONDS)
         return self.snapshot()
+
+    def events(self) -> AsyncIterator[Event]:
+        """Its events from now on, up to `ended`. A run that has ended, or that another process owns, has only that."""
+        if self._supervisor.ending(self.id):
+            return self._supervisor.services.events.follow(self.id)
+
+        async def only_the_end() -> AsyncIterator[Event]:
+            run = await self.wait()
+            yield Event(self.id, "ended", run.status, run.usage, run.cost)
+
+        return only_the_end()
 
     async def steer(self, text: str) -> None:
         """The child gets `text` before its next model call. Raises `Refused` with the code `too_late` otherwise."""
@@ -106,7 +118,7 @@ class Runtime:
         trust_project: bool = True,
         settings: Mapping[str, object] | None = None,
         engine: str | Engine | None = None,
-        on_event: Callable[[Event], None] | None = None,
+        on_event: Listener | None = None,
         ledger: Ledger | None = None,
         budget: Budget | None = None,
         environment: Mapping[str, str] | None = None,
@@ -141,7 +153,7 @@ class Runtime:
             budget=budget or Budget(chosen.budget_launches, chosen.budget_tokens, chosen.budget_cost),
             settings=chosen,
             places=self._router.places,
-            on_event=on_event,
+            events=Events(on_event),
         )
         self.supervisor = Supervisor(self._services)
         self.parsers: dict[str, Callable[[str], object]] = {}  # of the runs whose schema is a type
@@ -166,6 +178,7 @@ class Runtime:
         self._closed = True
         try:
             await self.supervisor.aclose()
+            await self._services.events.aclose()
         finally:
             await self._engines.aclose()
         if self._owns_ledger:
@@ -277,10 +290,10 @@ class Runtime:
         return Child(self, run_id, job.decision)
 
     def _detach(self, prepared: Prepared, store: Callable[[str], str]) -> str:
-        if any(prepared.code) or self._engines.given:
+        if any(prepared.code._replace(agents_servers=())) or self._engines.given:
             raise Refused(
                 "cannot_detach",
-                "A run with the caller's own functions, type or engine cannot be detached. "
+                "A run with the caller's own tools, servers, type or engine cannot be detached. "
                 "Leave `background` out, or give the check as a command and the schema as JSON.",
             )
         arguments = {
@@ -296,7 +309,8 @@ class Runtime:
         job = self.runs.ledger.job_of(run_id)
         await self._ready(job.engine)
         self.supervisor.owner = owner
-        self.supervisor.take(run_id, job, CallerCode())
+        servers = extras.servers_again(job, self._router.in_folder(job.workspace if job.servers else None))
+        self.supervisor.take(run_id, job, CallerCode(agents_servers=servers))
         return Child(self, run_id, job.decision)
 
     async def _ready(self, name: str) -> tuple[Engine, Catalogue | None]:
@@ -316,7 +330,7 @@ def run(
     home: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
     engine: str | None = None,
-    on_event: Callable[[Event], None] | None = None,
+    on_event: Listener | None = None,
     **options: Unpack[TaskOptions],
 ) -> Run:
     """The blocking form: run one child to its end. Raises `Refused` if it cannot be launched."""

@@ -23,7 +23,7 @@ LAUNCH_PARAMETERS: dict[str, Json] = {
     "verify": {"type": "string", "description": "Shell command that must pass, else a stronger model retries"},
     "action": {"type": "string", "enum": ["launch", "agents"]},
 }
-_LAUNCH_ONLY = ("model", "thinking", "verify", "attach")
+_LAUNCH_ONLY = ("model", "thinking", "verify", "attach", "workspace")
 
 
 def control_parameters(*, waits_by_default: bool = True) -> dict[str, Json]:

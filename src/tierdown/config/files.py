@@ -1,11 +1,14 @@
 """Reading the small text files that people edit, and replacing them whole."""
 
 import io
+import json
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from tierdown.errors import ConfigError
+from tierdown.types import Json
 
 MEGABYTE = 1024 * 1024
 DATA = Path(__file__).parent.parent / "data"
@@ -51,3 +54,11 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     except BaseException:
         Path(temporary).unlink(missing_ok=True)
         raise
+
+
+def read_json_object(path: Path) -> Json:
+    """Another program's JSON file. One that is missing, broken or no object counts as empty."""
+    with suppress(ConfigError, ValueError, RecursionError):
+        if isinstance(found := json.loads(read_text(path, 16 * MEGABYTE)), dict):
+            return found
+    return {}

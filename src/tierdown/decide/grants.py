@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Definition, Parent, Request
 from tierdown.decide.reasons import Reason
+from tierdown.types import McpServer
 
 DEFAULT_TOOLS = ("read", "grep", "find", "ls", "edit", "write", "bash")
 BUILT_IN_TOOLS = frozenset({*DEFAULT_TOOLS, "git"})
@@ -30,6 +31,21 @@ def delegates(tool: str) -> bool:
     """Whether `tool` starts or controls subagents, under the name that any host gives it."""
     name = tool.lower()
     return re.sub("[-_ ]", "", name) in ("task", "agent", "spawnagent") or "subagent" in re.split("[_:]", name)
+
+
+def server_prefix(server: str) -> str:
+    """What the names of an MCP server's tools start with, as in Claude Code."""
+    return f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__"
+
+
+def why_no_server(server: McpServer, definition: Definition, parent: Parent | None, read_only: bool) -> str | None:
+    """Why a server that the agent names is withheld. One that may write can do all that a shell can."""
+    if not _parent_can("read", parent):
+        return "the parent cannot read files"
+    if server.read_only or (has_shell(parent, read_only) and not definition.read_only):
+        return None
+    who = "the agent is read-only" if definition.read_only else "this caller has no shell"
+    return f"its tools count as writing, and {who}. If they change nothing, give the server `read_only: true`"
 
 
 def has_shell(parent: Parent | None, read_only: bool) -> bool:

@@ -7,6 +7,7 @@ from tierdown.decide.catalogue import Model
 from tierdown.decide.evidence import Evidence
 from tierdown.decide.levels import Level
 from tierdown.decide.reasons import Reason
+from tierdown.types import McpServer
 
 Tier = Literal["down", "medium", "small", "same"]
 Strategy = Literal["ladder", "measured"]
@@ -42,6 +43,7 @@ class Definition(NamedTuple):
     protect: tuple[str, ...] = ()
     deny_read: tuple[str, ...] = ()
     skill_folders: tuple[str, ...] = ()
+    mcp_servers: tuple[McpServer, ...] = ()
     cautions: tuple[str, ...] = ()  # those of its files' warnings that every run repeats
     model_may_yield: bool = False  # another host's file put `model` on a shipped agent, which must go on working
     model_is_bare: bool = False  # `model` is an id on the parent's provider

@@ -35,6 +35,9 @@ class Job(NamedTuple):
     schema: Json | None = None
     functions: tuple[str, ...] = ()  # the caller's Python tools, which stay with the owner
     verify_is_function: bool = False
+    toolsets: int = 0  # how many toolsets and MCP servers the caller gave, which stay with the owner too
+    servers: tuple[str, ...] = ()  # the MCP servers of the agent's file
+    extras_only_read: bool = False  # the user has said so of all these functions, toolsets and servers
     warnings: tuple[str, ...] = ()
     line: int | None = None
     deny_read: tuple[str, ...] = ()
@@ -57,7 +60,9 @@ class Job(NamedTuple):
     @property
     def is_writer(self) -> bool:
         """Whether the child, or the caller's own code that runs with it, can change files."""
-        return bool(self.verify or self.verify_is_function or self.functions or writes(self.decision.tools))
+        has_extras = self.verify_is_function or self.functions or self.toolsets or self.servers
+        own_tools = set(self.decision.tools).difference(self.functions)
+        return bool(self.verify or (has_extras and not self.extras_only_read) or writes(own_tools))
 
     @property
     def is_checked(self) -> bool:

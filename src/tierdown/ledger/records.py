@@ -35,7 +35,9 @@ FAILURE_TEXT: dict[Failure, str] = {
     "conflict": "made changes that do not fit the workspace as it is now",
     "unavailable": "is not available to this account",
 }
-EventKind = Literal["queued", "started", "text", "tool", "turn", "warning", "attempt", "ended"]
+EventKind = Literal[
+    "queued", "started", "text", "tool", "tool_result", "turn", "check", "check_result", "warning", "attempt", "ended"
+]
 
 
 def timestamp(seconds: float | None) -> str | None:
@@ -277,14 +279,24 @@ class Entry(NamedTuple):
     text: str
 
 
-class Event(NamedTuple):
-    """Something that a run of this owner just did. `usage` and `cost` are totals since its launch or resume."""
-
+class _EventTuple(NamedTuple):
     run_id: str
     kind: EventKind
     text: str = ""
     usage: Usage = Usage()
     cost: float | None = None
+
+
+class Event(_EventTuple):
+    """Something that a run of this owner just did. `usage` and `cost` are totals since its launch or resume.
+
+    Only a tool's and a check's events have the attributes below. They are outside the tuple, which unpacks to five.
+    """
+
+    name: str | None = None
+    arguments: Json | None = None
+    result: str | None = None
+    failed: bool = False
 
 
 class Ending(NamedTuple):

@@ -13,7 +13,7 @@ from tierdown.decide.grants import writes
 from tierdown.engines.faults import Fault
 from tierdown.ledger.journal import cut
 from tierdown.ledger.records import FAILURE_TEXT, Ending, Failure, step_text, timestamp
-from tierdown.runtime import checks, prompts
+from tierdown.runtime import checks, extra_tools, prompts
 from tierdown.runtime.context import RunContext
 from tierdown.runtime.conversation import AttemptFailed, Conversation
 from tierdown.runtime.judge import Judge
@@ -73,7 +73,7 @@ class Attempts:
         seconds = self._job.limits.seconds
         deadline = asyncio.timeout(seconds)
         try:
-            async with deadline:
+            async with deadline, extra_tools.opened(self._context, self._workplace.toolbox.space.root):
                 return await self._climb()
         except TimeoutError:
             if not deadline.expired():
@@ -88,7 +88,9 @@ class Attempts:
         decision, turns = self._journal.standing(self._job)
         has_replied, handover = turns > 0, self._journal.handover()
         while True:
-            verdict = await self._attempt(decision, has_replied)
+            with self._context.within(f"attempt {self._journal.attempt}", {"tierdown.model": decision.model}) as span:
+                verdict = await self._attempt(decision, has_replied)
+                span.fail(verdict.failure)
             if verdict.is_question:
                 return self._asked(verdict.answer)
             if verdict.failure is None and (misfit := await self._merge(verdict.answer)):
@@ -237,7 +239,7 @@ class Attempts:
         except ValueError as problem:
             wrong = checks.evidence(str(problem))
             return _Verdict(answer, "invalid_result", wrong), prompts.repair(wrong)
-        if _is_look_up(decision) and answers.citations(answer):
+        if _is_look_up(decision) and not self._context.found_tools and answers.citations(answer):
             search = partial(checks.missing_places, answer, self._workplace.toolbox.space)
             # What the caller's own words cite, as in a pasted traceback, is not the child's invention.
             if places := listed(place for place in await asyncio.to_thread(search) if place not in self._job.prompt):

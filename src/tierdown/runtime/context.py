@@ -1,7 +1,7 @@
 """What the attempts of one run share, and how they tell the caller what is going on."""
 
-import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,15 +10,28 @@ from tierdown.ledger.journal import Journal
 from tierdown.ledger.records import Event, EventKind
 from tierdown.runtime.limits import Meter
 from tierdown.runtime.services import Services
-from tierdown.tools.functions import Function
+from tierdown.runtime.tracing import Span
+from tierdown.tools.functions import Function, ReadOnly, Toolset
+from tierdown.types import Json, McpServer
 
 
 class CallerCode(NamedTuple):
-    """The parts of a launch that are the caller's own Python, and so cannot be stored."""
+    """The parts of a launch that cannot be stored: the caller's own Python, and servers, which may have secrets."""
 
     functions: Mapping[str, Function] = {}
     verify: Callable[[str], object] | None = None
     parse: Callable[[str], object] | None = None  # JSON text to the caller's type; raises ValueError
+    toolsets: tuple[Toolset, ...] = ()
+    servers: tuple[McpServer, ...] = ()
+    agents_servers: tuple[McpServer, ...] = ()  # any process can read these again from the agent's file
+
+    def count_toolsets(self) -> int:
+        return len(self.toolsets) + len(self.servers)
+
+    def only_reads(self) -> bool:
+        tools: list[Function | Toolset | McpServer] = [*self.functions.values(), *self.toolsets, *self.servers]
+        marks = (each.read_only for each in (*tools, *self.agents_servers))
+        return all(marks) and isinstance(self.verify, ReadOnly | None)
 
 
 class RunContext:
@@ -26,6 +39,8 @@ class RunContext:
         self.services, self.job, self.code = services, job, code
         self.run_id = run_id
         self.meter = Meter(job.limits, services.budget, services.ledger.spent_today)
+        self.found_tools: dict[str, Function] = {}  # of its toolsets and servers, once they are open
+        self.span = Span()  # the innermost of the run's, an attempt's and a check's
         self._last_text = ""
         self._pieces: list[str] = []  # of the call under way
         self._changes: tuple[str, Sequence[str]] = ("none", [])
@@ -51,7 +66,28 @@ class RunContext:
         """The same run and limits, for a conversation on the side."""
         side = RunContext(self.services, self.run_id, job, CallerCode())
         side.meter, side.journal = self.meter, self.journal.for_reviewer()
+        side.span = self.span
         return side
+
+    @contextmanager
+    def within(self, name: str, attributes: Json | None = None) -> Iterator[Span]:
+        """A span that is the parent of those begun in the block."""
+        outer, self.span = self.span, self.span.child(name, attributes)
+        try:
+            with self.span.running():
+                yield self.span
+        finally:
+            self.span = outer
+
+    async def checking(self, name: str, check: Awaitable[str | None]) -> str | None:
+        """Await a check, which gives None or what is wrong, with its events and its span."""
+        self.emit("check", f"checking: {name}", name=name)
+        with self.within("check") as span:
+            wrong = await check
+            span.fail(None if wrong is None else "check_failed")
+        result = self.services.redact(wrong or "")
+        self.emit("check_result", "failed" if wrong else "passed", name=name, result=result, failed=bool(wrong))
+        return wrong
 
     def begin_call(self) -> None:
         self._last_text, self._pieces = self._latest_text, []
@@ -83,8 +119,8 @@ class RunContext:
         if self.journal.warn(warning):
             self.emit("warning", warning)
 
-    def emit(self, kind: EventKind, text: str = "") -> None:
-        if listener := self.services.on_event:
-            # Through the loop, so that a listener that raises cannot harm the run.
+    def emit(self, kind: EventKind, text: str = "", **details: object) -> None:
+        if kind != "text" or self.services.events.is_heard(self.run_id):
             event = Event(self.run_id, kind, text, self.meter.usage, self.meter.cost)
-            asyncio.get_running_loop().call_soon(listener, event)
+            vars(event).update(details)
+            self.services.events.emit(event)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from tierdown.decide import wire
@@ -19,11 +19,12 @@ from tierdown.runtime.context import RunContext
 from tierdown.runtime.gate import Gate
 from tierdown.runtime.images import fit_images
 from tierdown.runtime.retry import retry_delay
+from tierdown.runtime.tracing import Span
 from tierdown.runtime.window import Window
 from tierdown.tokens import Usage
 from tierdown.tools.specs import SPECS
 from tierdown.tools.toolbox import Toolbox
-from tierdown.types import Image, ToolResult
+from tierdown.types import Image, Json, ToolResult
 
 _COMPACTIONS_IN_A_ROW = 2
 _TRANSCRIPT_CHARACTERS = 4000  # of a tool's result; the history has all of it
@@ -66,6 +67,8 @@ class Conversation:
         self._compact = self._asked_for_answer = False
         self._images: tuple[Image, ...] | None = None  # the job's, once they are fitted to the model
         self._last_spent = Usage()  # by the call under way
+        self._call_span: Span | None = None  # likewise
+        self._functions = {**context.code.functions, **context.found_tools}
         self.has_replied = has_replied
 
     async def answer(self, prompt: str | None = None) -> str:
@@ -92,12 +95,14 @@ class Conversation:
             except _NearlyFull:
                 self._ask_to_compact()
             except Fault as fault:
+                self._end_call_span(fault.kind)
                 if fault.kind == "empty" and self._is_left_to_the_check():
                     self.warn(f"{self._model.ref} gave no answer, even when asked. Only the check judged its work.")
                     return ""
                 delay = self._recover(fault)
             finally:
                 self._gate.leave()
+                self._end_call_span("stopped")
             await asyncio.sleep(delay)
 
     def _is_left_to_the_check(self) -> bool:
@@ -105,7 +110,7 @@ class Conversation:
         return bool(self._asked_for_answer and self.has_replied and has_check)
 
     def _launch(self) -> Launch:
-        job, functions = self._context.job, self._context.code.functions
+        job, functions = self._context.job, self._functions
         history = self._journal.history()
         if not history:
             earlier = self._journal.steers(delivered=True).values()
@@ -118,7 +123,7 @@ class Conversation:
             thinking=self._decision.thinking,
             workspace=job.workspace,
             instructions=job.instructions,
-            tools=tuple(served[name] for name in self._decision.tools if name in served),
+            tools=tuple(served[name] for name in (*self._decision.tools, *self._context.found_tools) if name in served),
             engine_tools=tuple(name for name in self._decision.tools if name not in served),
             history=history,
             prompt="\n\n".join(filter(None, [self._prompt, *self._steers.values()])) or None,
@@ -180,6 +185,8 @@ class Conversation:
         self._context.begin_call()
         self._toolbox.seen.begin_turn()
         self._last_spent = Usage()
+        self._end_call_span()
+        self._begin_call_span()
         new = {seq: text for seq, text in self._journal.steers(delivered=False).items() if seq not in self._steers}
         self._steers.update(new)
         if self._has_used_tools and self._context.meter.is_last_turn and not self._asked_for_report:
@@ -187,6 +194,17 @@ class Conversation:
             self._journal.log("user", prompts.ASK_FOR_A_REPORT)
             return [*new.values(), prompts.ASK_FOR_A_REPORT]
         return list(new.values())
+
+    def _begin_call_span(self) -> Span:
+        self._call_span = self._context.span.model_call(self._model.provider, self._model.id, self._decision.thinking)
+        return self._call_span
+
+    def _end_call_span(self, failure: str | None = None, answered_by: str | None = None) -> None:
+        span, self._call_span = self._call_span, None
+        if span:
+            span.set("gen_ai.response.model", answered_by)
+            span.fail(failure)
+            span.end()
 
     def streamed(self, text: str) -> None:
         self._context.streamed(text)
@@ -200,6 +218,7 @@ class Conversation:
             if text.strip():
                 self._journal.log("assistant", text)
                 self._journal.set_text(text)
+        self._end_call_span(answered_by=reply.model)
         self._context.end_call(text)
         self.has_replied = True
         self._faults = self._compactions = 0
@@ -223,27 +242,30 @@ class Conversation:
     def _spend(self, charge: Charge, turns: int) -> None:
         cost = self._journal.spend(self._context.job, self._decision, charge.usage, turns=turns, billed=charge.billed)
         self._context.meter.add(charge.usage, cost, turns)
+        (self._call_span or self._begin_call_span()).add(charge.usage, cost)
         if warning := self._context.meter.daily_warning():
             self.warn(warning)
         if charge.estimated:
             self.warn(f"The provider did not count every call to {self._model.ref}, so tokens were estimated.")
 
     async def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        self._log_call(name, arguments)
+        shown = self._log_call(name, arguments)
         await self._journal.catch_up()  # after a crash, the history must show that this call was made
-        function = self._context.code.functions.get(name)
-        if self._failed:
-            result = ToolResult("This attempt has ended, so nothing was done.", is_error=True)
-        elif function:
-            async with self._toolbox.watching():
-                result = await function.call(arguments)
-        else:
-            result = await self._toolbox.call(name, arguments)
+        function = self._functions.get(name)
+        with self._context.span.tool_call(name).running() as span:
+            if self._failed:
+                result = ToolResult("This attempt has ended, so nothing was done.", is_error=True)
+            elif function:
+                async with nullcontext() if function.read_only else self._toolbox.watching():
+                    result = await function.call(arguments)
+            else:
+                result = await self._toolbox.call(name, arguments)
+            span.fail("tool_error" if result.is_error else None)
         text = self._redact(result.text) if function else result.text
         images, remarks = await self._fit(result.images)
         remarks += self._notice_repeats(name, arguments, result)
         text = "\n".join([text if text.strip() else "(no output)", *remarks])  # Claude refuses a blank text
-        return self._log_result(name, result._replace(text=text, images=images))
+        return self._log_result(name, shown, result._replace(text=text, images=images))
 
     def _notice_repeats(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> list[str]:
         """A reminder for a child that goes round in circles. If it goes on, the attempt fails."""
@@ -257,20 +279,30 @@ class Conversation:
         return await asyncio.to_thread(fit_images, images, self._model) if images else ((), [])
 
     def used_tool(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> None:
-        self._log_call(name, arguments)
-        self._log_result(name, result._replace(text=self._redact(result.text)))
+        with self._context.span.tool_call(name).running() as span:
+            span.fail("tool_error" if result.is_error else None)
+        self._log_result(name, self._log_call(name, arguments), result._replace(text=self._redact(result.text)))
 
-    def _log_call(self, name: str, arguments: Mapping[str, Any]) -> None:
+    def _log_call(self, name: str, arguments: Mapping[str, Any]) -> Json:
+        """Returns the arguments without any key."""
+        written = self._redact(json.dumps(dict(arguments), ensure_ascii=False))
         main = next((value for value in arguments.values() if isinstance(value, str)), "")
         action = " ".join(self._redact(f"{name} {main}")[:200].split())
         with self._journal.step():
-            self._journal.log("tool_call", self._redact(json.dumps(dict(arguments), ensure_ascii=False)), name)
+            self._journal.log("tool_call", written, name)
             self._journal.set_action(action)
-        self._context.emit("tool", action)
+        shown: Json = {}
+        with suppress(ValueError):  # a key that stood outside a string leaves no JSON
+            shown = json.loads(written)
+        self._context.emit("tool", action, name=name, arguments=shown)
+        return shown
 
-    def _log_result(self, name: str, result: ToolResult) -> ToolResult:
+    def _log_result(self, name: str, arguments: Json, result: ToolResult) -> ToolResult:
         shown = result.text[:_TRANSCRIPT_CHARACTERS] + ("\n[...]" if len(result.text) > _TRANSCRIPT_CHARACTERS else "")
         self._journal.log("tool_error" if result.is_error else "tool_result", shown, name)
+        self._context.emit(
+            "tool_result", name, name=name, arguments=arguments, result=result.text, failed=result.is_error
+        )
         self._has_used_tools = True
         self._after_tool()
         self._window.add(result.text)

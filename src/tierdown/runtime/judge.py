@@ -62,7 +62,7 @@ class Judge:
             await self._try_the_originals(answer, patch)
             if self._job.protect and not is_known:
                 self._doubts.append("The protected files could not be compared with their originals.")
-        return await self._review(self._job.review, answer) if self._job.review else None
+        return self._job.review and await self._context.checking("review", self._review(self._job.review, answer))
 
     async def run_and_log(self, answer: str, patch: Patch) -> str | None:
         if self._job.verify:
@@ -87,6 +87,9 @@ class Judge:
         return is_sound if job.is_checked else None
 
     async def _run(self, answer: str, patch: Patch) -> str | None:
+        return await self._context.checking(self._job.verify or "verify", self._verify(answer, patch))
+
+    async def _verify(self, answer: str, patch: Patch) -> str | None:
         workplace = self._workplace
         try:
             if self._function:

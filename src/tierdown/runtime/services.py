@@ -9,8 +9,8 @@ from tierdown.decide.catalogue import Model
 from tierdown.decide.checking import CheckResults
 from tierdown.engines.contract import Engine
 from tierdown.ledger.job import Job
-from tierdown.ledger.records import Event
 from tierdown.ledger.store import Caps, Ledger
+from tierdown.runtime.events import Events
 from tierdown.runtime.limits import Budget
 
 _IDLE_SECONDS = 300.0
@@ -27,7 +27,7 @@ class Services:
     budget: Budget
     settings: Settings
     places: Places
-    on_event: Callable[[Event], None] | None = None
+    events: Events
     check_results: CheckResults = field(default_factory=CheckResults)
     unlaunched_writers: Callable[[Job], bool] = lambda _: False  # whether a batch will start one after this job
 

@@ -17,6 +17,7 @@ from tierdown.runtime.context import CallerCode, RunContext
 from tierdown.runtime.limits import LimitReached
 from tierdown.runtime.queue import Queue
 from tierdown.runtime.services import Services
+from tierdown.runtime.tracing import Span
 from tierdown.workspace.lock import WriterLock
 
 
@@ -46,6 +47,7 @@ class Supervisor:
         """Take on a run that the ledger has as queued for this owner."""
         loop = asyncio.get_running_loop()
         context = RunContext(self.services, run_id, job, code)
+        context.span = Span.of_run(run_id, job.decision.agent)
         self.taken.add(run_id)
         context.emit("queued")
         try:
@@ -91,7 +93,8 @@ class Supervisor:
             turn = self._queue.join(context.run_id)
         lock = await turn
         context.emit("started")
-        return await Attempts(context, lock.descriptors, partial(self._move_to, context.run_id)).run()
+        with context.span.current():
+            return await Attempts(context, lock.descriptors, partial(self._move_to, context.run_id)).run()
 
     async def _wait_for_needs(self, context: RunContext) -> None:
         """Wait outside the queue for the runs that this one needs, and put their answers before its task."""
@@ -124,8 +127,13 @@ class Supervisor:
 
     def _store(self, context: RunContext, ending: Ending) -> None:
         error = ending.error and self.services.redact(ending.error)
-        context.journal.finish(ending._replace(error=error))
-        context.emit("ended", ending.status)
+        try:
+            context.journal.finish(ending._replace(error=error))
+        finally:
+            context.span.set("tierdown.status", ending.status)
+            context.span.fail(ending.error_code)
+            context.span.end()
+            context.emit("ended", ending.status)
 
     def _look_outside(self) -> None:
         loop = asyncio.get_running_loop()

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import subprocess
 import threading
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from mcp.shared.exceptions import MCPError
 from tests.hosts.mcp.client import OPUS, codex, in_process
 from tests.support import eventually
 from tierdown import Runs, Runtime
-from tierdown.testing import Reply, Usage, call, error
+from tierdown.testing import Reply, Usage, by_turn, call, error
 
 HELD = Reply(silent=True)
 
@@ -257,3 +258,23 @@ async def test_a_read_only_server_cannot_write_through_anothers_run(server, tmp_
                 assert "another folder" in await elsewhere.refused(action=action, id=child.id, task="Go.")
         assert (await writer.ok(action="resume", id=child.id, task="Go on."))["status"] == "completed"
     assert not any("Delete" in request.text for request in server.requests)
+
+
+async def test_a_launch_may_name_a_subfolder_or_a_worktree_and_escapes_no_rule(server, repo, home, tmp_path):
+    (home / "config.toml").write_text('deny_read = ["./app/key.txt", "vault"]\n')
+    for name in ("app/a.txt", "app/key.txt", "vault/b.txt"):
+        (repo / name).parent.mkdir(exist_ok=True)
+        (repo / name).write_text("main")
+    other = tmp_path / "other"
+    subprocess.run(f"git add . && git commit -qm one && git worktree add -q {other}", shell=True, check=True)
+    (other / "app/a.txt").write_text("other")
+    (repo / "link").symlink_to(tmp_path)
+    server.script(by_turn(call("grep", pattern="."), "Done."))
+    async with in_process() as subagent:
+        for folder, found in (("app", "a.txt:1: main"), (str(other / "app"), "a.txt:1: other")):
+            run = (await subagent(task="Look.", workspace=folder, **OPUS)).structured_content
+            assert server.requests[-1].tool_results == [found]
+            assert not (await subagent(action="resume", id=run["id"], task="More.")).is_error
+        for folder in ("..", "link", str(tmp_path), "vault", str(other / "vault"), "missing", "a\0b"):
+            error = (await subagent(task="Look.", workspace=folder, **OPUS)).structured_content["error"]
+            assert error["code"] == ("no_workspace" if folder in ("missing", "a\0b") else "not_allowed")

@@ -17,6 +17,7 @@ from tierdown.config.places import Places
 from tierdown.config.settings import Settings
 from tierdown.decide.inputs import Definition
 from tierdown.errors import Refused, did_you_mean
+from tierdown.types import Json
 
 
 class HostAgent(NamedTuple):
@@ -33,6 +34,21 @@ def find_agent(places: Places, name: str, settings: Settings | None = None) -> D
     if agent.error:
         raise agent.error
     return agent.definition
+
+
+def define_agent(places: Places, fields: Json) -> Definition:
+    """An agent from fields that are given in code, held to the same rules as a file of the user's."""
+    name, prompt = fields.get("name"), fields.pop("prompt", "")
+    if not (isinstance(name, str) and name.strip() and isinstance(prompt, str)):
+        raise Refused("bad_agent", "An Agent needs a name, and its name and prompt must be strings.")
+    source = "tierdown.Agent"
+    file = AgentFile(
+        name=name.strip().lower(), path=source, folder=Folder(path="/in/code", layer="user", dialect="tierdown")
+    )
+    agent = merge([file], lambda _: Document(source, fields, {}, prompt.strip()), places=places)
+    if agent.error:
+        raise Refused("bad_agent", agent.error.message.replace(f"{source}, line 1: ", "Its "))
+    return agent.definition._replace(cautions=agent.warnings)  # `tierdown agents` cannot show them
 
 
 def describe_agent(places: Places, name: str, settings: Settings | None = None) -> Agent:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from tierdown.config.agents.document import Document
 from tierdown.config.agents.permissions import MAX_TOOLS, Permissions, flag, names
+from tierdown.config.agents.servers import read_servers
 from tierdown.config.agents.vocabulary import DIALECT_FIELDS, TOOL_NAMES, Dialect, broken, fold, misspelt_guard
 from tierdown.decide.inputs import Tier
 from tierdown.decide.levels import LEVELS
@@ -103,7 +104,7 @@ class _Reader:
             self.no_effect()
         elif meaning == "tools" or value not in (None, ""):
             _READERS[meaning](self, value)
-        elif meaning in (*_CLEARABLE, "enabled") and value is None:
+        elif meaning in (*_CLEARABLE, "enabled", "mcp_servers") and value is None:
             self.values[meaning] = None
         elif meaning == "effort" and value is None:
             self.values["thinking"] = None
@@ -316,6 +317,7 @@ _READERS: dict[str, Callable[[_Reader, Any], None]] = {
     "deny_read": lambda reader, value: reader.permissions.deny_read.extend(_globs(value)),
     "enabled": _Reader.read_enabled,
     "disabled": lambda reader, value: reader.read_enabled(not flag(value)),
+    "mcp_servers": lambda reader, value: reader.values.update(mcp_servers=read_servers(value, reader.warnings)),
     "skills": _Reader.read_skills,
 }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierdown.config import trust
+from tierdown.config.agents import servers
 from tierdown.config.agents.dialects import Override, translate
 from tierdown.config.agents.document import Document
 from tierdown.config.agents.folders import AgentFile, escapes
@@ -14,16 +15,17 @@ from tierdown.config.agents.permissions import Permissions, is_pattern
 from tierdown.config.agents.skills import load_skills
 from tierdown.config.places import Places
 from tierdown.config.settings import Settings
-from tierdown.decide.grants import DEFAULT_TOOLS, READ_ONLY_TOOLS, wanted_tools
+from tierdown.decide.grants import DEFAULT_TOOLS, READ_ONLY_TOOLS, server_prefix, wanted_tools
 from tierdown.decide.inputs import Definition
 from tierdown.errors import ConfigError, Refused
 from tierdown.path_rules import anchored
+from tierdown.types import McpServer
 
 _NEVER_INHERITED = READ_ONLY_TOOLS.difference(DEFAULT_TOOLS)
 # A warning starts with its field's name. Those about safety or checking are repeated on every run of the agent.
 _IS_CAUTION = (
     r"(?i)\S*(verif|check|accept|guard|gate|hook|permi|sandbox|approv|isolat|deny|allow|protect|review|timeout|"
-    r"budget|limit|test|secur|network|mcp)\S* (has no effect|is ignored)|.* cannot (enforce|`ask`)"
+    r"budget|limit|test|secur|network|mcp)\S* (has no effect|is ignored)|.* cannot (enforce|`ask`)|the MCP server "
 )
 
 
@@ -58,6 +60,7 @@ class Agent(NamedTuple):
             "isolation": "worktree" if agent.isolate else None,
             "protect": list(agent.protect),
             "deny_read": list(agent.deny_read),
+            "mcp_servers": [server.name for server in agent.mcp_servers],
             "skills": list(self.skills),
             "enabled": self.enabled,
             "source": self.source,
@@ -115,6 +118,10 @@ class _Stack:
 
     def add(self, file: AgentFile, override: Override, *, is_namesake: bool) -> None:
         values, warnings = dict(override.values), list(override.warnings)
+        if values.get("mcp_servers"):
+            found = (self.usable_server(file, each, warnings) for each in values.pop("mcp_servers"))
+            if usable := tuple(filter(None, found)):
+                values["mcp_servers"] = usable
         if file.folder.layer == "project":
             self.require_trust(file, values)
             warnings += self.confine(values)
@@ -160,11 +167,43 @@ class _Stack:
 
     def require_trust(self, file: AgentFile, values: dict[str, Any]) -> None:
         """Take a command that the user has not trusted out of a project's `values`."""
-        if values.get("verify"):
-            self.commands.append(command := trust.Command(f"verify of agent {file.name}", values["verify"], file.path))
-            if not (self.places and trust.is_trusted(self.places, command)):
-                del values["verify"]
-                self.caution(trust.not_trusted(command))
+        command = trust.Command(f"verify of agent {file.name}", values.get("verify") or "", file.path)
+        if command.text and not self.is_trusted(command):
+            del values["verify"]
+
+    def is_trusted(self, command: trust.Command) -> bool:
+        self.commands.append(command)
+        if self.places and trust.is_trusted(self.places, command):
+            return True
+        self.caution(trust.not_trusted(command))
+        return False
+
+    def usable_server(self, file: AgentFile, named: McpServer | str, warnings: list[str]) -> McpServer | None:
+        """A server that a project's file names or defines needs the user's trust."""
+        server, project_file = None if isinstance(named, str) else named, None
+        if isinstance(named, str):
+            fields, project_file = servers.look_up(self.places, named) if self.places else (None, None)
+            try:
+                server = servers.read_server(named, fields, warnings)
+            except ValueError:
+                warnings.append(f"the MCP server {named} is withheld: Claude Code has no usable one of that name.")
+        if server and (project_file or file.folder.layer == "project"):
+            # The user's own entry may hold a secret, and this text is shown and stored.
+            is_users = isinstance(named, str) and not project_file
+            text = f"your own server {server.name}" if is_users else servers.described(server)
+            purpose = f"MCP server {server.name} of agent {file.name}"
+            return server if self.is_trusted(trust.Command(purpose, text, str(project_file or file.path))) else None
+        return server
+
+    def with_tool_rules(self, server: McpServer) -> McpServer:
+        """If `tools` names some of its tools, the agent gets only those. Denials hold too."""
+        named = tuple(
+            f"{tool}__*" if f"{tool}__" == server_prefix(server.name) else tool for tool in self.tools_of(server)
+        )
+        return server._replace(allowed=(*server.allowed, *filter(None, [named])), denied=(*server.denied, *self.denied))
+
+    def tools_of(self, server: McpServer) -> list[str]:
+        return [tool for tool in self.values.get("tools") or () if f"{tool}__".startswith(server_prefix(server.name))]
 
     def confine(self, values: dict[str, Any]) -> list[str]:
         """Take out of a project's `values` whatever a stranger may not set, and say what that was."""
@@ -224,6 +263,11 @@ class _Stack:
         if "model" in values:
             values.pop("tier_alias", None)
         values.update(tools=self.tools(), denied_tools=tuple(tool for tool in self.denied if not is_pattern(tool)))
+        values["mcp_servers"] = tuple(map(self.with_tool_rules, values.get("mcp_servers", ())))
+        for tool in (tool for server in values["mcp_servers"] for tool in (*self.tools_of(server), *self.denied)):
+            values["tools"] = values["tools"] and tuple(other for other in values["tools"] if other != tool)
+            if tool.startswith("mcp__"):
+                self.warnings = [each for each in self.warnings if f" {tool.rstrip('*')} is an unknown" not in each]
         values.update({field: tuple(globs) for field, globs in self.paths.items()}, cautions=tuple(self.cautions))
         companions = ("model_is_bare", "model_may_yield", "tier_alias")
         origins = {field: file.path for field, file in self.origins.items() if field not in companions}

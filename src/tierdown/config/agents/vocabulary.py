@@ -51,6 +51,7 @@ _EVERYWHERE = {
     "denyread": "deny_read",
     "review": "review",
     "isolation": "isolation",
+    "mcpservers": "mcp_servers",
 }
 DIALECT_FIELDS: dict[Dialect, dict[str, str]] = {
     "tierdown": {**_EVERYWHERE, "context": "context", "verify": "verify"},
@@ -83,7 +84,7 @@ DIALECT_FIELDS: dict[Dialect, dict[str, str]] = {
     },
 }
 
-_WITHOUT_EFFECT = ("color", "memory", "background", "mcpservers", "temperature", "hidden", "initialprompt")
+_WITHOUT_EFFECT = ("color", "memory", "background", "temperature", "hidden", "initialprompt")
 FIELDS = frozenset(_WITHOUT_EFFECT).union(*DIALECT_FIELDS.values())
 
 # The fields whose loss would grant more, each with the spelling to suggest.

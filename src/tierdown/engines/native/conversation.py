@@ -30,6 +30,7 @@ pydantic_ai.BANNER_ENABLED = False  # the daily version check starts from the ba
 _ANY_NUMBER = sys.maxsize
 _NO_LIMITS = UsageLimits(request_limit=None)
 _AGENT: Agent[None, str] = Agent(name="tierdown", retries=_ANY_NUMBER, deps_type=type(None))
+_AGENT.instrument = False  # the owner traces every call, and `Agent.instrument_all` would count most of them twice
 _ANY_OBJECT = SchemaValidator(core_schema.dict_schema())  # the owner checks the arguments themselves
 
 

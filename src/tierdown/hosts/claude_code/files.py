@@ -1,18 +1,15 @@
 """What Claude Code's own variables and files say about its subagents."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tierdown.config.agents import HostAgent, host_agent, host_agent_in
+from tierdown.config.agents import HostAgent, host_agent, host_agent_in, servers
 from tierdown.config.agents.folders import Folder, user_homes
 from tierdown.config.agents.vocabulary import fold
-from tierdown.config.files import MEGABYTE, read_text
+from tierdown.config.files import read_json_object
 from tierdown.config.places import Places
-from tierdown.errors import ConfigError
 from tierdown.hosts.claude_code.aliases import ALIASES, Account, pin_variable
 from tierdown.hosts.transcripts import latest_entries
 
@@ -59,7 +56,7 @@ def settings_files(places: Places) -> list[Path]:
 
 def read_settings(places: Places) -> dict[Path, dict[str, Any]]:
     """The settings files that can be read: Claude Code passes over the others too."""
-    return {path: settings for path in settings_files(places) if (settings := _json_object(path))}
+    return {path: settings for path in settings_files(places) if (settings := read_json_object(path))}
 
 
 def settings_env(settings: dict[str, Any]) -> dict[str, str]:
@@ -74,19 +71,7 @@ def session_env(places: Places) -> dict[str, str]:
 
 
 def has_mcp_server(places: Places) -> bool:
-    state = _json_object(Path(os.environ.get("CLAUDE_CONFIG_DIR") or places.user, ".claude.json"))
-    projects = state.get("projects")
-    local = (projects.get(str(folder)) for folder in places.projects) if isinstance(projects, dict) else ()
-    holders = (state, *local, *(_json_object(folder / ".mcp.json") for folder in places.projects))
-    servers = (holder.get("mcpServers") for holder in holders if isinstance(holder, dict))
-    return any(isinstance(each, dict) and "tierdown" in each for each in servers)
-
-
-def _json_object(path: Path) -> dict[str, Any]:
-    with suppress(ConfigError, ValueError, RecursionError):
-        if isinstance(found := json.loads(read_text(path, 16 * MEGABYTE)), dict):
-            return found
-    return {}
+    return servers.look_up(places, "tierdown")[0] is not None
 
 
 def account(places: Places, env: Mapping[str, str], parent: str = "") -> Account:
@@ -151,7 +136,7 @@ def _added_folders(transcript: str) -> list[str]:
 
 
 def _plugin_roots(places: Places, plugin: str) -> Iterator[str]:
-    installed = _json_object(home(places) / "plugins" / "installed_plugins.json").get("plugins", {})
+    installed = read_json_object(home(places) / "plugins" / "installed_plugins.json").get("plugins", {})
     for key, copies in installed.items():
         if key.partition("@")[0].lower() == plugin.lower():
             for copy in copies if isinstance(copies, list) else [copies]:

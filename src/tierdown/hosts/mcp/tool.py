@@ -17,6 +17,9 @@ RESULT_BYTES = 19_000
 RESULT_LINES = 1900
 _SHORT_BYTES = 4000
 
+_PARAMETERS = subagent.control_parameters() | {
+    "workspace": {"type": "string", "description": "A subfolder or worktree"}
+}
 # A hook adds these. The model is not told of them, since it would guess.
 _FROM_HOOK: dict[str, Json] = {"parent": {"type": "string"}, "parent_thinking": {"type": "string"}}
 
@@ -33,7 +36,7 @@ def definition(allow_write: bool, menu: Callable[[int], str]) -> types.Tool:
     made = types.Tool(
         name=subagent.NAME,
         description=subagent.description(allow_write=allow_write),
-        input_schema=subagent.schema(subagent.control_parameters(), allow_write=allow_write),
+        input_schema=subagent.schema(_PARAMETERS, allow_write=allow_write),
         annotations=types.ToolAnnotations(read_only_hint=not allow_write),
     )
     used = len(json.dumps({"tools": [made.model_dump(by_alias=True, exclude_none=True)]}))
@@ -44,7 +47,7 @@ def arguments(given: Json) -> Json:
     """A call's checked arguments."""
     written = {name: value for name, value in given.items() if name not in _FROM_HOOK}
     added = subagent.checked_arguments({name: given.get(name) for name in _FROM_HOOK}, _FROM_HOOK)
-    return subagent.checked_arguments(written, subagent.control_parameters()) | added
+    return subagent.checked_arguments(written, _PARAMETERS) | added
 
 
 def report(run: Run, *, cancelling: bool = False) -> types.CallToolResult:

@@ -47,11 +47,11 @@ class SubagentToolset(AbstractToolset[Any]):
         *,
         allow_read: bool = True,
         allow_write: bool = False,
-        tools: Sequence[Callable[..., Any]] = (),
+        tools: Sequence[Any] = (),
         parent: Parent | str | None = None,
         home: StrPath | None = None,
         settings: Mapping[str, object] | None = None,
-        on_event: Callable[[Event], None] | None = None,
+        on_event: Callable[[Event], object] | None = None,
     ) -> None:
         if allow_write and not allow_read:
             raise Refused("usage", "allow_write gives a shell, which can read. Leave allow_read as it is.")

@@ -23,7 +23,10 @@ class Api(apis.Api):
     key_header = "x-api-key"
 
     def connect(self, base_url: str, transport: Transport) -> apis.SdkProvider[Any]:
-        client = AsyncAnthropic(api_key=apis.NO_KEY, base_url=base_url, max_retries=0, http_client=transport.client)
+        # The run's trace has a span for each call. The SDK's own would count its tokens a second time.
+        client = AsyncAnthropic(
+            api_key=apis.NO_KEY, base_url=base_url, max_retries=0, http_client=transport.client, open_telemetry=False
+        )
         return apis.SdkProvider("anthropic", client)
 
     def build(self, model: Model, compat: Json) -> AnthropicModel:
