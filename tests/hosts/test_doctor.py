@@ -94,7 +94,7 @@ def test_the_hook_log_is_summed_up():
     hook("claude", {"tool_name": "Agent", "model": "claude-opus-5-5", "tool_input": {}})
     hook("claude", b"")
     hook("claude", b"")
-    assert "does not see their tokens" in finding("stepped 1 of 3")["message"]
+    assert "tierdown usage" in finding("stepped 1 of 3")["message"]
     assert "not a JSON object" in finding("failed 2 times")["message"]
 
 

@@ -34,7 +34,7 @@ def steps(*arguments):
     "text",
     [
         '{\n    "model": "opus",\n    "n": 1.50, "s": "é\\u00e9"\n}\n',
-        '\ufeff{\r\n\t"hooks": {\r\n\t\t"Stop": []\r\n\t}\r\n}',
+        '\ufeff{\r\n\t"hooks": {\r\n\t\t"SessionEnd": []\r\n\t}\r\n}',
         json.dumps({"hooks": {"PreToolUse": [THEIRS, 5]}, "z": None}),
         json.dumps({"hooks": {"PreToolUse": [THEIRS]}}, indent=2),
     ],
@@ -70,7 +70,8 @@ def test_an_old_entry_is_mended_where_it_stands_and_a_second_one_goes(monkeypatc
     write(FILES["claude"], {"hooks": {"PreToolUse": [{"matcher": "Task", "hooks": [old]}, shared]}})
     command("install", "claude")
     first, second = groups(FILES["claude"])
-    assert first == {"matcher": "Agent|Task|mcp__tierdown__subagent", "hooks": [old | {"command": ours("claude")}]}
+    matcher = "Agent|Task|mcp__tierdown__subagent|mcp__plugin_tierdown_tierdown__subagent"
+    assert first == {"matcher": matcher, "hooks": [old | {"command": ours("claude")}]}
     assert second == {"matcher": "Agent", "hooks": THEIRS["hooks"]}
     command("uninstall", "claude")
     assert groups(FILES["claude"]) == [second]
@@ -93,7 +94,7 @@ def test_a_file_that_does_not_parse_is_refused(action, text):
     assert path.read_text() == text
 
 
-@pytest.mark.parametrize("arguments", [("claude", "--mcp"), ("codex", "--mcp"), ("pi",)])
+@pytest.mark.parametrize("arguments", [("claude", "--mcp"), ("codex", "--mcp"), ("opencode",), ("pi",)])
 @pytest.mark.parametrize("scope", [(), ("--project",)])
 def test_a_dry_run_writes_nothing_and_foretells_the_real_one(home, workspace, arguments, scope):
     [foretold] = command_json("install", *arguments, *scope, "--dry-run")

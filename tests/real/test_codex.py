@@ -66,9 +66,12 @@ class Codex:
 
     def trust(self):
         """What a user's approval on that screen writes."""
-        [hook] = self.hooks()
+        hooks = [hook for hook in self.hooks() if hook["trustStatus"] != "trusted"]
         with self.config.open("a") as config:
-            config.write(f'\n[hooks.state.{json.dumps(hook["key"])}]\ntrusted_hash = "{hook["currentHash"]}"\n')
+            for hook in hooks:
+                digest, _, content = hook["currentHash"].partition("/")  # a plugin's also covers its files
+                config.write(f'\n[hooks.state.{json.dumps(hook["key"])}]\ntrusted_hash = "{digest}"\n')
+                config.write(f'trusted_content_hash = "{content}"\n' if content else "")
 
     def delegate(self, *calls, model=SOL, effort="high"):
         """The model and effort of each descendant. Each of `calls` is made by the agent that the one before started."""
@@ -163,6 +166,6 @@ def test_codex_reads_what_install_and_uninstall_leave(codex):
     cli_json("install", "codex", "--mcp")
     [server] = json.loads(codex.run("mcp", "list", "--json"))
     assert server["transport"]["args"] == ["-P", "-m", "tierdown", "mcp"]
-    assert [hook["trustStatus"] for hook in codex.hooks()] == ["trusted"]
+    assert [hook["trustStatus"] for hook in codex.hooks()] == ["trusted"] * 5
     cli_json("uninstall", "codex")
     assert json.loads(codex.run("mcp", "list", "--json")) == codex.hooks() == []

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.in_process import command_json
+from tests.real.opencode import OpenCode
 from tests.real.test_claude_code import OPUS, PINS, SONNET, Claude, agent
 from tests.real.test_codex import SOL, TERRA, Codex, spawn
 from tests.real_pi import CLI as PI
-from tests.sealed import DUMMY_KEY, Sealed, can_isolate, port_of
+from tests.sealed import Sealed, can_isolate, port_of
 from tests.support import NODE, TOOLS, cli_json
 from tierdown.testing import Reply, ToolCall, Usage
 
@@ -81,7 +82,7 @@ def test_claude_code_with_two_children_a_resume_and_a_fork(server):
     assert {row["model"] for row in usage["by_model"]} == {OPUS, SONNET}
     assert {row["agent"] for row in usage["by_agent"]} == {"general-purpose", "Plan"}
     assert usage["on_parents_model"]["calls"] == 2
-    assert usage["routed"]["total"]["children"] == 2
+    assert sum(row["children"] for row in usage["routed"]) == 2
     assert tokens(usage["side"]) == bill.of("side")
     assert ccusage(server, "claude") == tokens(usage["total"])
 
@@ -106,20 +107,12 @@ def test_codex_with_a_child_that_inherits_the_history_a_resume_and_a_fork(server
     codex.run("exec", *flags, "fork", threads[0], "Otherwise.")
     usage = bill.check()
     assert {row["model"] for row in usage["by_model"]} == {SOL, TERRA}
-    assert usage["routed"]["total"]["children"] == 1
+    assert [row["children"] for row in usage["routed"]] == [1]
     assert ccusage(server, "codex") == tokens(usage["total"])
 
 
 def test_opencode_with_a_child_a_resume_and_a_fork(server):
-    bill = Bill(cache_write=False)
-    config = Path.home() / ".config/opencode"
-    (config / "node_modules").mkdir(parents=True)
-    provider = {
-        "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": server.base_url(), "apiKey": DUMMY_KEY},
-        "models": {OPUS: {}},
-    }
-    (config / "opencode.json").write_text(json.dumps({"provider": {"gateway": provider}, "model": f"gateway/{OPUS}"}))
+    opencode, bill = OpenCode(server), Bill()
 
     def script(request):
         if not request.tools:
@@ -130,11 +123,8 @@ def test_opencode_with_a_child_a_resume_and_a_fork(server):
         return bill.reply("parent", calls=[] if request.turn else [task])
 
     server.script(script)
-    offline = {
-        f"OPENCODE_DISABLE_{what}": 1 for what in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
-    }
     for flags in ([], ["--continue"], ["--continue", "--fork"]):
-        run(server, BIN / "opencode", "run", "--pure", *flags, "Delegate.", **offline)
+        opencode.run(*flags, "Delegate.")
     usage = bill.check()
     assert [row["agent"] for row in usage["by_agent"]] == ["general"]
     assert usage["on_parents_model"]["share"] == 1

@@ -101,7 +101,8 @@ def build(selection: Selection = _EVERY_RUN, grouping: str | None = None, home: 
     since, until, batch = selection
     entries = () if batch else hook_log.read(locate(home=home), since)
     logged = [each for each in entries if until is None or each.time < until]
-    hooks = Counter((each.host, each.agent, each.model, each.outcome) for each in logged if not each.child)
+    launches = [each for each in logged if each.outcome in hook_log.LAUNCHES]
+    hooks = Counter((each.host, each.agent, each.model, each.outcome) for each in launches)
     hosts = [host for host in HOSTS if any(each.child and each.host == host for each in logged)]
     return Report(
         selection=selection,

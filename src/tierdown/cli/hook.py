@@ -17,7 +17,9 @@ MAX_EVENT = 32 * 1024 * 1024
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("host", choices=HOSTS, help="the host whose PreToolUse event is on standard input")
+    parser.add_argument("host", choices=HOSTS, help="the host whose event is on standard input")
+    parser.add_argument("--project", action="store_true", help="do nothing if your own settings have the hook too")
+    parser.add_argument("--plugin", action="store_true", help="do nothing if yours or the project's have it")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -27,10 +29,15 @@ def run(args: argparse.Namespace) -> int:
 def serve(arguments: Sequence[str]) -> int:
     host = arguments[0] if arguments and arguments[0] in HOSTS else "unknown"
     try:
-        if list(arguments) != [host] or host not in HOSTS:
+        if list(arguments[1:]) not in ([], ["--project"], ["--plugin"]) or host not in HOSTS:
             raise Refused("usage", f"The command is `tierdown hook HOST`, where HOST is {' or '.join(HOSTS)}.")
         # Loaded here, so that a broken installation is a fault like any other.
-        if answer := table.load(host, "hook").answer(_read_event()):
+        from tierdown.hosts.hooks import is_spare
+
+        event = _read_event()
+        if arguments[1:] and is_spare(host, arguments[1].lstrip("-"), event):
+            return 0
+        if answer := table.load(host, "hook").answer(event):
             print_json(answer)
     except BrokenPipeError:  # the host has gone, and the flush at exit must not fail too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.decision import Decision
+from tierdown.decide.host_children import Option
 from tierdown.decide.inputs import Definition, Obstacle, Parent, Policy, Request, Tier
 from tierdown.decide.ladders import Ladders
 from tierdown.decide.levels import LEVELS, Level, supported_levels
@@ -40,6 +41,8 @@ class HostCall(NamedTuple):
     model: Named | None = None
     effort: Named | None = None
     tier: Tier = "down"  # the host's own for this agent, which `host_tiers` overrides
+    checked: bool = False  # a standing check will judge what it changes
+    rung: int = 0  # the place in its plan at which it starts, as a relaunch does
 
 
 class Offer(NamedTuple):
@@ -61,6 +64,7 @@ class Rewrite(NamedTuple):
     decision: Decision
     model: str | None
     effort: Level | None
+    plan: tuple[Option, ...]
 
 
 def read_level(word: str | None) -> Level | None:
@@ -110,12 +114,21 @@ def rewrite(launch: HostCall, offer: Offer, snapshot: Catalogue, policy: Policy,
     parent = Parent(offer.parent.ref, read_level(launch.parent_effort))
     request, definition = _inputs(launch, named, tier)
     on_offer = tuple(ref for ref in policy.candidates if ref in words)
-    rules = policy._replace(escalate=False, allow_lists=(), obstacle=in_the_way, candidates=on_offer)
+    rules = policy._replace(allow_lists=(), obstacle=in_the_way, candidates=on_offer)
     decision = decide(request, definition, parent, catalogue, offer.ladders, rules)
 
+    def option(step: Decision) -> Option:
+        name = launch.parent if step.model == parent.model else words.get(step.model, step.model.partition("/")[2])
+        is_taken = offer.levels is None or step.thinking in offer.levels.get(name, ())
+        return name, step.thinking if is_taken and not launch.effort else None
+
+    steps = decision.plan
+    if not decision.is_measured:  # two attempts that the host would run alike are one
+        steps = tuple(step for at, step in enumerate(steps) if not at or option(step) != option(steps[at - 1]))
+    decision = steps[min(launch.rung, len(steps) - 1)]
     child = catalogue.get(decision.model) or offer.parent
     word = words.get(child.ref, child.id)
-    stepped = decision.model_reason in ("stepped_down", "measured") and child.ref != parent.model
+    stepped = decision.model_reason in ("stepped_down", "measured", "climbed") and child.ref != parent.model
     takes_level = offer.levels is None or decision.thinking in offer.levels.get(word, ())
     level_is_unknown = not read_level(launch.effort.value) if launch.effort else decision.thinking and not takes_level
     if decision.is_measured and level_is_unknown:  # the host would not run the option that was measured
@@ -130,12 +143,13 @@ def rewrite(launch: HostCall, offer: Offer, snapshot: Catalogue, policy: Policy,
         remarks.append(Reason("host_not_allowed"))
     if decision.thinking and not takes_level and not launch.effort:
         remarks.append(Reason("host_no_level"))
-    decision = decision._replace(reasons=(*decision.reasons, *remarks), fallbacks=())
+    decision = decision._replace(reasons=(*decision.reasons, *remarks))
     return Rewrite(
         decision._replace(note=write_note(decision)),
         # An alias could change the version, so a model that is kept is never named.
         word if stepped else None,
         decision.thinking if takes_level and not launch.effort and not inherits else None,
+        tuple(map(option, steps)),
     )
 
 
@@ -150,7 +164,8 @@ def _named_model(word: str, offer: Offer, snapshot: Catalogue) -> Model:
 
 def _inputs(launch: HostCall, named: Model | None, tier: Tier) -> tuple[Request, Definition]:
     """What the call names is the request's, and what is named anywhere else is the definition's."""
-    request, definition = Request(), Definition(launch.agent, tools=(), tier=tier)
+    request = Request(checked=launch.checked and tier in ("down", "medium"))
+    definition = Definition(launch.agent, tools=(), tier=tier)
     remarks = []
     if launch.model and named:
         remarks.append(Reason("host_model", launch.model.source))

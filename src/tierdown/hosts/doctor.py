@@ -6,6 +6,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Literal
 
 from tierdown.api.routing import Router
@@ -14,10 +15,11 @@ from tierdown.config.catalogue.models_json import read_models_json
 from tierdown.config.credentials import Credentials
 from tierdown.config.places import Places, locate
 from tierdown.config.settings import load_settings
+from tierdown.config.trust import standing
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Definition, Obstacle, Request
 from tierdown.errors import Refused
-from tierdown.hosts import crossing, hook_log, strategies
+from tierdown.hosts import crossing, hook_log, strategies, table
 from tierdown.hosts.crossing import Seat
 from tierdown.hosts.protocol import Finding, from_error, load_host
 from tierdown.hosts.table import HOSTS
@@ -32,7 +34,7 @@ def examine() -> list[Finding]:
     """Every finding. A fault that stops one check is a finding too, and the other checks go on."""
     places = locate()
     checks: dict[str, Callable[[Places], Iterator[Finding]]] = {
-        **{name: load_host(name).check for name in HOSTS},
+        **{name: partial(_host, name) for name in HOSTS},
         "settings": _settings,
         "ledger": _ledger,
         "cache": _cache,
@@ -52,6 +54,32 @@ def examine() -> list[Finding]:
                 fault = Finding(area, "note", "Not checked in full, because of a fault above.")
             findings.append(fault)
     return findings
+
+
+def _host(name: str, places: Places) -> Iterator[Finding]:
+    """The host's own findings, and one that says which of routing, usage, checks and climbs are active there."""
+    yield from load_host(name).check(places)
+    reach = load_host(name).reach(places)
+    try:
+        settings = load_settings(places)
+    except Refused:  # a finding of its own
+        return
+    allowed = standing(places, settings)
+    checks, fix = f"on (`{allowed.verify}`)", ""
+    if not reach.climbs:
+        checks = "off"
+    elif "verify" in allowed.warnings:
+        checks, fix = "off (the check is not trusted here)", "Run: tierdown trust"
+    elif not allowed.verify:
+        checks, fix = "off (none is set)", "Run: tierdown config set verify COMMAND, then: tierdown trust"
+    states = {
+        "routing": "off" if not reach.routes else "on" if settings.routing else "of effort alone",
+        "usage": "on" if any(table.load(name, "history").files(places)) else "on (no history yet)",
+        "checks": checks,
+        "climbs": f"on ({reach.climbs})" if reach.climbs and settings.escalate else "off",
+    }
+    message = ", ".join(f"{feature} {state}" for feature, state in states.items())
+    yield Finding(name, "ok" if allowed.verify and reach.climbs else "note", f"Active: {message}.", fix)
 
 
 def _settings(places: Places) -> Iterator[Finding]:
@@ -188,11 +216,11 @@ def _recent(places: Places) -> Iterator[hook_log.Entry]:
 
 
 def _hook_log(places: Places) -> Iterator[Finding]:
-    entries = list(_recent(places))
+    entries = [line for line in _recent(places) if line.outcome in hook_log.LAUNCHES]
     counts = Counter(entry.outcome for entry in entries)
     message = (
         f"In the last {_DAYS} days the hooks stepped {counts['rewritten']} of {len(entries)} launches down. "
-        "These are not runs: tierdown does not see their tokens."
+        "`tierdown usage` shows what the children spent."
     )
     yield Finding("hooks", "ok", message if entries else f"No hook has run in the last {_DAYS} days.")
     faults = Counter((entry.host, entry.note) for entry in reversed(entries) if entry.outcome == "fault")

@@ -2,6 +2,7 @@
 
 Each host's folder has a `history.py` with `files(places)` and `read(path, sheet)`, which writes a file's calls on a
 `Sheet`. The calls that share a `Source` are kept as columns of numbers, so that summing them needs no loop in Python.
+Where children are checked, it also has `activity(transcript, child)`.
 """
 
 import json
@@ -15,6 +16,7 @@ from hashlib import blake2b
 from itertools import compress
 from typing import Any, Literal, NamedTuple
 
+from tierdown.decide.host_children import Action
 from tierdown.hosts import table
 from tierdown.types import Json, StrPath
 
@@ -70,6 +72,13 @@ class Calls(NamedTuple):
         numbers = array("q", packed)
         count = len(numbers) // (len(cls._fields) - 1)
         return cls(source, *(numbers[start : start + count] for start in range(0, len(numbers), count)))
+
+
+class Activity(NamedTuple):
+    """What one child was asked, where its host shows that, and what it did."""
+
+    task: str
+    actions: list[Action]
 
 
 class Sheet:

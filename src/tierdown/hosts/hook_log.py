@@ -1,7 +1,7 @@
 """What the hooks decided, what became of each child, and where a hook failed. It is all that the hooks remember.
 
-One JSON object a line, with no text of any task or answer. When the file is full it replaces the one before it, so the
-log holds between one and two files' worth.
+One JSON object a line, with no text of any task or answer. A note may end with some of a failed check's output. When
+the file is full it replaces the one before it, so the log holds between one and two files' worth.
 """
 
 import fcntl
@@ -22,9 +22,10 @@ Outcome = Literal[
     "rewritten",  # the hook set the child's model, its effort or both
     "unchanged",  # it had nothing to set, and `note` says why
     "fault",  # it failed and changed nothing, and `note` says why
+    "deferred",  # the host shows the child's own model only once it runs, so it is routed then
     # The rest are about one `child`, whose latest line says where it stands.
     "started",
-    "checking",
+    "checking",  # by the process `process`
     "passed",
     "unchecked",  # it has ended with no verdict, and `note` may say why
     "sent_back",  # it failed, and tries again on the same model
@@ -34,6 +35,8 @@ Outcome = Literal[
     "failed",
     "told",  # the parent has been given the note of the line before
 ]
+LAUNCHES = ("rewritten", "unchanged", "fault")
+ENDED = ("passed", "unchecked", "relaunch", "failed", "told")
 
 
 class Entry(NamedTuple):
@@ -51,17 +54,33 @@ class Entry(NamedTuple):
     thinking_reason: str | None = None
     workspace: str | None = None
     time: float = 0.0  # seconds since the epoch; `append` sets it
-    session: str | None = None  # this and the next two are the host's ids
+    session: str | None = None  # this and the next four are the host's ids
     call: str | None = None
+    launcher: str | None = None  # the parent, if that is a child itself
     child: str | None = None
+    retries: str | None = None  # the failed child whose task this launch takes up
+    task: str | None = None  # digests by which a relaunch is known
     plan: tuple[tuple[str, str | None], ...] = ()  # each attempt's model, as the host takes it, and its level
     rung: int = 0  # the place in `plan`
-    failure: str | None = None  # gave_up or check_failed
-    signature: str | None = None  # a digest of the check's failure; at a start, of the one known before
-    files: str | None = None  # names the workspace's files as they were at a start
+    in_place: bool = False  # the host can move the running child to another model
+    refused: str | None = None  # a model that did not answer
     transcript: str | None = None
+    folder: str | None = None  # where it works, if not in `workspace`
+    began: float = 0.0  # the calls that it made before this time have had their verdict
+    files: str | None = None  # the snapshot of its start
+    baseline: str | None = None  # a digest of the check and the files, if the check was run on those
+    known: str | None = None  # the check's `signature` before it began
+    owes_check: bool = False  # the check has failed, so it is run again even if nothing more changes
+    process: int = 0
+    failure: str | None = None  # gave_up or check_failed
+    signature: str | None = None  # a digest of the check's failure
 
 
+# What a child's lines take over from its launch's.
+OF_THE_LAUNCH = (
+    *("agent", "parent", "parent_thinking", "model", "model_reason", "thinking", "thinking_reason"),
+    *("call", "launcher", "task", "plan", "rung"),
+)
 _RELEASED = Entry._fields[: Entry._fields.index("time") + 1]  # every line has these
 _TEXTS = [name for name, default in Entry._field_defaults.items() if default is None]
 
@@ -70,8 +89,13 @@ def path(places: Places) -> Path:
     return places.state / "hooks.jsonl"
 
 
-def append(places: Places, entry: Entry) -> None:
-    fields = entry._replace(time=entry.time or round(time.time(), 3))._asdict()
+def now() -> float:
+    return round(time.time(), 3)
+
+
+def append(places: Places, entry: Entry) -> Entry:
+    entry = entry._replace(time=entry.time or now())
+    fields = entry._asdict()
     kept = {name: value for name, value in fields.items() if value or name in _RELEASED}
     line = json.dumps({name: value[:_MAX_TEXT] if isinstance(value, str) else value for name, value in kept.items()})
     current = path(places)
@@ -86,6 +110,7 @@ def append(places: Places, entry: Entry) -> None:
             _rotate(descriptor, current)
     finally:
         os.close(descriptor)
+    return entry
 
 
 def _rotate(descriptor: int, current: Path) -> None:
@@ -146,5 +171,6 @@ def _parse(line: bytes) -> Entry | None:
     except (ValueError, TypeError, RecursionError):
         return None
     texts = [*entry[:3], *(fields[name] for name in _TEXTS if fields.get(name) is not None)]
-    numbers_fit = isinstance(entry.time, int | float) and entry.rung in range(len(entry.plan) or 1)
+    numbers_fit = all(isinstance(number, int | float) for number in (entry.time, entry.began, entry.process))
+    numbers_fit = numbers_fit and entry.rung in range(len(entry.plan) or 1)
     return entry if numbers_fit and all(isinstance(text, str) for text in texts) else None

@@ -38,6 +38,13 @@ class Outcome(NamedTuple):
     command: str | None = None  # what the host runs as its hook
 
 
+class Reach(NamedTuple):
+    """What tierdown does for a host's children, as it is installed here."""
+
+    routes: bool
+    climbs: str | None  # completes "climbs ..."; None if nothing sees a child end, so that none is checked either
+
+
 class Host(Protocol):
     routes_by_alias: bool = False  # its own children's models have no version, so `cross_versions` misses them
 
@@ -50,6 +57,9 @@ class Host(Protocol):
     @abstractmethod
     def check(self, places: Places) -> Iterator[Finding]:
         """Whether the host has tierdown, and what in its own setup would defeat it."""
+
+    @abstractmethod
+    def reach(self, places: Places) -> Reach: ...
 
     @abstractmethod
     def usual_model(self, router: Router) -> str | None:

@@ -95,9 +95,18 @@ def _platform(env: Mapping[str, str], parent: str) -> tuple[str, str | None]:
     return _PLATFORMS["CLAUDE_CODE_USE_VERTEX"] if "@" in parent else ("anthropic", None)
 
 
+def child_transcript(session_transcript: str, child: str | None) -> str:
+    return os.path.join(session_transcript.removesuffix(".jsonl"), "subagents", f"agent-{child}.jsonl")
+
+
+def child_facts(transcript: str) -> dict[str, Any]:
+    """What Claude Code keeps beside a child's transcript: its type, its parent and the call that launched it."""
+    return _json_object(Path(transcript.removesuffix(".jsonl") + ".meta.json"))
+
+
 def transcript_model(path: str, agent_id: str | None) -> str | None:
     """The latest model, for releases that tell a hook none. A subagent's entries have their own file, or a mark."""
-    own = os.path.join(path.removesuffix(".jsonl"), "subagents", f"agent-{agent_id}.jsonl")
+    own = child_transcript(path, agent_id)
     for entry in latest_entries(own if agent_id and os.path.isfile(own) else path, "assistant"):
         speaker = entry.get("agentId", "") if entry.get("isSidechain") else None
         model = message.get("model") if isinstance(message := entry.get("message"), dict) else None

@@ -1,13 +1,15 @@
 """Claude Code's transcripts. Each block of an answer is a line that repeats its usage, and a fork copies lines."""
 
+import math
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 
 from tierdown.config.places import Places
+from tierdown.decide.host_children import Action
 from tierdown.hosts.claude_code.aliases import bare_id
-from tierdown.hosts.history import Sheet, Source, files_under, read_json
+from tierdown.hosts.claude_code.files import child_facts
+from tierdown.hosts.history import Activity, Sheet, Source, files_under, milliseconds
 from tierdown.types import Json
 
 _PROVIDER = "anthropic"
@@ -20,13 +22,6 @@ def files(places: Places) -> Iterator[str]:
     chosen = os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR", ""))
     for home in [chosen] if chosen else [str(places.user / ".claude"), older]:
         yield from files_under(os.path.join(home, "projects"), ".jsonl")
-
-
-def child_facts(transcript: str) -> Json:
-    """What Claude Code keeps beside a child's transcript: its type, its parent and the call that launched it."""
-    with suppress(OSError, ValueError):
-        return dict(read_json(transcript.removesuffix(".jsonl") + ".meta.json"))
-    return {}
 
 
 def read(path: str, sheet: Sheet) -> None:
@@ -79,3 +74,27 @@ def read(path: str, sheet: Sheet) -> None:
             last_output = f'"output_tokens":{used.get("output_tokens")},'.encode()
 
     sheet.scan(path, wanted, take)
+
+
+def activity(transcript: str, child: str) -> Activity:
+    texts: list[str] = []
+    actions: dict[str, Action] = {}
+    left_running = set()
+
+    def take(entry: Json) -> None:
+        content, when = entry["message"]["content"], milliseconds(entry["timestamp"]) / 1000
+        blocks: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        for block in blocks:
+            if block["type"] == "text" and entry["type"] == "user":
+                texts.append(block["text"])
+            elif block["type"] == "tool_use":
+                given = block["input"]
+                target = given.get("file_path") or given.get("notebook_path") or given.get("command") or given
+                actions[block["id"]] = Action(block["name"], str(target), when, math.inf)
+                if given.get("run_in_background"):
+                    left_running.add(block["id"])
+            elif (call := block.get("tool_use_id")) in actions and call not in left_running:
+                actions[call] = actions[call]._replace(end=when)
+
+    Sheet().scan(transcript, lambda line: b'"message"' in line, take)
+    return Activity(texts[0] if texts else "", list(actions.values()))

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tierdown.api.delegation import catalogue_ref
@@ -12,12 +13,23 @@ from tierdown.api.routing import Router
 from tierdown.config.instructions import HostRules
 from tierdown.config.places import Places
 from tierdown.decide.hosts import INHERIT
+from tierdown.hosts import hook_log
 from tierdown.hosts.claude_code import files
 from tierdown.hosts.claude_code.aliases import bare_id, pin_variable
 from tierdown.hosts.claude_code.files import EFFORT_VARIABLE, FORCE_VARIABLE, MODEL_VARIABLE
 from tierdown.hosts.claude_code.rules import rules
-from tierdown.hosts.hook_files import MODULE, HookedHost, HookFile, pinned_agents, write_texts
-from tierdown.hosts.protocol import Finding, Outcome
+from tierdown.hosts.hook_files import (
+    MODULE,
+    HookedHost,
+    HookFile,
+    own_script,
+    pinned_agents,
+    plugin_folder,
+    write_texts,
+)
+from tierdown.hosts.protocol import Finding, Outcome, Reach
+
+_SCRIPT = "hooks/register.js"
 
 
 class ClaudeCode(HookedHost):
@@ -27,13 +39,19 @@ class ClaudeCode(HookedHost):
         """The command holds a path of this machine, so a project's goes in the file that is kept out of git."""
         return places.workspace / ".claude/settings.local.json" if project else files.home(places) / "settings.json"
 
+    def hook_paths(self, places: Places) -> list[Path]:
+        return files.settings_files(places)
+
+    def has_plugin(self, places: Places) -> bool:
+        return _is_enabled(places, "tierdown@tierdown") is True
+
     def install(self, places: Places, *, project: bool, mcp: bool, dry_run: bool) -> Outcome:
-        file = HookFile(self.hook_path(places, project=project), self.name)
-        after = HookFile(file.path, self.name, file.with_hook("Agent|Task|mcp__tierdown__subagent"))
-        changes = write_texts(places, {file.path: after.text}, project=project, dry_run=dry_run)
+        after, *others = self.installed_files(places, project=project)
+        texts = {file.path: file.text for file in (after, *others)} | _mod_files(places, project=project, wanted=True)
+        changes = write_texts(places, texts, project=project, dry_run=dry_run)
         steps = after.wrapped_steps()
         if changes:
-            steps.append("Start Claude Code again, so that it reads the hook.")
+            steps.append("Start Claude Code again, so that it reads the hooks and the mod.")
         steps += (f"{found.message} {found.fix}" for found in _obstacles(places))
         if mcp and not files.has_mcp_server(places):
             # Claude Code rewrites the file that holds its servers all the time, so only it can edit that safely.
@@ -44,13 +62,32 @@ class ClaudeCode(HookedHost):
 
     def uninstall(self, places: Places, *, project: bool, dry_run: bool) -> Outcome:
         file = HookFile(self.hook_path(places, project=project), self.name)
-        changes = write_texts(places, {file.path: file.without_hook()}, project=project, dry_run=dry_run)
-        has_server = files.has_mcp_server(places)
-        return Outcome(changes, ["To remove the MCP server, run: claude mcp remove tierdown"] if has_server else [])
+        texts = {file.path: file.without_hooks(), **_mod_files(places, project=project, wanted=False)}
+        changes = write_texts(places, texts, project=project, dry_run=dry_run)
+        mod = _mod_folder(places, project=project)
+        for folder in () if dry_run else (mod / "hooks", mod / ".claude-plugin", mod):
+            with suppress(OSError):
+                folder.rmdir()
+        steps = ["To remove the MCP server, run: claude mcp remove tierdown"] if files.has_mcp_server(places) else []
+        if self.has_plugin(places):
+            steps.append("The marketplace's plugin still acts. Run: claude plugin uninstall tierdown@tierdown")
+        return Outcome(changes, steps)
+
+    def reach(self, places: Places) -> Reach:
+        if any(_hook_switches(places)):
+            return Reach(routes=False, climbs=None)
+        reach = super().reach(places)
+        has_mod = any((_mod_folder(places, project=each) / _SCRIPT).exists() for each in (False, True))
+        if not (self.has_plugin(places) or (has_mod and _is_enabled(places, "tierdown@skills-dir") is not False)):
+            return reach
+        lines = [line for line in hook_log.read(places, holding="child") if line.host == self.name and line.plan]
+        did_not_load = lines and not lines[-1].in_place
+        how = "by a relaunch, since the mod did not load for the last child" if did_not_load else "in place, by the mod"
+        return reach._replace(climbs=reach.climbs and how)
 
     def check(self, places: Places) -> Iterator[Finding]:
         program = shutil.which("claude")
-        hooked = yield from self.check_hook(places, files.settings_files(places), program)
+        hooked = yield from self.check_hook(places, program)
         if files.has_mcp_server(places):
             yield Finding("claude", "ok", "The MCP server is registered.")
         if program or hooked:
@@ -76,6 +113,36 @@ class ClaudeCode(HookedHost):
         return catalogue_ref(router.catalogue, "anthropic", model.removeprefix("anthropic/"), address, otherwise)
 
 
+def _mod_folder(places: Places, *, project: bool) -> Path:
+    """Claude Code loads a plugin from among the skills with no marketplace."""
+    return (places.workspace / ".claude" if project else files.home(places)) / "skills" / "tierdown"
+
+
+def _mod_files(places: Places, *, project: bool, wanted: bool) -> dict[Path, str | None]:
+    """The plugin without its hooks, which are in the settings so that they run where mods are not allowed."""
+    source, folder = plugin_folder("claude"), _mod_folder(places, project=project)
+    texts = {
+        _SCRIPT: own_script(source / _SCRIPT, folder / _SCRIPT, wanted=wanted),
+        "hooks/hooks.json": '{"modules": ["./register.js"]}\n',
+        ".claude-plugin/plugin.json": (source / ".claude-plugin/plugin.json").read_text(),
+        ".gitignore": "*\n",  # the script holds a path of this machine
+    }
+    return {folder / name: text if wanted else None for name, text in texts.items()}
+
+
+def _is_enabled(places: Places, plugin: str) -> object:
+    lists = [each.get("enabledPlugins") for each in files.read_settings(places).values()]
+    return next((each[plugin] for each in reversed(lists) if isinstance(each, dict) and plugin in each), None)
+
+
+def _hook_switches(places: Places) -> Iterator[Finding]:
+    for key in ("disableAllHooks", "allowManagedHooksOnly"):
+        setters = [(path, each[key]) for path, each in files.read_settings(places).items() if key in each]
+        if setters and setters[-1][1] is True:
+            message = f"{key} in {setters[-1][0]} stops the hook from running."
+            yield Finding("claude", "warning", message, "Remove it, or ask whoever manages that file.")
+
+
 def _obstacles(places: Places) -> Iterator[Finding]:
     settings, env = files.read_settings(places), files.session_env(places)
 
@@ -83,11 +150,7 @@ def _obstacles(places: Places) -> Iterator[Finding]:
         setters = [path for path, each in settings.items() if variable in files.settings_env(each)]
         return f'Remove it from "env" in {setters[-1]}.' if setters else "Unset it."
 
-    for key in ("disableAllHooks", "allowManagedHooksOnly"):
-        setters = [(path, each[key]) for path, each in settings.items() if key in each]
-        if setters and setters[-1][1] is True:
-            message = f"{key} in {setters[-1][0]} stops the hook from running."
-            yield Finding("claude", "warning", message, "Remove it, or ask whoever manages that file.")
+    yield from _hook_switches(places)
     if env.get(EFFORT_VARIABLE, "").strip():
         message = f"{EFFORT_VARIABLE} fixes every subagent's effort."
         yield Finding("claude", "warning", message, f"{unset(EFFORT_VARIABLE)} Set your own effort with /effort.")

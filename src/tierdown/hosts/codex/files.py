@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -157,3 +158,10 @@ def transcript_effort(path: str) -> str | None:
         if isinstance(turn := entry.get("payload"), dict):
             return effort if isinstance(effort := turn.get("effort"), str) else None
     raise LookupError(path)
+
+
+def task_name(transcript: str) -> str | None:
+    """The name that a child's parent gave it. Older models give none."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError), open(transcript, "rb") as file:
+        return str(json.loads(file.readline(_MAX_LIST))["payload"]["agent_path"].rpartition("/")[2])
+    return None

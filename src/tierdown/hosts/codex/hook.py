@@ -1,10 +1,13 @@
-"""Codex's `PreToolUse` hook. Codex takes a rewrite only together with `allow`, which is given at no other time."""
+"""Codex's hooks. Codex takes a rewrite only together with `allow`, which is given at no other time."""
+
+import os
 
 from tierdown.api.routing import Router
 from tierdown.config.agents import HostAgent
 from tierdown.decide.hosts import CALL, HostCall, Offer
 from tierdown.errors import Refused
 from tierdown.hosts import hooks
+from tierdown.hosts.children.following import Child
 from tierdown.hosts.codex import files
 from tierdown.hosts.hooks import first_named, text_of
 from tierdown.hosts.table import HOSTS
@@ -12,14 +15,34 @@ from tierdown.types import Json
 
 
 def answer(event: Json) -> Json | None:
+    kind = event.get("hook_event_name")
+    if kind in ("SubagentStart", "SubagentStop"):
+        return hooks.follow(event, _child(event))
+    if kind in ("PostToolUse", "Stop"):
+        return hooks.tell_parent("codex", event)
     tool = hooks.tool_name(event)
     if not tool.endswith("spawn_agent") or tool.startswith("mcp__"):
         return None
     arguments = hooks.tool_input(event)
     workspace, agent = text_of(event, "cwd") or ".", text_of(arguments, "agent_type") or "default"
-    note, model, effort = hooks.step_down("codex", workspace, agent, lambda router: _launch(router, event, agent))
+    call = hooks.call_of(event, text_of(arguments, "task_name") or text_of(event, "tool_use_id"))
+    note, model, effort = hooks.step_down("codex", workspace, agent, lambda router: _launch(router, event, agent), call)
     added = {"model": model, "reasoning_effort": effort}
     return hooks.launch_answer(note, arguments, added, permissionDecision="allow")
+
+
+def _child(event: Json) -> Child:
+    transcript = text_of(event, "agent_transcript_path") or text_of(event, "transcript_path")
+    return Child(
+        "codex",
+        hooks.required(event, "session_id"),
+        hooks.required(event, "agent_id"),
+        agent=text_of(event, "agent_type") or "default",
+        workspace=os.path.realpath(text_of(event, "cwd") or "."),
+        transcript=transcript,
+        call=files.task_name(transcript or ""),
+        model=text_of(event, "model"),
+    )
 
 
 def _launch(router: Router, event: Json, agent: str) -> tuple[HostCall, Offer]:
@@ -44,4 +67,5 @@ def _launch(router: Router, event: Json, agent: str) -> tuple[HostCall, Offer]:
         config.named("agents", "default_subagent_reasoning_effort"),
     )
     launch = HostCall(agent, parent, parent_effort, model=model, effort=effort, tier=HOSTS["codex"].tier(agent))
+    launch = launch._replace(checked=hooks.will_check(router, "codex"))
     return launch, files.make_offer(parent, listed, router.catalogue, router.settings.ladders)

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,10 @@ from tierdown.decide.inputs import Parent
 from tierdown.errors import Refused
 from tierdown.hosts.codex import files
 from tierdown.hosts.codex.mcp_entry import with_server, without_server
-from tierdown.hosts.hook_files import HookedHost, HookFile, pinned_agents, read_exactly, write_texts
-from tierdown.hosts.protocol import Finding, Outcome
+from tierdown.hosts.hook_files import LAUNCH, Entry, HookedHost, HookFile, pinned_agents, read_exactly, write_texts
+from tierdown.hosts.protocol import Finding, Outcome, Reach
+
+_PLUGIN = "tierdown@tierdown"
 
 
 class Codex(HookedHost):
@@ -25,10 +29,24 @@ class Codex(HookedHost):
     def hook_path(self, places: Places, *, project: bool) -> Path:
         return (places.workspace / ".codex" if project else files.home(places)) / "hooks.json"
 
+    def hook_paths(self, places: Places) -> list[Path]:
+        return [self.hook_path(places, project=False), *(each / ".codex/hooks.json" for each in places.projects)]
+
+    def has_plugin(self, places: Places) -> bool:
+        found = files.Config(places).find("plugins", _PLUGIN)
+        return found is not None and isinstance(found[0], dict) and found[0].get("enabled") is not False
+
+    def is_trusted(self, places: Places, file: HookFile, entry: Entry) -> bool:
+        return _trusts_entry(places, file, entry)
+
+    def reach(self, places: Places) -> Reach:
+        is_off = (found := files.Config(places).find("features", "hooks")) and found[0] is False
+        is_untrusted = not (self.acting_scope(places, LAUNCH) or _trusts_plugin(places))
+        return Reach(routes=False, climbs=None) if is_off or is_untrusted else super().reach(places)
+
     def install(self, places: Places, *, project: bool, mcp: bool, dry_run: bool) -> Outcome:
-        file = HookFile(self.hook_path(places, project=project), self.name)
-        after = HookFile(file.path, self.name, file.with_hook("spawn_agent$"))
-        texts, config = {file.path: after.text}, file.path.with_name("config.toml")
+        after, *others = self.installed_files(places, project=project)
+        texts, config = {file.path: file.text for file in (after, *others)}, after.path.with_name("config.toml")
         if mcp:
             texts[config] = with_server(config, read_exactly(config))
         changes = write_texts(places, texts, project=project, dry_run=dry_run)
@@ -44,24 +62,29 @@ class Codex(HookedHost):
 
     def uninstall(self, places: Places, *, project: bool, dry_run: bool) -> Outcome:
         file = HookFile(self.hook_path(places, project=project), self.name)
-        after = HookFile(file.path, self.name, file.without_hook())
+        after = HookFile(file.path, self.name, file.without_hooks())
         config = file.path.with_name("config.toml")
         texts = {file.path: after.text, config: without_server(config, read_exactly(config))}
         steps = []
-        if file.entries and file.entries[0].group < len(after.groups):
+        if any(entry.group < len(after.groups.get(entry.event, ())) for entry in file.entries):
             steps.append("The hooks after tierdown's have moved up, so Codex may ask you to trust them again: /hooks")
+        with suppress(Refused):
+            if self.has_plugin(places):
+                steps.append(f"The marketplace's plugin still acts. Run: codex plugin remove {_PLUGIN}")
         return Outcome(write_texts(places, texts, project=project, dry_run=dry_run), steps)
 
     def check(self, places: Places) -> Iterator[Finding]:
         program = files.executable()
-        paths = [self.hook_path(places, project=False), *(each / ".codex/hooks.json" for each in places.projects)]
-        hooked = yield from self.check_hook(places, paths, program)
+        hooked = yield from self.check_hook(places, program)
         if not (program or hooked):
             return
         for file in hooked:
             if not _trusts(places, file):
                 message = f"Codex has no record that you trust the hook in {file.path}, and skips it without a word."
                 yield Finding("codex", "warning", message, "Start Codex, run /hooks and trust tierdown's hook.")
+        if self.has_plugin(places) and not hooked and not _trusts_plugin(places):
+            message = "Codex has no record that you trust the plugin's hooks, and skips them without a word."
+            yield Finding("codex", "warning", message, "Start Codex, run /hooks and trust tierdown's hooks.")
         config = files.Config(places)
         if config.find("mcp_servers", "tierdown"):
             yield Finding("codex", "ok", "The MCP server is registered.")
@@ -113,15 +136,24 @@ def _provider(router: Router, named: Named | None, model_id: str) -> str:
 
 
 def _trusts(places: Places, file: HookFile) -> bool:
+    return all(_trusts_entry(places, file, entry) for entry in file.entries)
+
+
+def _trusts_plugin(places: Places) -> bool:
+    found = files.Config(places._replace(projects=())).find("hooks", "state")
+    return found is not None and isinstance(found[0], dict) and any(key.startswith(_PLUGIN) for key in found[0])
+
+
+def _trusts_entry(places: Places, file: HookFile, entry: Entry) -> bool:
     """Whether Codex holds a digest of this hook, as it does once the user approves it. Only the user may add one."""
-    entry = file.entries[0]
+    event = re.sub(r"(?<=.)(?=[A-Z])", "_", entry.event).lower()
     hook = {"async": False, "timeout": 600, **entry.handler}
     matcher = {} if entry.matcher is None else {"matcher": entry.matcher}
-    identity = {"event_name": "pre_tool_use", "hooks": [hook], **matcher}
+    identity = {"event_name": event, "hooks": [hook], **matcher}
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode())
     config = files.Config(places._replace(projects=()))
     for path in (file.path, file.path.parent.resolve() / file.path.name):
-        found = config.find("hooks", "state", f"{path}:pre_tool_use:{entry.group}:{entry.position}")
+        found = config.find("hooks", "state", f"{path}:{event}:{entry.group}:{entry.position}")
         if found and isinstance(state := found[0], dict):
             return state.get("trusted_hash") == f"sha256:{digest.hexdigest()}" and state.get("enabled") is not False
     return False

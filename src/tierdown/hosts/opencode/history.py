@@ -1,6 +1,7 @@
 """OpenCode's database, and the JSON files that it kept before. A fork copies messages under new ids."""
 
 import json
+import math
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -8,8 +9,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tierdown.config.places import Places
-from tierdown.hosts.history import MALFORMED, Sheet, Source, files_under, read_json
+from tierdown.config.places import Places, locate
+from tierdown.decide.host_children import Action
+from tierdown.hosts.history import MALFORMED, Activity, Sheet, Source, files_under, read_json
 from tierdown.types import Json
 
 _MESSAGES = """SELECT session.id, parent_id, directory, data FROM message JOIN session ON session.id = session_id
@@ -60,3 +62,17 @@ def _add(sheet: Sheet, message: Json, source: Source, parent: str | None) -> Non
     # Only a user's conversation is forked, and two children may well begin in the same millisecond.
     key = f"{parent and source.thread} {when['created']} {when.get('completed')} {source.model} {tokens}"
     sheet.add(key, source, when["created"], *tokens)
+
+
+def activity(transcript: str, child: str) -> Activity:
+    """A child has no file of its own, so each database is asked."""
+    statement = "SELECT data FROM part WHERE session_id = ? ORDER BY id"
+    databases = [path for path in files(locate("/")) if not path.endswith(".json")]
+    parts = [json.loads(text) for path in databases for [text] in query(path, statement, child)]
+    actions = []
+    for part in parts:
+        if part["type"] == "tool" and (when := part["state"].get("time")):
+            given = part["state"]["input"]
+            target = given.get("filePath") or given.get("command") or given.get("patchText") or given
+            actions.append(Action(part["tool"], str(target), when["start"] / 1000, when.get("end", math.inf) / 1000))
+    return Activity(parts[0].get("text", ""), actions)

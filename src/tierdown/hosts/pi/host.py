@@ -14,7 +14,7 @@ from tierdown.config.files import read_text, write_atomically
 from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
 from tierdown.errors import Refused
-from tierdown.hosts.protocol import Change, Finding, Host, Outcome, from_error
+from tierdown.hosts.protocol import Change, Finding, Host, Outcome, Reach, from_error
 from tierdown.pi_install import find_pi
 
 _PACKAGE = Path(__file__).parents[2]
@@ -71,6 +71,10 @@ class Pi(Host):
                 yield Finding("pi", "ok", f"The extension is installed in {root}.")
         if pi and not present:
             yield Finding("pi", "warning", "The extension is not installed.", "Run: tierdown install pi")
+
+    def reach(self, places: Places) -> Reach:
+        is_installed = any((folder(places, project=each) / "index.ts").exists() for each in (False, True))
+        return Reach(routes=is_installed, climbs="as new attempts" if is_installed else None)
 
     def rules(self, places: Places) -> HostRules:
         names = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")

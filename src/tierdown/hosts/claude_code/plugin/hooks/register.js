@@ -1,0 +1,79 @@
+// Moves a running child to another model, which no hook can. `mod.py` decides everything, and the hooks run the check.
+// No handler sees a request of the parent's. When tierdown cannot be reached, each passes its event on unchanged.
+const COMMAND = ["tierdown"]
+const CHILD = { agentId: /./ }
+
+// By child: the model and effort to ask for, whether those may be out of date, and whether that model has answered.
+const children = new Map()
+
+async function ask($, about, fields) {
+  try {
+    const event = { hook_event_name: "Mod", about, session_id: await $.session.id(), ...fields }
+    const { stdout } = await $.process.run([...COMMAND, "hook", "claude"], { stdin: JSON.stringify(event) })
+    const answer = JSON.parse(stdout || "{}")
+    if (answer.log) $.ui.log(answer.log)
+    if (answer.status) $.ui.status(answer.status)
+    return answer
+  } catch {
+    return {}
+  }
+}
+
+// Adding up the spend reads transcripts, so nothing waits for it.
+function showStatus($) {
+  void ask($, "status", {})
+}
+
+async function* step($, e, next) {
+  const facts = { agent_id: e.agentId, model: e.model, effort: e.effort }
+  let child = children.get(e.agentId)
+  if (!child || child.isStale) {
+    child = { option: (await ask($, "step", facts)).option }
+    children.set(e.agentId, child)
+    showStatus($)
+  }
+  for (;;) {
+    // A refusal comes as the engine's own chunks. They are held back until the model is seen to answer.
+    const stream = next({ ...e, ...child.option })
+    const held = []
+    let piece
+    while (!(piece = await stream.next()).done) {
+      held.push(piece.value)
+      child.hasAnswered ||= piece.value.kind !== "engine"
+      if (child.hasAnswered) yield* held.splice(0)
+    }
+    const result = piece.value
+    const other = !child.hasAnswered && !next.signal.aborted && (await ask($, "refused", facts)).option
+    if (other) {
+      child.option = other
+      continue
+    }
+    // The child is about to stop, and its check may move it up.
+    child.isStale = result.stopReason !== "tool_use" || result.toolUses.some((use) => use.name === "SubagentHandback")
+    yield* held
+    return result
+  }
+}
+
+export function register(on) {
+  on("session.start", async ($, e, next) => {
+    await $.env.set("TIERDOWN_MOD", "1")
+    return next(e)
+  })
+  on("session.end", async ($, e, next) => {
+    $.ui.status(undefined)
+    if (e.reason === "unload") await $.env.set("TIERDOWN_MOD", undefined)
+    return next(e)
+  })
+  on("turn.step", CHILD, step)
+  on("turn.complete", CHILD, async ($, e, next) => {
+    children.delete(e.agentId)
+    showStatus($)
+    return next(e)
+  })
+  on("agent.report", async ($, e, next) => {
+    const { note } = await ask($, "report", { agent_id: e.agentId })
+    const report = await next(e)
+    return note && report.consumed === undefined ? { text: `${report.text}\n\n${note}` } : report
+  })
+}

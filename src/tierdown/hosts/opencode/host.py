@@ -1,0 +1,112 @@
+"""Installing into OpenCode: one file in a folder from which it loads plugins."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tierdown.api.routing import Router
+from tierdown.config.agents.folders import user_homes
+from tierdown.config.files import read_text
+from tierdown.config.instructions import HostRules, first_file
+from tierdown.config.places import Places
+from tierdown.errors import Refused
+from tierdown.hosts.hook_files import own_script, pinned_agents, read_exactly, write_texts
+from tierdown.hosts.protocol import Finding, Host, Outcome, Reach, from_error
+
+_SOURCE = Path(__file__).with_name("plugin.js")
+
+
+class OpenCode(Host):
+    def install(self, places: Places, *, project: bool, mcp: bool, dry_run: bool) -> Outcome:
+        if mcp:
+            raise Refused("usage", "--mcp is not for OpenCode. To add the server there, run: opencode mcp add")
+        path = _plugin_path(places, project=project)
+        changes = write_texts(places, {path: own_script(_SOURCE, path, wanted=True)}, project=project, dry_run=dry_run)
+        return Outcome(changes, ["Start OpenCode again, so that it loads the plugin."] if changes else [])
+
+    def uninstall(self, places: Places, *, project: bool, dry_run: bool) -> Outcome:
+        path = _plugin_path(places, project=project)
+        texts = {path: own_script(_SOURCE, path, wanted=False)}
+        return Outcome(write_texts(places, texts, project=project, dry_run=dry_run), [])
+
+    def check(self, places: Places) -> Iterator[Finding]:
+        program, installed = shutil.which("opencode"), _installed(places)
+        where = f"at {program}" if program else "not on PATH"
+        yield Finding("opencode", "ok" if program else "note", f"OpenCode is {where}.")
+        for path in installed:
+            is_users = path == _plugin_path(places, project=False)
+            fix = f"Run: tierdown install opencode{'' if is_users else ' --project'}"
+            try:
+                if read_exactly(path).replace("\r\n", "\n") == own_script(_SOURCE, path, wanted=True):
+                    yield Finding("opencode", "ok", f"The plugin is installed in {path}.")
+                else:
+                    yield Finding("opencode", "warning", f"The plugin in {path} is another release's or Python's.", fix)
+            except Refused as error:
+                yield from_error("opencode", "warning", error)
+        if program and not installed:
+            yield Finding("opencode", "warning", "The plugin is not installed.", "Run: tierdown install opencode")
+        if program or installed:
+            yield from pinned_agents(places, "opencode")
+
+    def reach(self, places: Places) -> Reach:
+        is_loaded = bool(_installed(places)) and os.environ.get("OPENCODE_PURE", "").lower() not in ("1", "true")
+        return Reach(routes=is_loaded, climbs="in place, by the plugin" if is_loaded else None)
+
+    def rules(self, places: Places) -> HostRules:
+        guides = first_file(_home(places), "AGENTS.md") or first_file(places.user / ".claude", "CLAUDE.md")
+        return HostRules(
+            guides,
+            (("AGENTS.md", "CLAUDE.md"),),
+            follows_imports=False,
+            # A child cannot ask, so what OpenCode would ask about is denied.
+            deny_read=tuple(_globs(places, "read", ("deny", "ask"))),
+            protect=tuple(_globs(places, "edit", ("deny",))),
+        )
+
+    def usual_model(self, router: Router) -> str | None:
+        return next((str(each["model"]) for each in reversed(_settings(router.places)) if "model" in each), None)
+
+
+def _home(places: Places) -> Path:
+    return Path(dict(user_homes(places))["opencode"])
+
+
+def _plugin_path(places: Places, *, project: bool) -> Path:
+    return (places.workspace / ".opencode" if project else _home(places)) / "plugins/tierdown.js"
+
+
+def _installed(places: Places) -> list[Path]:
+    folders = (_home(places), *(project / ".opencode" for project in places.projects))
+    return [path for folder in folders if (path := folder / "plugins/tierdown.js").exists()]
+
+
+def _settings(places: Places) -> list[dict[str, object]]:
+    """The settings files that can be read, lowest precedence first. They may hold comments and trailing commas."""
+    projects = (folder for project in reversed(places.projects) for folder in (project, project / ".opencode"))
+    found = []
+    for path in (folder / f"opencode.{end}" for folder in (_home(places), *projects) for end in ("json", "jsonc")):
+        with suppress(Refused, ValueError, TypeError, RecursionError):
+            text = read_text(path)
+            for extra in (r"//[^\n]*|/\*.*?(?:\*/|\Z)", r",(?=\s*[]}])"):
+                text = re.sub(rf'(?s)("(?:[^"\\]|\\.)*+"?)|{extra}', r"\1", text)
+            found.append(dict(json.loads(text)))
+    return found
+
+
+def _globs(places: Places, tool: str, effects: tuple[str, ...]) -> Iterator[str]:
+    """A later `allow` lifts only the very pattern that it repeats. OpenCode's `*` also matches a slash."""
+    patterns: dict[str, object] = {}
+    for settings in _settings(places):
+        rule = permission.get(tool) if isinstance(permission := settings.get("permission"), dict) else None
+        patterns |= rule if isinstance(rule, dict) else {"*": rule} if rule else {}
+    for pattern in (pattern for pattern, effect in patterns.items() if effect in effects):
+        yield pattern
+        if "/" in pattern and "*" in pattern:
+            yield re.sub(r"(^|/)\*+", r"\1**/*", pattern)
+
+
+HOST = OpenCode()
