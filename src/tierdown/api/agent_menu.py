@@ -16,7 +16,7 @@ _LISTING_ROOM = 8000
 def menu(places: Places, room: int) -> str:
     """For a tool's description, in at most `room` characters as JSON."""
     shipped = {file.name for file in shipped_files()}
-    agents = sorted(_launchable(places), key=lambda agent: agent.name not in shipped)
+    agents = sorted(launchable(places), key=lambda agent: agent.name not in shipped)
     for width in _MENU_LINES:
         if _size(described := "\n".join(_line(agent, width) for agent in agents)) <= room:
             return described
@@ -29,14 +29,14 @@ def menu(places: Places, room: int) -> str:
 def listing(places: Places, query: str) -> str:
     """The agents whose name or description has most of the words in `query` come first."""
     words = query.lower().split()[:50]
-    lines = [_line(agent, _LISTING_LINE) for agent in _launchable(places)]
+    lines = [_line(agent, _LISTING_LINE) for agent in launchable(places)]
     lines.sort(key=lambda line: -sum(word in line.lower() for word in words))
     shown = _fitting(lines, _LISTING_ROOM)
     rest = [f"And {len(lines) - len(shown)} more. Put key words in `task`."] if len(shown) < len(lines) else []
     return "\n".join([*shown, *rest])
 
 
-def _launchable(places: Places) -> list[Definition]:
+def launchable(places: Places) -> list[Definition]:
     return [agent.definition for agent in list_agents(places) if not agent.error]
 
 

@@ -283,6 +283,32 @@ def test_the_command_looks_at_steers_and_cancels_a_child(pi, cast):
     assert "cancelled" in told
 
 
+def users_command(pi, text):
+    mark = len(pi.events)
+    pi.send(type="prompt", message=f"/subagents {text}")
+    return pi.expect(mark, method="notify")["message"]
+
+
+def test_the_user_launches_and_directs_a_child_without_waking_the_parent(pi, cast):
+    file = pi.workspace / "mine.txt"
+    cast.child("Write mine", call("write", path="mine.txt", content="mine\n"), "Written.", "Nothing more.")
+    run_id = users_command(pi, "worker Write mine").split()[1]
+    (told,) = eventually(lambda: messages_with(pi, run_id))
+    assert told.startswith("The user gave a subagent this task: Write mine")
+    assert "+mine" in users_command(pi, f"diff {run_id[:6]}")
+    assert "out of the workspace" in users_command(pi, f"undo {run_id}")
+    assert not file.exists()
+    assert "in the workspace" in users_command(pi, f"apply {run_id}")
+    assert file.read_text() == "mine\n"
+    users_command(pi, f"resume {run_id} Any more?")
+    eventually(lambda: messages_with(pi, "Nothing more."))
+    assert "Did you mean worker?" in users_command(pi, "wroker Write mine")
+    assert "No run has an id" in users_command(pi, "undo zzz")
+    assert not cast.parent_requests
+    pi.finish(pi.begin())
+    assert "The user ran `undo`" in cast.parent_requests[0].text
+
+
 def added_characters(request):
     (tool,) = (tool for tool in request.body["tools"] if tool["name"] == "subagent")
     assert tool["input_schema"]["properties"].keys() == control_parameters().keys()

@@ -1,4 +1,4 @@
-"""JSON Lines messages in both directions, as docs/reference/pi-protocol.md describes. `node/channel.ts` is the other end."""
+"""JSON Lines in both directions, as docs/reference/pi-protocol.md describes. `node/channel.ts` is the other end."""
 
 import asyncio
 import itertools

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -23,7 +24,8 @@ from tierdown.terminal import one_line, plain
 from tierdown.tokens import Usage
 from tierdown.types import Json
 
-_ACTION_WIDTH = 80
+_MOST_CHOICES = 30
+_DIFF_CHARACTERS = 500_000
 
 
 class Bridge:
@@ -32,6 +34,7 @@ class Bridge:
         self._sessions = Sessions(channel)
         self._trusted: bool | None = None  # None until `hello`
         self._views: dict[str, Json] = {}  # of this session's active runs
+        self._asked: dict[str, str] = {}  # the task of each active run that the user started
         self._tasks: set[asyncio.Task[None]] = set()
         self._warned = self._closing = False
         methods: dict[str, Callable[[Json], Awaitable[Json]]] = {
@@ -43,6 +46,13 @@ class Bridge:
             "result": self._result,
             "look": self._look,
             "close": self._close,
+            # What the user asks for has names of its own, since a model's arguments arrive as it wrote them.
+            "user.choices": self._choices,
+            "user.launch": partial(self._launch, by_user=True),
+            "user.resume": partial(self._resume, by_user=True),
+            "user.diff": self._users_diff,
+            "user.apply": partial(self._users_edit, Runs.apply),
+            "user.undo": partial(self._users_edit, Runs.undo),
         }
         channel.handlers.update({name: partial(self._dispatch, method) for name, method in methods.items()})
         channel.handlers["hello"] = self._hello
@@ -99,7 +109,7 @@ class Bridge:
             return {"text": agent_menu.menu(Router(trust_project=bool(self._trusted)).places, params["room"])}
         return {"text": self._runtime.agents(params)}
 
-    async def _launch(self, params: Json) -> Json:
+    async def _launch(self, params: Json, by_user: bool = False) -> Json:
         conversation = partial(self._channel.request, "conversation")
         rules = HOST.rules(self._runtime.router.places)
         prepared = await self._runtime.prepare_call(
@@ -108,20 +118,25 @@ class Bridge:
         if prepared.job.verify:
             approved = await self._channel.request("approve_check", call=params["call"], command=prepared.job.verify)
             prepared = prepared._replace(job=prepared.job._replace(verify=approved))
-        return self._started(await self._runtime.start_when_free(prepared))
+        return self._started(await self._runtime.start_when_free(prepared), prepared.job.task if by_user else None)
 
-    async def _resume(self, params: Json) -> Json:
+    async def _resume(self, params: Json, by_user: bool = False) -> Json:
         run = self._runtime.find(_arguments(params | {"action": "resume"}))
         if command := check_of_pi_run(self._runtime.runs, run.id):
             await self._channel.request("approve_check", call=params["call"], command=command)
-        return self._started(await self._runtime.resume(run.id, params.get("task", ""), parent=_parent(params)))
+        child = await self._runtime.resume(run.id, params.get("task", ""), parent=_parent(params))
+        return self._started(child, f"{run.task} Then: {params['task']}" if by_user else None)
 
-    def _started(self, child: Child) -> Json:
+    def _started(self, child: Child, users_task: str | None) -> Json:
         run = child.snapshot()
-        view = self._views[run.id] = {**_view(run), "status": "queued", **_spent(Usage(), None)}
+        nothing = wording.spent(Usage(), None if run.cost is None else 0.0)
+        view = self._views[run.id] = {**wording.view(run), "status": "queued", **nothing}
+        if users_task:
+            self._asked[run.id] = users_task
         self._channel.notify("progress", run=view)
         warnings, self._warned = () if self._warned else self._runtime.warnings, True
-        return {"run": view, "text": wording.started(run), "warnings": [plain(warning) for warning in warnings]}
+        text = wording.started(run, by_user=bool(users_task))
+        return {"run": view, "text": text, "warnings": [plain(warning) for warning in warnings]}
 
     async def _steer(self, params: Json) -> Json:
         return {"text": await self._runtime.steer(_arguments(params | {"action": "steer"}), "owned")}
@@ -134,7 +149,36 @@ class Bridge:
 
     async def _look(self, params: Json) -> Json:
         run = self._runtime.find(params)
-        return {"run": _view(run), "text": wording.look(run, self._runtime.runs.transcript(run.id))}
+        steps = wording.steps(run, self._runtime.runs.transcript(run.id))
+        live = {name: view[name] for name in ("action", "started_at")} if (view := self._views.get(run.id)) else {}
+        return {
+            "run": wording.view(run) | live,
+            "steps": [step._asdict() for step in steps],
+            "text": wording.look(run, steps),
+        }
+
+    async def _choices(self, params: Json) -> Json:
+        router = self._runtime.router
+        if "agent" in params:
+            router.definition(params["agent"])
+        agents = [
+            {"name": plain(agent.name), "description": one_line(agent.description, wording.LINE)}
+            for agent in agent_menu.launchable(router.places)
+        ]
+        here = [run for run in self._runtime.runs.latest(200) if run.workspace == str(router.places.workspace)]
+        return {"agents": agents, "runs": [wording.view(run) for run in here[:_MOST_CHOICES]]}
+
+    async def _users_diff(self, params: Json) -> Json:
+        run = self._runtime.find(params)
+        diff = await self._runtime.runs.in_thread(lambda runs: runs.diff(run.id, deny_read=()))
+        cut = [f"… `tierdown diff {run.id}` has the rest."] if len(diff.patch) > _DIFF_CHARACTERS else []
+        patch = diff.patch[:_DIFF_CHARACTERS].removesuffix("\n") or "No file has changed."
+        return {"text": plain("\n".join([*diff.notes(), patch, *cut]))}
+
+    async def _users_edit(self, edit: Callable[[Runs, str], Run], params: Json) -> Json:
+        before = self._runtime.find(params)
+        run = await self._runtime.runs.in_thread(lambda runs: edit(runs, before.id))
+        return {"run": wording.view(run), "text": wording.edited(run)}
 
     async def _close(self, _: Json) -> Json:
         self._closing = True
@@ -143,20 +187,33 @@ class Bridge:
         return {}
 
     def _on_event(self, event: Event) -> None:
-        if event.kind in ("text", "queued", "warning") or (view := self._views.get(event.run_id)) is None:
+        if (view := self._views.get(event.run_id)) is None:
             return
         if event.kind == "ended":
-            del self._views[event.run_id]
-            report = _report(self._runtime.runs.get(event.run_id))
-            text = report["text"] + (wording.CUT_SHORT if self._closing and event.text == "cancelled" else "")
-            self._channel.notify("ended", run={**report["run"], **_spent(event.usage, event.cost)}, text=text)
+            self._ended(event)
             return
-        if event.kind == "attempt":
-            view.update(_view(self._runtime.runs.get(event.run_id)))
+        if event.kind == "started":
+            view.update(started_at=time.time(), action=wording.THINKING)
+        elif event.kind == "attempt":
+            now = wording.view(self._runtime.runs.get(event.run_id))
+            view.update(now, started_at=view["started_at"], action=wording.THINKING)
         elif event.kind == "tool":
-            view["action"] = one_line(event.text, _ACTION_WIDTH)
-        view.update(_spent(event.usage, event.cost), status="running")
+            view["action"] = one_line(event.text, wording.LINE)
+        elif event.kind == "text" and view["action"] != wording.ANSWERING:
+            view["action"] = wording.ANSWERING
+        elif event.kind != "turn":
+            return
+        view.update(wording.spent(event.usage, event.cost), status="running")
         self._channel.notify("progress", run=view)
+
+    def _ended(self, event: Event) -> None:
+        last, task = self._views.pop(event.run_id), self._asked.pop(event.run_id, None)
+        report = _report(self._runtime.runs.get(event.run_id))
+        view = {**report["run"], **wording.spent(event.usage, event.cost)}
+        view["started_at"] = last["started_at"] if last["status"] == "running" else None
+        lead = wording.asked_by_user(task) if task else ""
+        tail = wording.CUT_SHORT if self._closing and event.text == "cancelled" else ""
+        self._channel.notify("ended", run=view, text=lead + report["text"] + tail, by_user=bool(task))
 
 
 def _arguments(params: Json) -> Json:
@@ -172,23 +229,7 @@ def _parent(params: Json) -> Parent:
 
 
 def _report(run: Run) -> Json:
-    return {"run": _view(run), "text": plain(run.summary())}
-
-
-def _view(run: Run) -> Json:
-    return {
-        "id": run.id,
-        "agent": plain(run.decision.agent),
-        "model": plain(run.decision.model),
-        "thinking": run.decision.thinking,
-        "status": run.status,
-        "action": one_line(run.last_action or "", _ACTION_WIDTH),
-        **_spent(run.usage, run.cost),
-    }
-
-
-def _spent(usage: Usage, cost: float | None) -> Json:
-    return {"usage": usage.to_json(), "cost": cost}
+    return {"run": wording.view(run), "text": plain(run.summary())}
 
 
 def check_of_pi_run(runs: Runs, run_id: str) -> str | None:

@@ -1,25 +1,149 @@
-"""What the parent model and the user read."""
+"""What the parent model and the user read. The extension only lays it out."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from tierdown.ledger.records import Entry, Run
-from tierdown.terminal import one_line, plain
+from tierdown.ledger.records import FAILURE_TEXT, Entry, Run
+from tierdown.terminal import listed, one_line, plain
+from tierdown.tokens import Usage
+from tierdown.types import Json
 
 CUT_SHORT = '\nPi was closed or reloaded while it ran. Its work is saved: continue it with action "resume".'
-_LOOK_ENTRIES = 12
-_LOOK_LINE = 160
+THINKING, ANSWERING = "thinking", "answering"
+LINE = 200  # characters of a task, an action or an argument
+_LOOK_STEPS = 12
+_MOST_STEPS = 300
+_MOST_LINES = {"user": 6, "assistant": 60, "tool_result": 3, "tool_error": 6, "check_failed": 10}
+_MAIN_ARGUMENTS = ("command", "pattern", "path")
 
 
-def started(run: Run) -> str:
+class Step(NamedTuple):
+    kind: str  # a transcript's role, or attempt, check_passed or check_failed
+    text: str
+
+
+def started(run: Run, *, by_user: bool) -> str:
     lines = [
         f"Run {run.id} started. {run.decision.note}",
         *(f"Warning: {warning}" for warning in run.warnings),
-        "Its result will arrive as a message.",
+        f"To watch it: /subagents {run.id}" if by_user else "Its result will arrive as a message.",
     ]
     return plain("\n".join(lines))
 
 
-def look(run: Run, transcript: Sequence[Entry]) -> str:
-    steps = (f"{entry.name or entry.role}: {entry.text}" for entry in transcript[-_LOOK_ENTRIES:])
-    lines = (f"  {one_line(step, _LOOK_LINE)}" for step in steps)
+def asked_by_user(task: str) -> str:
+    """What goes before the result of a run that the parent knows nothing of."""
+    return f"The user gave a subagent this task: {one_line(task, 2000)}\n"
+
+
+def edited(run: Run) -> str:
+    """How a run's files stand after `apply` or `undo`."""
+    if run.changes == "none":
+        return f"Run {run.id} changed no file."
+    where = "in" if run.changes == "applied" else "out of"
+    return f"The changes of run {run.id} to {listed(run.files_changed, 30)} are {where} the workspace."
+
+
+def view(run: Run) -> Json:
+    """A run's row."""
+    number = len(run.attempts)
+    return {
+        "id": run.id,
+        "agent": plain(run.decision.agent),
+        "model": plain(run.decision.model),
+        "thinking": run.decision.thinking,
+        "status": run.status,
+        "task": one_line(run.task, LINE),
+        "action": one_line(_outcome(run) if run.done else _doing(run), LINE),
+        "attempt": number,
+        "attempts": max(number, len(run.attempts[0].decision.plan)),
+        "setback": _setback(run),
+        "verified": run.verified,
+        "changes": run.changes,
+        "started_at": run.started_at,
+        "ended_at": run.ended_at,
+        **spent(run.usage, run.cost),
+    }
+
+
+def spent(usage: Usage, cost: float | None) -> Json:
+    return {"usage": usage.to_json(), "cost": cost}
+
+
+def _doing(run: Run) -> str:
+    return f"waiting for {run.waiting_for}" if run.waiting_for else run.last_action or THINKING
+
+
+def _outcome(run: Run) -> str:
+    failure = run.attempts[-1].failure
+    if run.status == "completed":
+        verdict = {True: "verified", False: "not verified", None: "not checked"}[run.verified]
+    elif failure and run.status == "failed":
+        verdict = FAILURE_TEXT[failure]
+    else:
+        verdict = "" if run.status == "cancelled" else (run.error or "").rstrip(".")
+    files = run.files_changed and f"{'held' if run.changes == 'held' else 'changed'}: {listed(run.files_changed, 3)}"
+    return "; ".join(part for part in (verdict, files) if part)
+
+
+def _setback(run: Run) -> str | None:
+    """Why the attempt before the present one ended."""
+    if len(run.attempts) < 2 or not (before := run.attempts[-2]).failure:
+        return None
+    last_line = (before.error or "").rsplit("\n(exit status ", 1)[0].strip().rpartition("\n")[2]
+    words = (
+        f"attempt {len(run.attempts) - 1} on {before.decision.model.partition('/')[2]} {FAILURE_TEXT[before.failure]}"
+    )
+    return one_line(f"{words}: {last_line}" if last_line else words, LINE)
+
+
+def steps(run: Run, transcript: Sequence[Entry]) -> list[Step]:
+    """The latest part of a transcript, for a person to read."""
+    found, number = [], 1
+    for entry in transcript[-_MOST_STEPS:]:
+        if number < entry.attempt <= len(run.attempts):
+            number = entry.attempt
+            found.append(Step("attempt", plain(f"Attempt {number}: {run.attempts[number - 1].decision.option}")))
+        found.append(_step(entry))
+    ending = [run.error and Step("tool_error", _shortened(run.error, 10)), run.done and Step("notice", run.bill())]
+    return [*found, *(Step("warning", plain(text)) for text in run.warnings), *(each for each in ending if each)]
+
+
+def _step(entry: Entry) -> Step:
+    if entry.role == "tool_call":
+        return Step(entry.role, " ".join([one_line(entry.name or "", LINE), *_arguments(entry.text)]))
+    kind: str = entry.role
+    if kind == "check":
+        kind = (
+            "check_passed"
+            if entry.text.endswith(("passed", "accepted it")) and "\n" not in entry.text
+            else "check_failed"
+        )
+    return Step(kind, _shortened(entry.text, _MOST_LINES.get(kind, 3)))
+
+
+def _arguments(stored: str) -> Iterator[str]:
+    """The main arguments bare, then the short ones by name. A long one, such as a file's text, is in the diff."""
+    try:
+        arguments = dict(json.loads(stored))
+    except ValueError:  # a key that was hidden took a quote with it
+        arguments = {"command": stored}
+    yield from (one_line(str(arguments[name]), LINE) for name in _MAIN_ARGUMENTS if name in arguments)
+    for name, value in arguments.items():
+        if name not in _MAIN_ARGUMENTS and not isinstance(value, list | dict) and "\n" not in str(value):
+            yield one_line(f"{name}={value}", 60)
+
+
+def _shortened(text: str, most: int) -> str:
+    lines = plain(text).strip("\n").splitlines()
+    if len(lines) > most + 1:
+        head = most if most < 10 else most // 2  # of a long text, the end often says the most
+        lines[head : len(lines) - (most - head)] = [f"… {len(lines) - most:,} more lines"]
+    return "\n".join(line.expandtabs(4)[:2000] for line in lines)
+
+
+def look(run: Run, shown: Sequence[Step]) -> str:
+    """For a Pi with no screen of its own to draw on."""
+    lines = (f"  {step.kind.replace('_', ' ')}: {one_line(step.text, LINE)}" for step in shown[-_LOOK_STEPS:])
     return "\n".join([plain(run.summary()), "", f"Latest steps (`tierdown show {run.id}` has all):", *lines])

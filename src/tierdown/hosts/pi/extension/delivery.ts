@@ -44,11 +44,12 @@ export class Delivery {
 		clearTimeout(this.timer);
 	}
 
-	send(triggerTurn: boolean): boolean {
+	send(mayWake: boolean): boolean {
 		const reports = this.runs.takeAll();
 		if (!reports.length) return false;
 		const content = reports.map((report) => report.text).join("\n\n---\n\n");
 		const details = { runs: reports.map((report) => report.run) };
+		const triggerTurn = mayWake && reports.some((report) => !report.by_user);
 		this.pi.sendMessage({ customType: RESULT_MESSAGE, content, details, display: true }, { triggerTurn });
 		return true;
 	}

@@ -4,11 +4,12 @@ import type { AgentSession, ExtensionAPI, ToolDefinition } from "@earendil-works
 import { unlessAborted } from "../../../engines/pi/node/channel.ts";
 import { sessionOf } from "../../../engines/pi/node/host.ts";
 import { Bridge } from "./bridge.ts";
+import { Command } from "./command.ts";
 import { Delivery } from "./delivery.ts";
 import { approveCheck, conversationOf } from "./parent.ts";
 import { Runs } from "./runs.ts";
-import { subagentsCommand, Widget } from "./screen.ts";
 import { AGENTS_ROOM, type Declaration, subagentTool } from "./tool.ts";
+import { Widget } from "./widget.ts";
 
 const PRESENT = "tierdown:present";
 /** Milliseconds for which a prompt waits for the list of agents. */
@@ -42,9 +43,11 @@ export function activate(pi: ExtensionAPI, command: string[], declared: Declarat
 	const register = (description: string) =>
 		pi.registerTool<ToolDefinition["parameters"]>(subagentTool({ ...declared, description }, host, bridge, runs));
 	register(declared.description);
+	const subagents = new Command(pi, host, bridge, runs, widget);
 	pi.registerCommand("subagents", {
-		description: "Look at, steer or cancel a subagent",
-		handler: (args, ctx) => subagentsCommand(args, ctx, bridge, runs),
+		description: "Launch, watch, steer, cancel or undo a subagent",
+		getArgumentCompletions: (typed) => subagents.complete(typed),
+		handler: (args, ctx) => subagents.run(args, ctx),
 	});
 	pi.on("session_start", (_event, ctx) => widget.open(ctx));
 	pi.on("before_agent_start", async (event) => {

@@ -11,7 +11,15 @@ export interface RunView {
 	model: string;
 	thinking: string | null;
 	status: string;
+	task: string;
 	action: string;
+	attempt: number;
+	attempts: number;
+	setback: string | null;
+	verified: boolean | null;
+	changes: string | null;
+	started_at: number | null;
+	ended_at: number | null;
 	usage: Tokens;
 	cost: number | null;
 }
@@ -21,6 +29,8 @@ export interface Report {
 	text: string;
 	/** For the user: what was ignored in the settings files. */
 	warnings?: string[];
+	/** The user launched it, so the parent is not waiting for it. */
+	by_user?: boolean;
 }
 
 export function isActive(run: RunView): boolean {
@@ -54,6 +64,12 @@ export class Runs {
 		this.changed();
 	}
 
+	/** The changes of a run that has ended were applied or undone. */
+	revise({ id, action, changes }: RunView): void {
+		const view = this.views.get(id);
+		if (view) this.progress({ ...view, action, changes });
+	}
+
 	ended(report: Report): void {
 		const { run } = report;
 		this.views.set(run.id, run);
@@ -69,7 +85,7 @@ export class Runs {
 	lost(reason: string): void {
 		for (const run of this.active) {
 			const text = `Subagent ${run.id} (${run.agent}) was interrupted. ${reason} Its work is saved: continue it with action "resume".`;
-			this.ended({ run: { ...run, status: "interrupted" }, text });
+			this.ended({ run: { ...run, status: "interrupted", action: "", ended_at: Date.now() / 1000 }, text });
 		}
 	}
 
