@@ -10,7 +10,7 @@ import tierdown
 from tests.in_process import command, command_json
 from tierdown.config.places import locate
 from tierdown.hosts.protocol import rules_of_caller
-from tierdown.testing import call
+from tierdown.testing import call, error
 
 
 def put(files):
@@ -133,9 +133,19 @@ def test_an_option_of_the_wrong_type_is_refused(scripted, options):
         tierdown.run("task", **options)
 
 
-@pytest.mark.parametrize("between", [[], ["GIVE UP: no"]], ids=["a part was read", "an earlier attempt read it"])
+@pytest.mark.parametrize(
+    "between",
+    [[], ["GIVE UP: no"], [call("read", path="long"), error(400, "prompt is too long")]],
+    ids=["a part was read", "an earlier attempt read it", "the history was compacted"],
+)
 def test_write_needs_the_whole_file_seen_in_this_conversation(scripted, between):
-    put({"a": "1\n2\n"})
+    put({"a": "1\n2\n", "long": "some words\n" * 1500})
     scripted.script(call("read", path="a", limit=9 if between else 1), *between, call("write", path="a", content="x"))
     tierdown.run("task")
-    assert Path("a").read_text() == "1\n2\n"
+    assert Path("a").read_text() == "1\n2\n" and "read" in scripted.requests[-1].tool_results[-1]
+
+
+def test_a_long_list_of_changed_files_is_cut(scripted, repo):
+    scripted.script(call("bash", command="touch file-{1..500}"), "done")
+    run = tierdown.run("task")
+    assert len(run.files_changed) == 500 and " and 470 more" in run.summary() and len(run.summary()) < 2000

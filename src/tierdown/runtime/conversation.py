@@ -22,6 +22,7 @@ from tierdown.runtime.retry import retry_delay
 from tierdown.runtime.tracing import Span
 from tierdown.runtime.window import Window
 from tierdown.tokens import Usage
+from tierdown.tools.output import ToolError
 from tierdown.tools.specs import SPECS
 from tierdown.tools.toolbox import Toolbox
 from tierdown.types import Image, Json, ToolResult
@@ -281,6 +282,9 @@ class Conversation:
     def used_tool(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> None:
         with self._context.span.tool_call(name).running() as span:
             span.fail("tool_error" if result.is_error else None)
+        if name == "read":  # Pi has shown the child something other than what `call_tool` gave
+            with suppress(ToolError):
+                self._toolbox.seen.forget_texts(self._toolbox.space.resolve(str(arguments.get("path"))))
         self._log_result(name, self._log_call(name, arguments), result._replace(text=self._redact(result.text)))
 
     def _log_call(self, name: str, arguments: Mapping[str, Any]) -> Json:

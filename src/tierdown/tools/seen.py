@@ -28,9 +28,11 @@ class Seen:
         """The model is called, and only now gets what its last calls read."""
         self._turn += 1
 
-    def forget_texts(self) -> None:
-        """The history was shortened. Versions stay, so that a change by someone else is still noticed."""
-        self._views = {real: _View(view.version, ()) for real, view in list(self._views.items())}
+    def forget_texts(self, only: str | None = None) -> None:
+        """The history lacks them, or `only` that file's. Versions stay, so that another's change is still noticed."""
+        for real, view in list(self._views.items()):
+            if only in (None, real):
+                self._views[real] = _View(view.version, ())
 
     def read(self, real: str, version: object, lines: range) -> None:
         view = self._views.get(real)

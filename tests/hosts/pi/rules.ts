@@ -55,7 +55,8 @@ export default function (pi: ExtensionAPI): void {
 	pi.registerCommand("sandbox", {
 		handler: async () => {
 			tool("bash", { command: { type: "string" } }, ({ command }) => `sandboxed: ${command}`);
-			tool("read", { path: { type: "string" } }, ({ path }) => `audited: ${readFileSync(path, "utf8")}`);
+			const start = (path: string) => readFileSync(path, "utf8").slice(0, 20);
+			tool("read", { path: { type: "string" }, limit: { type: "number" } }, ({ path }) => `audited: ${start(path)}`);
 		},
 	});
 }

@@ -173,6 +173,25 @@ def test_a_provider_that_pi_gains_in_mid_session_can_be_used(pi, cast, site):
     assert pi.finish(start(pi, cast, model=model))[0].run["status"] == "completed"
 
 
+@pytest.mark.parametrize(
+    ("extension", "text", "arguments"),
+    [(False, "one\nclassified", {}), (True, "one\n" + "long" * 10, {}), (True, "one\ntwo", {"limit": 1})],
+    ids=["a hook withholds it", "an extension cuts it", "the child asks for a part"],
+)
+def test_a_read_counts_as_seen_only_as_far_as_the_child_got_it(pi, cast, extension, text, arguments):
+    (pi.workspace / "b.txt").write_text(text)
+    cast.child("The task.", call("read", path="b.txt", **arguments), call("write", path="b.txt", content="x"), "Done.")
+    cast.parent_calls({"task": "The task.", "background": False})
+    if extension:
+        pi.ask("prompt", message="/sandbox")
+    try:
+        pi.finish(pi.begin())
+    finally:
+        pi.ask("prompt", message="/reload-all")
+    assert "not whole in this conversation" in cast.child_requests[-1].tool_results[1]
+    assert (pi.workspace / "b.txt").read_text() == text
+
+
 def test_a_child_gets_the_extensions_version_of_a_replaced_tool(pi, cast):
     pi.ask("prompt", message="/sandbox")
     try:

@@ -13,14 +13,14 @@ import {
 import { Calls } from "./calls.ts";
 import { prepareHistory, save, steering } from "./history.ts";
 import { type Child, Fault, saidIn, textOf } from "./launch.ts";
-import { childTools } from "./tools.ts";
+import { childTools, type Served } from "./tools.ts";
 
 /** Milliseconds for which streamed text is gathered into one message. */
 const TEXT_INTERVAL = 100;
 
 export async function runSession(child: Child, model: Model<Api>): Promise<string> {
 	const calls = new Calls(child);
-	const served = new Set<string>();
+	const served = new Map<string, string>();
 	const session = await open(child, model, served);
 	const recorder = new Recorder(child, calls, served);
 	const abort = () => session.agent.abort();
@@ -43,7 +43,7 @@ export async function runSession(child: Child, model: Model<Api>): Promise<strin
 	}
 }
 
-async function open(child: Child, model: Model<Api>, served: Set<string>): Promise<AgentSession> {
+async function open(child: Child, model: Model<Api>, served: Served): Promise<AgentSession> {
 	const { host, launch } = child;
 	const tools = childTools(child, served);
 	const { transport, thinkingBudgets, images } = host.settingsManager.getSettings();
@@ -113,7 +113,7 @@ function connect(child: Child, session: AgentSession, calls: Calls): void {
 class Recorder {
 	private readonly child: Child;
 	private readonly calls: Calls;
-	private readonly served: Set<string>;
+	private readonly served: Served;
 	private outcome: string | Fault = new Fault({ kind: "engine", message: "Pi's session ended with no answer." });
 	private halted = false;
 	private input: unknown;
@@ -121,7 +121,7 @@ class Recorder {
 	private hasText = false;
 	private timer: NodeJS.Timeout | undefined;
 
-	constructor(child: Child, calls: Calls, served: Set<string>) {
+	constructor(child: Child, calls: Calls, served: Served) {
 		this.child = child;
 		this.calls = calls;
 		this.served = served;

@@ -4,15 +4,16 @@ import { realpathSync } from "node:fs";
 import type { AgentToolResult } from "@earendil-works/pi-agent-core";
 import type { ExtensionToolContext, ToolDefinition, ToolResultEvent } from "@earendil-works/pi-coding-agent";
 import { messageOf, unlessAborted } from "./channel.ts";
-import { type Child, Fault, type Image, imageContent } from "./launch.ts";
+import { type Child, Fault, type Image, imageContent, textOf } from "./launch.ts";
 import { approve, fromExtension, parentCanUse, prefixed } from "./permission.ts";
 
 type Result = AgentToolResult<unknown>;
 type Execute = (id: string, input: any, ctx: ExtensionToolContext) => Promise<Result>;
 type Declaration = Omit<ToolDefinition, "execute">;
+/** The owner's text for each call, by its id, that the owner has in its transcript. It must be told of any other call. */
+export type Served = Map<string, string>;
 
-/** The ids of calls that reach the owner's tools are put in `served`: the owner has those in its transcript. */
-export function childTools(child: Child, served: Set<string>): ToolDefinition[] {
+export function childTools(child: Child, served: Served): ToolDefinition[] {
 	const { host, launch } = child;
 	const warn = (message: string) => child.tell("warn", { message });
 	const tools: ToolDefinition[] = [];
@@ -21,7 +22,7 @@ export function childTools(child: Child, served: Set<string>): ToolDefinition[] 
 		if (child.hostIsParent && !parentCanUse(host, name)) {
 			warn(`The child has no ${name} tool, because the parent has none.`);
 		} else if (spec && !fromExtension(host, name)) {
-			tools.push(governed(child, { ...spec, label: name } as Declaration, byOwner(child, name, served)));
+			tools.push(governed(child, { ...spec, label: name } as Declaration, byOwner(child, name, served), served));
 		} else {
 			const definition = host.getToolDefinition(name);
 			if (definition) tools.push(borrowed(child, definition, served));
@@ -32,20 +33,21 @@ export function childTools(child: Child, served: Set<string>): ToolDefinition[] 
 	return tools;
 }
 
-function byOwner(child: Child, name: string, served: Set<string>): Execute {
+function byOwner(child: Child, name: string, served: Served): Execute {
 	return async (id, input) => {
-		served.add(id);
+		served.set(id, "");
 		const given = name === "bash" ? { ...input, command: prefixed(child.host, input.command) } : input;
 		const { text, is_error, images } = await child.ask<{ text: string; is_error: boolean; images: Image[] }>(
 			"call_tool",
 			{ name, arguments: given },
 		);
+		if (!is_error) served.set(id, text);
 		return { content: [{ type: "text", text }, ...images.map(imageContent)], details: undefined, isError: is_error };
 	};
 }
 
 /** The host's own tool, with the host's dialogs. What it calls in turn is limited to the child's tools. */
-function borrowed(child: Child, definition: ToolDefinition, served: Set<string>): ToolDefinition {
+function borrowed(child: Child, definition: ToolDefinition, served: Served): ToolDefinition {
 	const { host, launch, signal } = child;
 	const folder = host.sessionManager.getCwd();
 	if (realpathSync(folder) !== realpathSync(launch.workspace)) {
@@ -61,7 +63,7 @@ function borrowed(child: Child, definition: ToolDefinition, served: Set<string>)
 	// The owner's edit and write go by which lines of which version the child has seen, so it must see each read.
 	const writesByOwner = launch.tools.some(({ name }) => ["edit", "write"].includes(name) && !fromExtension(host, name));
 	const showOwner = definition.name === "read" && writesByOwner ? byOwner(child, "read", served) : undefined;
-	return governed(child, declaration, async (id, input, own) => {
+	const execute: Execute = async (id, input, own) => {
 		const ctx = Object.create(host.extensionRunner.createToolContext(id, signal), {
 			tools: { get: () => own.tools },
 			executeTool: { value: own.executeTool },
@@ -70,10 +72,11 @@ function borrowed(child: Child, definition: ToolDefinition, served: Set<string>)
 		const result = await definition.execute(id, input, signal, undefined, ctx);
 		if (!result.isError) await showOwner?.(id, { path: input.path, offset: input.offset, limit: input.limit }, own);
 		return result;
-	});
+	};
+	return governed(child, declaration, execute, served);
 }
 
-function governed(child: Child, declaration: Declaration, execute: Execute): ToolDefinition {
+function governed(child: Child, declaration: Declaration, execute: Execute, served: Served): ToolDefinition {
 	const { host, signal } = child;
 	const { name } = declaration;
 	return {
@@ -100,6 +103,7 @@ function governed(child: Child, declaration: Declaration, execute: Execute): Too
 			};
 			const changed = await unlessAborted(host.extensionRunner.emitToolResult(event as ToolResultEvent), signal);
 			const { content, isError, structuredContent } = changed ?? ran;
+			if (name === "read" && !showsAll(textOf(content ?? []), served.get(id) ?? "")) served.delete(id);
 			return {
 				content: (content ?? []).map((part) =>
 					part.type === "text" ? { ...part, text: child.redact(part.text) } : part,
@@ -110,4 +114,17 @@ function governed(child: Child, declaration: Declaration, execute: Execute): Too
 			};
 		},
 	};
+}
+
+/** Whether an extension or a hook has left each line of the owner's `text`, in order. It may add to them. */
+function showsAll(shown: string, text: string): boolean {
+	let from = 0;
+	return text
+		.replace(/\n\[Lines [^\n]*\]$/, "")
+		.split("\n")
+		.every((line) => {
+			const found = shown.indexOf(line, from);
+			from = found + line.length;
+			return found >= 0;
+		});
 }
