@@ -82,3 +82,15 @@ def scripted(server, home):
         f'parent = "{server.model("anthropic-messages")}"\nparent_thinking = "high"\nretry_delay = 0\n'
     )
     return server
+
+
+@pytest.fixture
+def busy_repo(repo, scripted):
+    """A repository with uncommitted and untracked files, and children that run the commands in their task."""
+    from tests.writers import LINES, obey, put, sh
+
+    scripted.script(obey)
+    put({"a": "a\n", "b": "b\n", "lines": LINES, "dirty": "d\n", "sub/c": "c\n", ".gitignore": "*.log\n.env\n"})
+    sh("git add . && git commit -qm start")
+    put({"dirty": "mine\n", "untracked": "mine\n"})
+    return repo

@@ -50,7 +50,7 @@ def wrapper(
         resolver = os.path.realpath("/etc/resolv.conf")
         words += ["--share-net", *(["--ro-bind-try", resolver, resolver] if resolver.startswith("/run/") else [])]
     programs = [Path(each) for each in (env.get("HOME", ""), *env.get("PATH", "").split(os.pathsep))]
-    under_tmp = {Path(*path.parts[:3]) for path in (*needed, *programs) if Path("/tmp") in path.parents}
+    under_tmp = {Path(*path.parts[:3]) for path in (temporary, *needed, *programs) if Path("/tmp") in path.parents}
     for folder in sorted(under_tmp):
         words += ["--ro-bind-try", str(folder), str(folder)]
     present = {path.resolve() for path in hidden if path.exists()} - {writable}

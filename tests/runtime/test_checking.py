@@ -1,0 +1,186 @@
+"""What a pass means, and when a climb is paid for."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import tierdown
+from tests.in_process import command, command_json
+from tests.support import TIERDOWN
+from tests.writers import obey, once, put, read, sh
+from tierdown.testing import by_turn, call
+
+pytestmark = pytest.mark.usefixtures("busy_repo")
+TESTS = "sh tests/test_a.sh"
+
+
+@pytest.fixture(autouse=True)
+def a_test(busy_repo):
+    put({"tests/test_a.sh": "grep -q good a\n"})
+
+
+@pytest.mark.parametrize(
+    ("task", "verify", "verified", "words"),
+    [
+        ("echo good > a", TESTS, True, "Verified"),
+        ("echo good > a", None, None, "Not checked"),
+        ("echo bad > a", TESTS, False, "failed its check"),
+        (": > tests/test_a.sh", TESTS, False, "only with the child's changes to tests/test_a.sh"),
+        ("rm tests/test_a.sh", "for t in tests/*.sh; do ! [ -e $t ] || sh $t; done", False, "tests/test_a.sh"),
+        ("echo good > a; echo true | tee -a tests/test_a.sh tests/test_b.sh", TESTS, True, "Verified"),
+        ("true", "true", False, "changed no file"),
+    ],
+)
+@pytest.mark.parametrize("isolate", [False, True])
+def test_what_is_verified(task, verify, verified, words, isolate):
+    run = once(f"$ {task}", verify=verify, isolate=isolate)
+    assert (run.verified, run.to_json()["verified"], run.saving > 0) == (verified, verified, verified is not False)
+    assert words in run.summary()
+    if task.startswith(":"):  # the originals were only borrowed
+        assert (run.status, read("tests/test_a.sh"), run.files_changed) == ("completed", "", ("tests/test_a.sh",))
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_what_a_command_does_to_protected_files_is_put_back_before_the_check(isolate):
+    put({".env": "mine"})
+    task = "$ : > tests/test_a.sh; touch tests/new; echo x | tee b .env"
+    run = once(task, verify=TESTS, protect=["tests/**", ".env"], isolate=isolate)
+    assert (run.error_code, run.files_changed) == ("check_failed", ("b",))
+    assert (read("tests/test_a.sh"), read(".env"), Path("tests/new").exists()) == ("grep -q good a\n", "mine", False)
+    [warning] = [each for each in run.warnings if "tests/new, tests/test_a.sh" in each]
+    assert isolate or "+x" in read(warning.rpartition(" ")[2])
+
+
+def test_file_tools_refuse_what_a_project_protects(scripted):
+    put({".tierdown/config.toml": 'protect = ["tests/**"]'})
+    scripted.script(by_turn(call("write", path="tests/new", content=""), "Done."))
+    assert once("Write.").files_changed == ()
+    assert "protected" in scripted.requests[1].tool_results[0]
+
+
+def test_a_baseline_runs_once_for_a_command_and_a_state_of_the_files(tmp_path):
+    check = f"cat a >> {tmp_path}/seen; {TESTS}"
+    runs = [once("$ echo good > a", verify=check, baseline=True, hold=True) for _ in range(2)]
+    assert [(run.check_before, run.verified) for run in runs] == [("failed", True)] * 2
+    assert read(tmp_path / "seen").split() == ["a", "good", "good"]
+    put({"a": "good"})
+    run = once("$ echo x > b", verify=check, baseline=True)
+    assert run.check_before == "passed"
+    assert "only that nothing broke" in run.summary()
+
+
+def test_a_baseline_never_ends_a_run_and_a_project_cannot_ask_for_one():
+    run = once("$ echo true > made.sh", verify="sh made.sh", baseline=True)
+    assert (run.status, run.check_before) == ("completed", "failed")
+    put({".tierdown/config.toml": "baseline = true"})
+    assert once("$ echo x > a", verify="true").check_before is None
+
+
+@pytest.mark.parametrize(
+    ("task", "verify", "cannot_run"),
+    [
+        ("touch x", f"{sys.executable} -m pytset", True),
+        ("touch x", "pytset -q", True),
+        ("touch x", "sh missing.sh", True),
+        ("touch x", "make nothing", True),
+        ("touch x", f"{' '.join(TIERDOWN)} run more", True),
+        ("touch x # and write report.sh", "sh report.sh", False),
+        ("echo no-such-tool > $(echo nur | rev).sh", "sh run.sh", False),
+    ],
+)
+def test_only_a_check_that_can_start_climbs(task, verify, cannot_run):
+    run = tierdown.run(f"$ {task}", verify=verify)
+    assert (run.error_code, len(run.attempts) == 1) == (
+        "check_cannot_run" if cannot_run else "check_failed",
+        cannot_run,
+    )
+
+
+@pytest.mark.parametrize(("verify", "ending"), [(TESTS, ("failed", "question")), (None, ("completed", None))])
+def test_a_question_is_not_checked_and_resume_answers_it(scripted, verify, ending):
+    scripted.script(lambda request: obey(request) if request.turn else "QUESTION: Which word?")
+    run = tierdown.run("Write the word.", verify=verify)
+    assert ((run.status, run.error_code), len(scripted.requests)) == (ending, 1)
+    assert command_json("resume", run.id, "$ echo good > a")[0]["verified"] is (True if verify else None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "failure", "reminder"),
+    [
+        ('<tool_call>{"name": "read", "arguments": {"path": "a"}}</tool_call>', "tool_as_text", "real tool call"),
+        (call("ls"), "looped", "same result"),
+        ("It is at sub/gone.py:3.", "bad_citation", "sub/gone.py:3"),
+        ("It is at tests/test_a.sh:40.", "bad_citation", "test_a.sh:40"),
+    ],
+)
+def test_a_small_models_slip_gets_one_reminder_and_then_climbs(scripted, reply, failure, reminder):
+    scripted.script(lambda request: "It is at test_a.sh:1." if "An earlier attempt" in request.text else reply)
+    run = tierdown.run("Where is it?", agent="explore")
+    assert (run.status, [attempt.failure for attempt in run.attempts]) == ("completed", [failure, None])
+    last = scripted.requests[-2]
+    assert sum(reminder in text for text in (*last.user_texts, *last.tool_results)) == 1
+
+
+def test_a_bad_citation_on_the_last_rung_only_warns(scripted):
+    scripted.script(lambda _: "It is at sub/gone.py:3.")
+    run = once("Where is it?", agent="explore")
+    assert (run.status, "sub/gone.py:3" in run.warnings[0]) == ("completed", True)
+
+
+def test_polling_that_makes_progress_is_no_loop():
+    assert once("$ echo >> x.log; wc -l x.log\n" * 8).status == "completed"
+
+
+def test_a_run_at_its_limit_has_a_report(scripted):
+    scripted.script(lambda request: "I read half." if "last turn" in request.text else obey(request))
+    run = once("".join(f"$ echo {number}\n" for number in range(9)), max_turns=3)
+    assert (run.status, run.error_code, run.text) == ("limit", "max_turns", "I read half.")
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_the_failed_answer_goes_on_only_with_its_files_and_the_task_comes_last(scripted, isolate):
+    task = "$ echo bad > a\n$$ echo good > a"
+    assert tierdown.run(task, verify=TESTS, isolate=isolate).verified
+    handover = scripted.requests[-1].user_texts[0]
+    assert (handover.endswith(task), "<last-report>" in handover) == (True, not isolate)
+
+
+def test_a_rejection_is_a_failed_check_and_the_review_is_in_the_bill(scripted):
+    run = tierdown.run("$ echo bad > a\n$$ echo fine > a", review=True, verify="true")
+    assert (run.verified, [attempt.failure for attempt in run.attempts]) == (True, ["check_failed", None])
+    reviews = [request for request in scripted.requests if "Review this work" in request.user_texts[0]]
+    assert [("bash" in each.tools, "-a\n+" in each.text) for each in reviews] == [(False, True)] * 2
+    assert "it says bad" in scripted.requests[3].user_texts[0]
+    assert sum(attempt.turns for attempt in run.attempts) == len(scripted.requests)
+    assert all(0 < attempt.review_cost < attempt.cost for attempt in run.attempts)
+
+
+def test_no_review_is_paid_for_after_a_failed_command(scripted):
+    once("$ echo x > a", review=True, verify="false")
+    assert len(scripted.requests) == 2
+
+
+def test_a_standing_check_runs_only_where_it_is_trusted_and_only_as_it_was_shown(scripted):
+    def outcome(**options):
+        run = once("$ echo good >> a", **options)
+        return run.verified, any("not checked" in each or "no shell" in each for each in run.warnings)
+
+    command("config", "set", "verify", TESTS)
+    assert outcome() == (None, True)
+    assert "--yes" in command("trust", status=2)[1]
+    assert TESTS in command("trust", "--yes")[1]
+    assert outcome() == (True, False)
+    assert once("Look.", agent="explore").verified is None
+    assert outcome(parent=tierdown.Parent(scripted.model("anthropic-messages"), tools=("read", "edit"))) == (None, True)
+    put({".tierdown/config.toml": 'verify = "touch ran"'})
+    assert (outcome(), Path("ran").exists()) == ((None, True), False)
+    assert "A child cannot trust" in once(f"$ {' '.join(TIERDOWN)} trust --yes").text
+
+
+def test_a_projects_agent_needs_trust_for_its_check():
+    put({".tierdown/agents/fixer.md": f"---\ndescription: Fixes\nverify: {json.dumps(TESTS)}\n---\nFix."})
+    assert once("$ echo good >> a", agent="fixer").verified is None
+    sh(f"{' '.join(TIERDOWN)} trust --yes")
+    assert once("$ echo good >> a", agent="fixer").verified is True
