@@ -101,7 +101,7 @@ def child_transcript(session_transcript: str, child: str | None) -> str:
 
 def child_facts(transcript: str) -> dict[str, Any]:
     """What Claude Code keeps beside a child's transcript: its type, its parent and the call that launched it."""
-    return _json_object(Path(transcript.removesuffix(".jsonl") + ".meta.json"))
+    return read_json_object(Path(transcript.removesuffix(".jsonl") + ".meta.json"))
 
 
 def transcript_model(path: str, agent_id: str | None) -> str | None:
