@@ -12,7 +12,7 @@ demo: .venv/.installed
 test: .venv/.installed $(PI)
 	$(BIN)/pytest -q -n 2
 
-test-real: .venv/.installed $(PI)
+test-real: .venv/.installed $(PI) .tools/litellm/bin/litellm
 	sh scripts/install-llama.sh
 	sh scripts/install-hosts.sh
 	$(BIN)/pytest -q -m real
@@ -44,6 +44,10 @@ $(UV):
 	$(UV) venv -q --allow-existing --python .tools/uv/bin/python .venv
 	$(UV) pip install -q --python $(BIN)/python --compile-bytecode -r requirements-dev.txt -e .
 	touch $@
+
+.tools/litellm/bin/litellm: | $(UV)
+	$(UV) venv -q --allow-existing --python .tools/uv/bin/python .tools/litellm
+	$(UV) pip install -q --python .tools/litellm/bin/python 'litellm[proxy]==1.108.22'
 
 $(NODE): | $(UV)
 	sh scripts/install-node.sh
