@@ -21,6 +21,13 @@ def test_a_lost_child_is_a_miss_whatever_the_memory():
     assert not figure._replace(failure="1 child lost").meets(figure.must)
 
 
+def test_growth_over_the_earlier_commit_is_a_miss_whatever_the_peer():
+    figure = Figure("CPU", "ms", [11], {"peer": [20]}, must=1, aim=None, earlier=[10, 10, 99])
+    slower = figure.plus(figure._replace(ours=[12, 13]))
+    assert figure.passes and not slower.passes
+    assert "| 12.0 ms | 0.60 of peer | 1 | 1.20 **missed** |" in report.summary([slower], (), "abc")
+
+
 def test_publishing_replaces_only_the_marked_block(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(original := report.PAGE.read_text())

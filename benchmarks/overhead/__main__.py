@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.overhead import environments, report
+from benchmarks.overhead import earlier, environments, report
 from benchmarks.overhead.rig import Broken, rig_in
 from benchmarks.overhead.rows import agent_files, commands, crowd, grep, ledger, pi, python_peers, turns
 from tests.support import ROOT
@@ -34,6 +34,7 @@ def parse() -> argparse.Namespace:
     for name, (default, meaning) in SIZES.items():
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"{meaning} ({default:,})")
     parser.add_argument("--peer", action="append", metavar="NAME", help="compare with this peer alone; repeats")
+    parser.add_argument("--against", metavar="COMMIT", help="also measure tierdown as it was at this commit")
     parser.add_argument("--profile", type=Path, metavar="FOLDER", help="put cProfile files of tierdown's batches there")
     parser.add_argument("--write", action="store_true", help=f"put a full run's results in {report.PAGE.name}")
     options = parser.parse_args()
@@ -73,19 +74,20 @@ def main() -> int:
                 continue
             started = time.monotonic()
             try:
-                figures.extend(measurement.measure(rig))
+                is_compared = options.against and rig.wants(*set(measurement.ROWS) & set(earlier.ROWS))
+                figures.extend(earlier.measure_beside(measurement, rig) if is_compared else measurement.measure(rig))
                 print(f"{rows}: {time.monotonic() - started:.0f} s", file=sys.stderr)
             except (Broken, subprocess.SubprocessError) as error:
                 broken = True
                 print(f"{rows}: NOT MEASURED: {error}", file=sys.stderr)
-    text = f"{report.tables(figures, rig.unstreamed)}\n\n{report.conditions(options.rounds, load)}"
-    print(text)
+    conditions = report.conditions(options.rounds, load)
+    print(report.tables(figures, rig.unstreamed), conditions, sep="\n\n")
     if broken:
         print("Some rows were not measured" + ", so nothing was written" * options.write + ".", file=sys.stderr)
         return 2
     if options.write:
-        report.publish(text)
-    return 0 if all(figure.meets(figure.must) for figure in figures) else 1
+        report.publish(f"{report.summary(figures, rig.unstreamed, options.against)}\n\n{conditions}")
+    return 0 if all(figure.passes for figure in figures) else 1
 
 
 if __name__ == "__main__":

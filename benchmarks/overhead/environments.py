@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tests.support import NODE, TOOLS
+from tests.support import NODE, ROOT, TOOLS
 
 PYTHON_PEERS = ("deepagents", "subagents-pydantic-ai", "pydantic-ai-harness")
 _PINS = Path(__file__).parent / "peers"
@@ -28,6 +28,24 @@ def python_of(peer: str) -> Path:
         subprocess.run([_UV, "pip", "sync", "-q", "--compile-bytecode", "--python", python, pins], check=True)
 
     _once(folder, sys.version + pins.read_text(), install)
+    return python
+
+
+def python_at(commit: str) -> Path:
+    """The Python of tierdown as it was at `commit`, installed as `make` did then."""
+    name = subprocess.check_output(["git", "-C", ROOT, "rev-parse", "--verify", f"{commit}^{{commit}}"], text=True)
+    folder = TOOLS / "bench" / name.strip()
+    python = folder / ".venv/bin/python"
+
+    def install() -> None:
+        subprocess.run([_UV, "venv", "-q", "--clear", "--python", sys.executable, folder / ".venv"], check=True)
+        files = subprocess.check_output(["git", "-C", ROOT, "archive", folder.name])
+        subprocess.run(["tar", "-x"], input=files, cwd=folder, check=True)
+        wanted = ("--compile-bytecode", "--python", python, "-r", "requirements-dev.txt", "-e", ".")
+        subprocess.run([_UV, "pip", "install", "-q", *wanted], cwd=folder, check=True)
+        subprocess.run([python, "-m", "compileall", "-q", "src"], cwd=folder, check=True)
+
+    _once(folder, sys.version, install)
     return python
 
 

@@ -17,6 +17,8 @@ class Figure(NamedTuple):
     must: float
     aim: float | None
     failure: str = ""  # what makes it a miss whatever the numbers are
+    earlier: Samples = ()  # `ours`, at the commit that --against names
+    most_growth: float = 1.1
 
     @property
     def best(self) -> str | None:
@@ -28,6 +30,19 @@ class Figure(NamedTuple):
 
     def meets(self, target: float) -> bool:
         return not self.failure and self.value <= target
+
+    @property
+    def growth(self) -> float | None:
+        return statistics.median(self.ours) / statistics.median(self.earlier) if self.earlier else None
+
+    @property
+    def passes(self) -> bool:
+        return self.meets(self.must) and (self.growth or 0) <= self.most_growth
+
+    def plus(self, more: "Figure") -> "Figure":
+        """The samples of both."""
+        others = {name: [*samples, *more.others[name]] for name, samples in self.others.items()}
+        return self._replace(ours=[*self.ours, *more.ours], others=others, failure=self.failure or more.failure)
 
 
 def split(samples: Mapping[str, Samples], ours: str = "tierdown") -> tuple[Samples, dict[str, Samples]]:

@@ -14,8 +14,6 @@ from benchmarks.overhead import environments, work
 from benchmarks.overhead.rig import PATIENCE_SECONDS, TIERDOWN, Broken, Outcome, Rig
 from tests.sealed import Sealed
 from tests.support import NODE, PI_MODULES
-from tierdown.config.places import Places
-from tierdown.hosts.pi.host import install
 
 _CLI = PI_MODULES / "@earendil-works/pi-coding-agent/dist/bundle/cli.js"
 
@@ -46,7 +44,7 @@ def _folder(contender: str, rig: Rig) -> Path:
     settings = {"cacheWarming": "off", "quietStartup": True}
     if contender == TIERDOWN:
         shutil.rmtree(folder / "agents")  # it has the agent in its own home
-        install(Places(*[folder] * 5, pi=folder, projects=()))
+        rig.process(rig.command, "install", "pi", env=rig.env(rig.home()) | {"PI_CODING_AGENT_DIR": str(folder)})
     else:
         settings["packages"] = [str(environments.package_of(contender))]
     if contender == "pi-subagents":

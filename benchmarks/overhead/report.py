@@ -36,9 +36,10 @@ def tables(figures: Sequence[Figure], unstreamed: Collection[str]) -> str:
             ratio or "",
             _verdict(figure, figure.must),
             _verdict(figure, figure.aim),
+            f"{_spread(figure.earlier, figure.unit)}: {_growth(figure)}" if figure.earlier else "",
         ]
 
-    heading = ["Figure", named("tierdown"), "Compared with", "Ratio", "Must reach", "Aim"]
+    heading = ["Figure", named("tierdown"), "Compared with", "Ratio", "Must reach", "Aim", "The earlier commit"]
     text = _table(heading, map(verdict_row, figures))
     by_peer = [
         [figure.title, named(name), _spread(samples, figure.unit), _ratio(figure.ours, samples)]
@@ -49,6 +50,18 @@ def tables(figures: Sequence[Figure], unstreamed: Collection[str]) -> str:
     if by_peer:
         text += "\n\n" + _table(["Figure", "Peer", "The peer's", "tierdown's ratio to it"], by_peer)
     return text
+
+
+def summary(figures: Sequence[Figure], unstreamed: Collection[str], commit: str | None) -> str:
+    """The page's table: medians alone."""
+
+    def row(figure: Figure) -> list[str]:
+        ours = _spread([statistics.median(figure.ours)], figure.unit)
+        best = f"{figure.best}{' (does not stream)' if figure.best in unstreamed else ''}"
+        limit = f"{figure.must:g}" + ("" if figure.meets(figure.must) else " **missed**")
+        return [figure.title, ours, f"{figure.value:.2f} of {best}" if figure.best else "", limit, _growth(figure)]
+
+    return _table(["Figure", "Median", "Ratio", "Limit", f"Over {commit}" if commit else ""], map(row, figures))
 
 
 def conditions(rounds: int, load: float) -> str:
@@ -81,6 +94,12 @@ def _verdict(figure: Figure, target: float | None) -> str:
     return f"{target:g} {'x' if figure.others else figure.unit}: {'met' if figure.meets(target) else '**missed**'}"
 
 
+def _growth(figure: Figure) -> str:
+    if figure.growth is None:
+        return ""
+    return f"{figure.growth:.2f}" + (" **missed**" if figure.growth > figure.most_growth else "")
+
+
 def _ratio(ours: Samples, theirs: Samples) -> str:
     return f"{statistics.median(ours) / statistics.median(theirs):.2f}"
 
@@ -93,7 +112,8 @@ def _spread(samples: Samples, unit: str) -> str:
 
 
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
+    lines = [f"| {' | '.join(row)} |" for row in (heading, *rows)]
+    return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])
 
 
 def _output(*command: object) -> str:

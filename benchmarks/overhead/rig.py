@@ -50,7 +50,10 @@ class Outcome(NamedTuple):
 
 
 class Rig:
-    def __init__(self, scratch: Path, options: argparse.Namespace, url: str) -> None:
+    """`python` is that of the tierdown to measure."""
+
+    def __init__(self, scratch: Path, options: argparse.Namespace, url: str, python: Path) -> None:
+        self.python, self.command = python, python.with_name("tierdown")
         self.scratch, self.options, self.url = scratch, options, url
         self.port = int(url.rpartition(":")[2])
         self.unstreamed: set[str] = set()  # contenders that made a model call without a stream
@@ -64,6 +67,8 @@ class Rig:
 
     def peers(self, names: Collection[str]) -> list[str]:
         """Those that --peer names, or all if it names none of them."""
+        if self.command != COMMAND:  # they are measured once, beside this checkout
+            return []
         return [name for name in names if name in (self.options.peer or ())] or list(names)
 
     def interleaved(self, contenders: Sequence[T], *, quick: bool = False) -> Iterator[T]:
@@ -86,7 +91,7 @@ class Rig:
 
     def env(self, home: Path) -> dict[str, str]:
         return {
-            "PATH": f"{COMMAND.parent}:/usr/bin:/bin",
+            "PATH": f"{self.command.parent}:/usr/bin:/bin",
             "LANG": "C.UTF-8",
             "HOME": str(self.scratch / "user"),
             "TIERDOWN_HOME": str(home),
@@ -111,7 +116,7 @@ class Rig:
         self, contender: str, batches: Sequence[work.Batch], home: Path | None = None, *, may_lose: bool = False
     ) -> list[Outcome]:
         """Run the batches in turn, in one new process of a Python contender."""
-        python, module = sys.executable, "native" if contender == TIERDOWN else contender
+        python, module = self.python, "native" if contender == TIERDOWN else contender
         if contender in environments.PYTHON_PEERS:
             python, module = environments.python_of(contender), f"{contender.replace('-', '_')}_peer"
         env = self.env(home or self.home()) | {"PYTHONPATH": str(ROOT), "BENCH_BASE_URL": f"{self.url}/v1"}
@@ -127,7 +132,7 @@ class Rig:
         """One child through `tierdown run`, launched when the process is started."""
         batch, started = self.batch(), time.time()
         flags = ("--parent", work.PARENT, "--parent-thinking", "high", "--agent", work.AGENT)
-        cpu_ms, output = self.process(COMMAND, "run", batch.task(0), *flags, env=self.env(home))
+        cpu_ms, output = self.process(self.command, "run", batch.task(0), *flags, env=self.env(home))
         report = {"launched_at": started, "cpu": cpu_ms / 1000, "answered": batch.answered_in([output])}
         return self.outcome(TIERDOWN, batch, report)
 
@@ -151,10 +156,10 @@ class Rig:
 
 
 @contextmanager
-def rig_in(scratch: Path, options: argparse.Namespace) -> Iterator[Rig]:
+def rig_in(scratch: Path, options: argparse.Namespace, python: Path = Path(sys.executable)) -> Iterator[Rig]:
     command = [sys.executable, "-m", "tierdown.testing", "--script", "benchmarks.overhead.model:answer"]
     with subprocess.Popen([*command, "--models", scratch], cwd=ROOT, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield Rig(scratch, options, server.stdout.readline().strip())
+            yield Rig(scratch, options, server.stdout.readline().strip(), python)
         finally:
             server.terminate()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.overhead.figures import Figure
-from benchmarks.overhead.rig import COMMAND, Rig
+from benchmarks.overhead.rig import Rig
 
 ROWS = ("agent-files",)
 FILES = 500
@@ -33,7 +33,7 @@ def make_project(folder: Path, files: int) -> Path:
 
 def route(rig: Rig, project: Path, agent: str) -> tuple[float, str]:
     """The CPU of one whole process, and the level that it chose."""
-    command = (COMMAND, "route", "--parent", "anthropic/claude-opus-5-5", "--agent", agent, "--json")
+    command = (rig.command, "route", "--parent", "anthropic/claude-opus-5-5", "--agent", agent, "--json")
     cpu_ms, output = rig.process(*command, env=rig.env(Path(f"{project}-home")), cwd=project)
     return cpu_ms, json.loads(output)["thinking"]
 

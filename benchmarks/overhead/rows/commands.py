@@ -1,17 +1,16 @@
 """`route` and the hooks run on every delegation: their CPU as whole processes, against a near-empty Python's."""
 
 import json
-import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from benchmarks.overhead.figures import Figure
-from benchmarks.overhead.rig import COMMAND, Broken, Rig
+from benchmarks.overhead.rig import Broken, Rig
 from tierdown.hosts import hook_files
 
 ROWS = ("route", "measured", "hooks")
-_FLOOR = '`python -c "import asyncio, json"`'
+_FLOOR = "an idle Python"
 _MEASURED = "`route` under `measured`"
 
 
@@ -20,10 +19,10 @@ def _cases(rig: Rig) -> dict[str, tuple[Sequence[object], object, str]]:
     cases = {_FLOOR: ((sys.executable, "-c", "import asyncio, json"), None, "")}
     if rig.wants("measured"):
         flags = ("--parent", "openai/gpt-5.6-sol", "--parent-thinking", "max", "--strategy", "measured", "--checked")
-        cases[_MEASURED] = (COMMAND, "route", *flags), None, "runs on openai/gpt-5.6-luna"
+        cases[_MEASURED] = (rig.command, "route", *flags), None, "runs on openai/gpt-5.6-luna"
     if rig.wants("route") or rig.wants("measured"):
         flags = ("--parent", "anthropic/claude-opus-5-5", "--parent-thinking", "high")
-        cases["`route`"] = (COMMAND, "route", *flags), None, "claude-sonnet-5-5"
+        cases["`route`"] = (rig.command, "route", *flags), None, "claude-sonnet-5-5"
     if rig.wants("hooks"):
         event = {"hook_event_name": "PreToolUse", "cwd": str(rig.workspace), "session_id": "bench"}
         claude = {
@@ -43,8 +42,8 @@ def _cases(rig: Rig) -> dict[str, tuple[Sequence[object], object, str]]:
             "tool_name": "spawn_agent",
             "tool_input": {"message": "Fix the test."},
         }
-        cases["`hook claude`"] = shlex.split(hook_files.command("claude")), event | claude, '"sonnet"'
-        cases["`hook codex`"] = shlex.split(hook_files.command("codex")), event | codex, '"gpt-5.6-terra"'
+        cases["`hook claude`"] = (rig.python, *hook_files.MODULE, "hook", "claude"), event | claude, '"sonnet"'
+        cases["`hook codex`"] = (rig.python, *hook_files.MODULE, "hook", "codex"), event | codex, '"gpt-5.6-terra"'
     return cases
 
 
@@ -66,4 +65,4 @@ def measure(rig: Rig) -> Iterator[Figure]:
     if measured := samples.pop(_MEASURED, None):
         yield Figure(f"CPU of {_MEASURED}", "ms", measured, {"the ladder": samples["`route`"]}, 1.3, 1)
     for name, ours in samples.items():
-        yield Figure(f"CPU of {name}, as a whole process", "ms", ours, floor, 2, 1)
+        yield Figure(f"CPU of {name}", "ms", ours, floor, 2, 1, most_growth=1)

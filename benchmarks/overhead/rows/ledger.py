@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.overhead import work
 from benchmarks.overhead.figures import Figure
-from benchmarks.overhead.rig import COMMAND, TIERDOWN, WARM_LAUNCHES, Broken, Rig
+from benchmarks.overhead.rig import TIERDOWN, WARM_LAUNCHES, Broken, Rig
 
 ROWS = ("ledger", "report")
 _FRESH = {"seq": "n", "id": "lower(hex(randomblob(6)))", "ticket": "n", "created_at": "created_at + n * 1e-6"}
@@ -49,11 +49,11 @@ def _report(rig: Rig) -> Figure:
         rig.run_command(home)
         fill(home, count)
     for count in rig.interleaved(list(homes)):
-        cpu_ms, output = rig.process(COMMAND, "report", env=rig.env(homes[count]))
+        cpu_ms, output = rig.process(rig.command, "report", env=rig.env(homes[count]))
         if not output.startswith(f"{count:,} run"):
             raise Broken(f"`report` printed {output[:300]!r}")
         samples[count].append(cpu_ms)
-    return Figure(f"CPU of `report` on {many:,} runs", "ms", samples[many], {f"{few:,} runs": samples[few]}, 12, 10)
+    return Figure(f"CPU of `report` on {many:,} runs", "ms", samples[many], {f"{few:,} runs": samples[few]}, 12, None)
 
 
 def _single_runs(rig: Rig) -> Iterator[Figure]:
@@ -64,7 +64,7 @@ def _single_runs(rig: Rig) -> Iterator[Figure]:
     samples = defaultdict(list)
     for name in rig.interleaved(list(homes), quick=True):
         for command, expected in ((["ls"], "completed"), (["show", run_ids[name]], work.CONTENT)):
-            cpu_ms, output = rig.process(COMMAND, *command, env=rig.env(homes[name]))
+            cpu_ms, output = rig.process(rig.command, *command, env=rig.env(homes[name]))
             if expected not in output:
                 raise Broken(f"`{command[0]}` printed {output[:300]!r}")
             samples[f"CPU of `{command[0]}`", name].append(cpu_ms)

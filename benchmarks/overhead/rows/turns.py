@@ -20,5 +20,5 @@ def measure(rig: Rig) -> Iterator[Figure]:
             cpu[name, outcome.batch.turns].append(outcome.cpu_ms_a_child / outcome.batch.turns)
     resending = max(0, statistics.median(cpu["bare", long]) - statistics.median(cpu["bare", short]))
     ours = [value - resending for value in cpu[TIERDOWN, long]]
-    title = f"CPU a turn over {long} turns, less {resending:.2f} ms for resending the history"
+    title = f"CPU a turn over {long} turns, less resending the history"
     yield Figure(title, "ms", ours, {f"{short} turns": cpu[TIERDOWN, short]}, 1.5, 1)
