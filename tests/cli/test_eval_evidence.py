@@ -99,6 +99,12 @@ def test_trials_run_side_by_side_and_an_interruption_loses_none_that_ended(serve
     assert counts(command_json(*SURVEY)[0]) == {"already_saved": 2, "passed": 2}
 
 
+def test_a_question_fails_its_trial_since_nobody_is_there_to_answer(server):
+    server.script(lambda request: "QUESTION: which?" if "haiku" in request.model else "yes")
+    write(*"abcd")
+    assert counts(command_json(*SURVEY)[0]) == {"passed": 4, "failed": 4}
+
+
 def test_a_fault_is_no_evidence_and_three_drop_the_option(server, home):
     (home / "config.toml").write_text("concurrency = 1")
     server.script(lambda request: error(400, "No.") if "haiku" in request.model else "yes")

@@ -17,6 +17,10 @@ class Dot(NamedTuple):
     y: float
     row: Row
 
+    @property
+    def is_marked(self) -> bool:
+        return self.row.is_parent or bool(self.row.attempts)
+
 
 class Label(NamedTuple):
     x: float  # of its left end
@@ -55,9 +59,11 @@ def draw(rows: Sequence[Row]) -> Chart:
         marks += [f"attempt {' and '.join(map(str, dot.row.attempts))}"] if dot.row.attempts else []
         if marks:
             text = f"{', '.join(marks)} ({dot.row.thinking})" if dot.row.thinking else ", ".join(marks)
-            labels.append(_place(text, [dot], dots, labels))
-    for hue, its in lines:
-        labels.append(_place(one_line(its[0].row.model, 40), its, dots, labels)._replace(hue=hue))
+            labels.append(_place(text, [dot], dots, labels)[1])
+    for hue, its in sorted(lines, key=lambda line: not any(dot.is_marked for dot in line[1])):
+        covered, label = _place(one_line(its[0].row.model, 40), its, dots, labels)
+        if not covered or any(dot.is_marked for dot in its):  # in a crowd, a dot is named when it is pointed at
+            labels.append(label._replace(hue=hue))
     steps = (1, 2, 5) if high - low < 4 else (1,)
     ticks = [step * 10.0**power for power in range(math.floor(low), math.ceil(high)) for step in steps]
     return Chart(
@@ -70,16 +76,16 @@ def draw(rows: Sequence[Row]) -> Chart:
     )
 
 
-def _place(text: str, anchors: Sequence[Dot], dots: Sequence[Dot], placed: Sequence[Label]) -> Label:
-    """`text` beside one of `anchors`, where it covers the least."""
+def _place(text: str, anchors: Sequence[Dot], dots: Sequence[Dot], placed: Sequence[Label]) -> tuple[int, Label]:
+    """`text` beside one of `anchors`, where it covers the least, after the number of things that it covers."""
     width = len(text) * _LETTER
     taken = [(dot.x - 5, dot.y, 10.0) for dot in dots] + [(each.x, each.y, len(each.text) * _LETTER) for each in placed]
-    marked = [dot for dot in dots if dot.row.is_parent or dot.row.attempts]
-    taken += [(dot.x - 10, dot.y + y, 20.0) for dot in marked for y in (-4, 0, 4)]
+    taken += [(dot.x - 10, dot.y + y, 20.0) for dot in dots if dot.is_marked for y in (-4, 0, 4)]
 
     def covered(label: Label) -> int:
         near = (label.x < x + room and x < label.x + width for x, y, room in taken if abs(y - label.y) < _LINE - 2)
         return sum(near) + (0 if 0 <= label.x <= _WIDTH - width else len(taken))
 
     sides = [(-13 - width, 0), (13, 0), *((x, y) for y in (-16, 16) for x in (-width / 2, 4, -4 - width))]
-    return min((Label(round(dot.x + x, 1), dot.y + y, text) for dot in anchors for x, y in sides), key=covered)
+    best = min((Label(round(dot.x + x, 1), dot.y + y, text) for dot in anchors for x, y in sides), key=covered)
+    return covered(best), best

@@ -16,7 +16,7 @@ Stop = Literal["budget", "faults", "interrupt", "error"]
 Interval = tuple[float, float | None]  # None where there is no upper bound
 
 # A model's failings, unlike its provider's faults or the whole eval's budget.
-_CHILDS_OWN = ("max_turns", "max_time", "max_cost", "truncated", "refusal", "empty")
+_CHILDS_OWN = ("max_turns", "max_time", "max_cost", "truncated", "refusal", "empty", "question")
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
