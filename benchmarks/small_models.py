@@ -24,9 +24,9 @@ from tests.support import TIERDOWN, TOOLS, eventually
 SIZES = {"smollm2-1.7b": 1.7, "smollm2-360m": 0.36, "smollm2-135m": 0.135}
 RATES = ("input", "output", "cacheRead", "cacheWrite")
 PARENT = "llama/smollm2-1.7b"
-AGENT = "---\ndescription: Answers a question.\ntools: []\n---\nAnswer in a few words.\n"
 PROFILE = """
 concurrency = 1
+idle_timeout = 900
 [families.smollm]
 naming = "listed"
 rungs = [
@@ -68,12 +68,11 @@ def halves():
 
 
 @contextmanager
-def router(models, scratch):
-    """llama.cpp's router. An answer ends with its first sentence, since the largest model is slow."""
+def router(models, scratch, stop):
     log = scratch / "llama.log"
     command = [TOOLS / "llama/env/bin/llama-server", "--models-dir", models, "--offline", "--host", "127.0.0.1"]
-    command += ["--port", "0", "--ctx-size", "2048", "--parallel", "1", "--temp", "0", "--predict", "48"]
-    command += ["--threads", "1", "--reverse-prompt", ". "]
+    command += ["--port", "0", "--ctx-size", "2048", "--parallel", "1", "--temp", "0"]
+    command += ["--threads", "1", "--reverse-prompt", stop]
     with (
         log.open("w") as output,
         subprocess.Popen(command, stdout=output, stderr=output, env={"HOME": str(scratch)}) as process,
@@ -89,22 +88,34 @@ def router(models, scratch):
             process.terminate()
 
 
-def set_up(home, url):
+def set_up(home, url, prompt, most_tokens):
     models = [
-        {"id": name, "contextWindow": 8192, "maxTokens": 48, "cost": dict.fromkeys(RATES, size)}
+        {"id": name, "contextWindow": 8192, "maxTokens": most_tokens, "cost": dict.fromkeys(RATES, size)}
         for name, size in SIZES.items()
     ]
     provider = {"api": "openai-completions", "baseUrl": f"{url}/v1", "apiKey": "none", "models": models}
     (home / "agents").mkdir(parents=True)
     (home / "models.json").write_text(json.dumps({"providers": {"llama": provider}}))
     (home / "config.toml").write_text(PROFILE)
-    (home / "agents/quiz.md").write_text(AGENT)
+    (home / "agents/small.md").write_text(f"---\ndescription: Answers with no tool.\ntools: []\n---\n{prompt}\n")
+
+
+@contextmanager
+def served(models, prompt, *, most_tokens, stop):
+    """The three models on llama.cpp's router, with a home and a workspace. `stop` ends an answer: 1.7B is slow."""
+    with tempfile.TemporaryDirectory() as folder, router(os.path.abspath(models), Path(folder), stop) as url:
+        home, workspace = Path(folder, "home"), Path(folder, "work")
+        set_up(home, url, prompt, most_tokens)
+        workspace.mkdir()
+        os.chdir(workspace)
+        os.environ["TIERDOWN_HOME"] = str(home)
+        yield
 
 
 def measure(tasks):
     lines = ({"task": task, "verify": f'grep -qiw {answer} "$TIERDOWN_ANSWER_FILE"'} for task, answer in tasks)
     Path("tasks.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    flags = ["--agent", "quiz", "--parent", PARENT, "--options", "auto", "--save", "quiz"]
+    flags = ["--agent", "small", "--parent", PARENT, "--options", "auto", "--save", "quiz"]
     subprocess.run([*TIERDOWN, "eval", "tasks.jsonl", *flags], check=True)
 
 
@@ -116,7 +127,7 @@ async def score(tasks):
             passed, cost = 0, 0.0
             for task, answer in tasks:
                 is_right = re.compile(rf"\b{answer}\b", re.IGNORECASE).search
-                run = await runtime.run(task, agent="quiz", verify=is_right if checked else None, **options)
+                run = await runtime.run(task, agent="small", verify=is_right if checked else None, **options)
                 passed += run.status == "completed" and bool(is_right(run.text))
                 cost += run.cost
                 print(name, [each.failure for each in run.attempts], run.error_code, repr(run.text), file=sys.stderr)
@@ -127,13 +138,8 @@ async def score(tasks):
 
 
 def main(models):
-    models, (seen, unseen) = os.path.abspath(models), halves()
-    with tempfile.TemporaryDirectory() as folder, router(models, Path(folder)) as url:
-        home, workspace = Path(folder, "home"), Path(folder, "work")
-        set_up(home, url)
-        workspace.mkdir()
-        os.chdir(workspace)
-        os.environ["TIERDOWN_HOME"] = str(home)
+    seen, unseen = halves()
+    with served(models, "Answer in a few words.", most_tokens=48, stop=". "):
         measure(seen)
         asyncio.run(score(unseen))
 

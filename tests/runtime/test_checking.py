@@ -147,6 +147,13 @@ def test_the_failed_answer_goes_on_only_with_its_files_and_the_task_comes_last(s
     assert (handover.endswith(task), "<last-report>" in handover) == (True, not isolate)
 
 
+@pytest.mark.parametrize(("check", "is_shown"), [("false", False), (lambda _: False, False), ("echo no; false", True)])
+def test_a_checks_output_goes_on_only_if_it_says_something(scripted, check, is_shown):
+    tierdown.run("Look.", agent="explore", verify=check)
+    handover = scripted.requests[-1].user_texts[0]
+    assert ("failed its check" in handover, "<check-output>" in handover) == (True, is_shown)
+
+
 def test_a_rejection_is_a_failed_check_and_the_review_is_in_the_bill(scripted):
     run = tierdown.run("$ echo bad > a\n$$ echo fine > a", review=True, verify="true")
     assert (run.verified, [attempt.failure for attempt in run.attempts]) == (True, ["check_failed", None])

@@ -5,6 +5,14 @@ from collections import Counter
 from collections.abc import Collection, Hashable
 from typing import Literal
 
+# What a child is told of the two. Small models obey "if you cannot, start with ..." whether they can or not, and echo
+# any quoted phrase, so this only describes them. benchmarks/wording.py tries a change.
+SIGNALS = (
+    "The caller reads two prefixes as signals: `QUESTION:` asks it for something that you need, and `GIVE UP:` says "
+    "why the work failed, which beats guessing. Any other message is your answer, even one that found nothing. "
+    "Answer directly, with no prefix, whenever you can."
+)
+
 _LEAD = r"[\s*_#>`]*"
 _COLON = r"[*_`]*\s*:[*_`]*\s*"
 _FENCED = r"(?ms)^ {0,3}```.*?(?:^ {0,3}```|\Z)"

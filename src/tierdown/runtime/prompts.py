@@ -1,19 +1,21 @@
 """The words that the runtime itself says to a child."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 
+from tierdown.decide.answers import SIGNALS
 from tierdown.ledger.job import Job
 from tierdown.ledger.records import FAILURE_TEXT, Failure
 from tierdown.types import Json
 
 _DIFF_CHARACTERS = 100_000
+_BARE_VERDICT = r"\(exit status -?\d+\)|The check returned \S+"  # it helps no model, and a small one echoes it
 # No folder is named, so that children in different worktrees begin alike and share a provider's cache.
-_GROUND_RULES = """\
-You are doing one task for another agent. Your last message is all that it will see. You cannot delegate. \
+_GROUND_RULES = f"""\
+You are doing one task for another agent, which sees only your last message. You cannot delegate. \
 Your tools start at the root of your workspace, so use relative paths.
-Do the task. Only if you have tried and cannot, start your answer with "GIVE UP:" and say why: that beats guessing. \
-If you cannot go on without asking the caller, start it with "QUESTION:". "Not found" is a proper answer."""
+{SIGNALS}"""
 
 ASK_FOR_THE_ANSWER = "Your last turn held no answer. Finish the task if it is not done, and give your final answer."
 ASK_FOR_A_REPORT = "This is your last turn. Call no tool: report what you did and found, and what is left to do."
@@ -77,7 +79,8 @@ def handover(failure: Failure, evidence: str, report: str | None) -> str:
     else:
         lead += " None of its work is kept."
     tag = {"check_failed": "check-output", "invalid_result": "schema-errors", "conflict": "conflict"}.get(failure)
-    parts = [lead, report and _section("last-report", report), tag and _section(tag, evidence)]
+    is_telling = not re.fullmatch(_BARE_VERDICT, evidence)
+    parts = [lead, report and _section("last-report", report), is_telling and tag and _section(tag, evidence)]
     return "\n\n".join(part for part in parts if part)
 
 

@@ -1,5 +1,6 @@
 """What a host's child, its parent and the user are told."""
 
+from tierdown.decide.answers import SIGNALS
 from tierdown.hosts.hook_log import Entry
 from tierdown.hosts.table import HOSTS
 from tierdown.terminal import plain
@@ -11,11 +12,8 @@ _OUTPUT_FOR_THE_PARENT = 1000  # characters
 
 
 def brief(command: str | None) -> str:
-    rule = (
-        'If you cannot do the task, start your final answer with "GIVE UP:" and say why and what you tried. That beats '
-        'guessing. "Not found" is a proper answer. To ask your caller something, start with "QUESTION:".'
-    )
-    return f"{rule} If you change files, this command checks your work and must exit 0:\n{command}" if command else rule
+    check = f" If you change files, this command checks your work and must exit 0:\n{command}" if command else ""
+    return SIGNALS + check
 
 
 def go_on(failure: str, output: str) -> str:
