@@ -105,6 +105,8 @@ def steps(run: Run, transcript: Sequence[Entry]) -> list[Step]:
         if number < entry.attempt <= len(run.attempts):
             number = entry.attempt
             found.append(Step("attempt", plain(f"Attempt {number}: {run.attempts[number - 1].decision.option}")))
+            if entry.role == "user":  # the task again, with what is on the screen above it
+                continue
         found.append(_step(entry))
     ending = [run.error and Step("tool_error", _shortened(run.error, 10)), run.done and Step("notice", run.bill())]
     return [*found, *(Step("warning", plain(text)) for text in run.warnings), *(each for each in ending if each)]

@@ -7,7 +7,7 @@ import type { Bridge } from "./bridge.ts";
 import { describeParent } from "./parent.ts";
 import { isActive, type Report, type Runs, type RunView } from "./runs.ts";
 import { type Look, Viewer } from "./viewer.ts";
-import { oneLineEach, type Widget } from "./widget.ts";
+import { oneLineEach, SHORT_ID, type Widget } from "./widget.ts";
 
 const VERBS = new Map<string, { description: string; suits(run: RunView): boolean }>([
 	["look", { description: "Watch a child", suits: () => true }],
@@ -53,8 +53,8 @@ export class Command {
 		const ids = runs
 			.filter(VERBS.get(verb ?? "look")!.suits)
 			.map((run) => ({ name: run.id, description: `${run.agent}, ${run.status}: ${run.task}` }));
-		// Enter takes a completion while one is offered, so a whole word is offered none.
-		return [...(verb ? [] : words), ...ids]
+		// Enter takes a completion while one is offered, so a whole word, or an id as the widget has it, is offered none.
+		return [...(verb ? [] : words), ...(start.length < SHORT_ID ? ids : [])]
 			.filter(({ name }) => name.startsWith(start) && name !== start)
 			.map(({ name, description }) => ({ value: `${verb ? `${verb} ` : ""}${name}`, label: name, description }));
 	}

@@ -6,9 +6,9 @@ import { isActive, type Runs, type RunView } from "./runs.ts";
 
 const KEY = "tierdown";
 /** Columns from which a row fits on one line. */
-const WIDE = 150;
+const WIDE = 170;
 const MOST_ROWS = { wide: 8, narrow: 4 };
-const SHORT_ID = 6;
+export const SHORT_ID = 6;
 /** Milliseconds. */
 const REDRAW = 100;
 const TICK = 1000;
