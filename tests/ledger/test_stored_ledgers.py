@@ -64,3 +64,9 @@ async def test_every_run_resumes_with_its_history(stored, scripted, workspace, t
             assert request.images == ("a.txt" in old["task"])
     assert scripted.requests[0].tool_results == ["interrupted, outcome unknown"]
     assert "still waiting" in scripted.requests[0].text
+
+
+@pytest.mark.parametrize("action", ["diff", "undo", "apply"])
+def test_a_run_from_before_snapshots_says_that_it_has_none(stored, action):
+    with tierdown.Runs() as runs, pytest.raises(tierdown.Refused, match="has no snapshot"):
+        getattr(runs, action)(stored[0]["id"])

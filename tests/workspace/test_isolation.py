@@ -111,9 +111,8 @@ def test_absolute_paths_mean_the_copy_and_come_back_as_the_workspaces(scripted, 
 def test_checks_have_what_they_need_and_test_the_childs_code(workspace):
     put({".gitignore": ".env\n.venv\nnode_modules\n*.log\n", ".worktreeinclude": "in.log\r\n", ".env": "E"})
     put({"node_modules/m/index.js": "M", "in.log": "I", "out.log": "O", "src/lib.py": "N = 1\n"})
-    sh(
-        f"{sys.executable} -m venv --without-pip .venv; echo {workspace}/src > $(echo .venv/lib/*/site-packages)/lib.pth"
-    )
+    sh(f"{sys.executable} -m venv --without-pip .venv")
+    sh(f"echo {workspace}/src > $(echo .venv/lib/*/site-packages)/lib.pth")
     sh("git -c protocol.file.allow=always submodule -q add $PWD module")
     check = (
         "cat .env node_modules/m/index.js in.log && test ! -e out.log && git -C module status -s | grep 'M a' && "

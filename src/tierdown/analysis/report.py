@@ -15,6 +15,7 @@ from tierdown.config.places import locate
 from tierdown.hosts import hook_log
 from tierdown.hosts.table import HOSTS
 from tierdown.ledger.records import timestamp
+from tierdown.ledger import batches
 from tierdown.ledger.rows import Selection
 from tierdown.types import Json, StrPath
 
@@ -76,7 +77,8 @@ class Report:
 def lines(selection: Selection = _EVERY_RUN, home: StrPath | None = None) -> Iterator[Line]:
     """The selected runs, oldest first, one in memory at a time."""
     with Runs(home) as runs:
-        yield from map(Line.of, runs.ledger.bills(selection))
+        batch = None if selection.batch is None else batches.full_id(runs.ledger, selection.batch)
+        yield from map(Line.of, runs.ledger.bills(selection._replace(batch=batch)))
 
 
 def build(selection: Selection = _EVERY_RUN, grouping: str | None = None, home: StrPath | None = None) -> Report:

@@ -13,12 +13,16 @@ from tierdown.config.instructions import HostRules
 from tierdown.decide.catalogue import Catalogue
 from tierdown.errors import Refused
 from tierdown.ledger.records import Run
+from tierdown.path_rules import PathRules
+from tierdown.terminal import listed
 from tierdown.types import Json
 
 # The runs of its workspace that a parent may steer and cancel. Another's child may be a writer, and to steer one is to
 # write. `launched` is for a parent that may not write, and `owned` for one whose host has rules of its own for each
 # call, to which another process's child is not held.
 Reach = Literal["all", "launched", "owned"]
+
+_DIFF_CHARACTERS = 14_000  # under what any host keeps of a result
 
 
 class Delegator(Runtime):
@@ -45,6 +49,8 @@ class Delegator(Runtime):
         if caller.get("read_only"):
             attach = _require_inside(router.places.workspace, attach)
         wanted = router.definition(arguments.get("agent")).context == "conversation"
+        reach: Reach = "launched" if caller.get("read_only") else "all"
+        needs = [self._directable({"id": each}, reach).id for each in arguments.get("needs", ())]
         caller["verify"] = arguments.get("verify")
         return await self.prepare(
             arguments.get("task", ""),
@@ -52,6 +58,8 @@ class Delegator(Runtime):
             model=arguments.get("model"),
             thinking=arguments.get("thinking"),
             attach=attach,
+            isolate=arguments.get("isolate") or None,  # a model cannot turn the user's setting off
+            needs=needs,
             workspace=router.places.workspace,
             conversation=await conversation() if wanted and conversation else None,
             **caller,
@@ -65,6 +73,26 @@ class Delegator(Runtime):
         if run.workspace != str(self.router.places.workspace) and run.id not in self.supervisor.taken:
             raise Refused("not_allowed", f"Run {run.id} belongs to another folder, and can be used only from there.")
         return run
+
+    async def changes(self, arguments: Json, *, may_write: bool, host: HostRules) -> str:
+        """The actions `diff`, `apply` and `undo`. `host` holds the paths that this parent may not read or change."""
+        action, settings = arguments["action"], self.router.settings
+        if not may_write:
+            raise Refused("not_allowed", f'The action "{action}" is for a caller that may change files.')
+        run = self.find(arguments)
+        if action == "diff":
+            denied = (*settings.deny_read, *host.deny_read)
+            diff = await self.runs.in_thread(lambda runs: runs.diff(run.id, deny_read=denied))
+            cut = f"[Cut here. `tierdown diff {run.id}` has all.]" if len(diff.patch) > _DIFF_CHARACTERS else ""
+            parts = [*diff.notes(), cut and diff.stat[-_DIFF_CHARACTERS // 4 :], diff.patch[:_DIFF_CHARACTERS], cut]
+            return "\n".join(filter(None, parts)).encode(errors="replace").decode() or "No file was changed."
+        rules = PathRules(run.workspace, (*settings.protect, *host.protect))
+        if protected := [name for name in run.files_changed if rules.rule_for(Path(run.workspace, name).resolve())]:
+            raise Refused("not_allowed", f"Run {run.id} changed {listed(protected)}, which this caller may not.")
+        child = self.child(run.id)
+        run = await (child.apply() if action == "apply" else child.undo())
+        where = "are in the workspace" if run.changes == "applied" else "are out of the workspace, and held"
+        return f"The changes to {listed(run.files_changed, 30)} {where}." if run.files_changed else "No file changed."
 
     async def cancel(self, arguments: Json, reach: Reach) -> Run:
         return await self.child(self._directable(arguments, reach).id).cancel()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from tierdown.config.places import locate
 from tierdown.errors import Refused
-from tierdown.ledger import upkeep
+from tierdown.ledger import batches, upkeep
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.records import Entry, Run
 from tierdown.ledger.store import Ledger
@@ -61,6 +61,11 @@ class Runs:
     def since(self, start: float = 0.0) -> Iterator[Run]:
         """Runs created from `start` (seconds since the epoch) on, oldest first."""
         return self.ledger.since(start)
+
+    def of_batch(self, batch: str) -> list[Run]:
+        """A batch's runs, oldest first."""
+        self._mend()
+        return self.ledger.of_batch(batches.full_id(self.ledger, batch))
 
     def transcript(self, run_id: str) -> list[Entry]:
         return self.ledger.transcript(self.ledger.full_id(run_id))

@@ -14,6 +14,9 @@ from tierdown.types import Json, ToolSpec
 NAME = "subagent"
 PURPOSE = "Delegate a task to a child agent on a cheaper model. It sees only `task`, so give full context."
 
+CHANGE_ACTIONS = ("diff", "apply", "undo")
+_FOR_WRITERS = ("verify", "isolate")
+
 # For a host whose call ends with its child.
 LAUNCH_PARAMETERS: dict[str, Json] = {
     "agent": {"type": "string"},
@@ -21,9 +24,12 @@ LAUNCH_PARAMETERS: dict[str, Json] = {
     "model": {"type": "string", "description": "Exact provider/id. Omit unless the user names one"},
     "thinking": {"type": "string", "description": "off to max. Omit likewise"},
     "verify": {"type": "string", "description": "Shell command that must pass, else a stronger model retries"},
-    "action": {"type": "string", "enum": ["launch", "agents"]},
+    "isolate": {"type": "boolean", "description": "Own worktree, so writers run at once"},
+    "needs": {"type": "array", "items": {"type": "string"}, "description": "Ids to wait for; gets their answers"},
+    "action": {"type": "string", "enum": ["launch", "agents", *CHANGE_ACTIONS]},
+    "id": {"type": "string"},
 }
-_LAUNCH_ONLY = ("model", "thinking", "verify", "attach", "workspace")
+_LAUNCH_ONLY = ("model", "thinking", "verify", "attach", "workspace", "needs")
 
 
 def control_parameters(*, waits_by_default: bool = True) -> dict[str, Json]:
@@ -35,13 +41,14 @@ def control_parameters(*, waits_by_default: bool = True) -> dict[str, Json]:
         "task": {"type": "string", "description": "Or the message, to steer or resume"},
         "attach": {"type": "array", "items": {"type": "string"}, "description": "File paths"},
         "background": {"type": "boolean", "description": background},
-        "action": {"type": "string", "enum": actions},
-        "id": {"type": "string", "description": "The child to act on"},
+        "action": {"type": "string", "enum": [*actions, *CHANGE_ACTIONS]},
     }
 
 
 def schema(parameters: Mapping[str, Json], *, allow_write: bool) -> Json:
-    offered = {name: dict(kind) for name, kind in parameters.items() if allow_write or name != "verify"}
+    offered = {name: dict(kind) for name, kind in parameters.items() if allow_write or name not in _FOR_WRITERS}
+    if not allow_write:
+        offered["action"]["enum"] = [each for each in offered["action"]["enum"] if each not in CHANGE_ACTIONS]
     return {"type": "object", "properties": offered}
 
 

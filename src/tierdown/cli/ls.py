@@ -4,14 +4,16 @@ import argparse
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import get_args
 
 from rich.cells import set_cell_size
 
 from tierdown.api.runs import Runs
 from tierdown.errors import Refused
 from tierdown.ledger.cost import dollars
+from tierdown.ledger.lifecycle import Status
 from tierdown.ledger.records import Run
 from tierdown.terminal import columns, one_line, print_json, print_note, print_result
 
@@ -24,22 +26,42 @@ _NARROW_WIDTH = 100
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--limit", type=int, default=50, metavar="N", help="the newest N, besides active ones (50)")
     parser.add_argument("--all", action="store_true", help="every run")
+    parser.add_argument("--batch", metavar="ID", help="every run of this batch")
+    parser.add_argument("--status", type=_statuses, action="extend", metavar="S,S", help="such as failed,limit")
     parser.add_argument("--watch", action="store_true", help="keep the list live until Ctrl-C")
+
+
+def _statuses(text: str) -> list[str]:
+    statuses = [each.strip() for each in text.lower().split(",")]
+    if unknown := [each for each in statuses if each not in get_args(Status)]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is none of {', '.join(get_args(Status))}")
+    return statuses
 
 
 def run(args: argparse.Namespace) -> int:
     if args.limit < 1:
         raise Refused("usage", "--limit must be 1 or more.")
-    limit = None if args.all else args.limit
+    limit = None if args.all or args.batch else args.limit
     with Runs() as runs:
+
+        def chosen() -> list[Run]:
+            if args.batch:
+                return [
+                    each for each in runs.of_batch(args.batch)[::-1] if each.status in (args.status or [each.status])
+                ]
+            return runs.ledger.with_status(args.status, limit) if args.status else runs.latest(limit)
+
         if args.watch:
             with suppress(KeyboardInterrupt):
                 if sys.stdout.isatty() and not args.json:
-                    _watch_table(runs, limit)
+                    _watch_table(chosen)
                 else:
-                    _watch_lines(runs, limit, args.json)
+                    _watch_lines(chosen, args.json)
             return 0
-        listed = runs.latest(limit)
+        listed = chosen()
+    if not listed and args.status and not args.json:
+        print_result("No run has that status.")
+        return 0
     _print(listed, args.json)
     if limit and len(listed) >= limit:
         print_note(f"Showing the newest {len(listed)} runs; --all shows every one.")
@@ -54,22 +76,22 @@ def _print(listed: Sequence[Run], as_json: bool) -> None:
         print_result(_table(listed))
 
 
-def _watch_table(runs: Runs, limit: int | None) -> None:
+def _watch_table(chosen: Callable[[], list[Run]]) -> None:
     from rich.live import Live
     from rich.text import Text
 
     with Live(auto_refresh=False) as live:
         while True:
-            active_first = sorted(runs.latest(limit), key=lambda each: (each.done, each.status == "queued"))
+            active_first = sorted(chosen(), key=lambda each: (each.done, each.status == "queued"))
             live.update(Text(_table(active_first), no_wrap=True), refresh=True)
             time.sleep(_REFRESH_SECONDS)
 
 
-def _watch_lines(runs: Runs, limit: int | None, as_json: bool) -> None:
+def _watch_lines(chosen: Callable[[], list[Run]], as_json: bool) -> None:
     """Print each run again when it changes, for output that is no terminal."""
     seen: dict[str, Run] = {}
     while True:
-        listed = runs.latest(limit)
+        listed = chosen()
         if changed := [each for each in listed if seen.get(each.id) != each]:
             _print(changed, as_json)
         seen = {each.id: each for each in listed}

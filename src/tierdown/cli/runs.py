@@ -2,11 +2,14 @@
 
 import argparse
 import textwrap
+import time
 
-from tierdown.api.runs import Runs
+from tierdown.api.runs import CANCEL_SECONDS, Runs
 from tierdown.cli import options
 from tierdown.cli.options import Command
-from tierdown.errors import TierdownError
+from tierdown.errors import Refused, TierdownError
+from tierdown.ledger import batches
+from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.records import Run
 from tierdown.terminal import print_json, print_note, print_result
 
@@ -60,21 +63,49 @@ def _show(args: argparse.Namespace) -> int:
         print_result(f"[{attempt}{heading}]\n{textwrap.indent(entry.text, '    ')}\n")
     if shown.text and shown.status != "completed":
         print_result(f"[the work so far]\n{textwrap.indent(shown.text, '    ')}\n")
-    print_result("\n".join([f"Workspace: {shown.workspace}", *changes, *remarks(shown)]))
+    batch = [f"Batch: {shown.batch}, {shown.step or f'line {shown.line}'}"] if shown.batch else []
+    print_result("\n".join([f"Workspace: {shown.workspace}", *batch, *changes, *remarks(shown)]))
     return 0
 
 
 SHOW = Command("tierdown show 3f9a", options.add_run_id, _show)
 
 
+def _add_run_ids(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", nargs="*", metavar="ID", help="runs' ids, or unique starts of them")
+    parser.add_argument("--batch", metavar="ID", help="the runs of this batch")
+
+
+def _await_runs(runs: Runs, args: argparse.Namespace, timeout: float | None, *, cancel: bool = False) -> list[Run]:
+    """The chosen runs once all have ended, or at the timeout. For a batch, that is the newest run of each step."""
+    if bool(args.id) == bool(args.batch):
+        raise Refused("usage", "Give the ids of runs, or --batch ID.")
+    ledger, started = runs.ledger, time.monotonic()
+    run_ids = list(dict.fromkeys(map(ledger.full_id, args.id)))
+    batch = args.batch and batches.full_id(ledger, args.batch)
+    while True:
+        may_launch = batch and batches.is_active(ledger, batch)
+        active = batches.active_runs(ledger, batch) if batch else list(filter(ledger.is_active, run_ids))
+        for run_id in reversed(active if cancel else []):  # the last first, or it would start in another's place
+            ledger.ask_to_cancel(run_id)
+        if not (active or may_launch) or (timeout is not None and time.monotonic() - started >= timeout):
+            break
+        time.sleep(POLL_SECONDS)
+    if not batch:
+        return [runs.get(run_id) for run_id in run_ids]
+    return list({run.step or run.line: run for run in runs.of_batch(batch)}.values())
+
+
 def _configure_wait(parser: argparse.ArgumentParser) -> None:
-    options.add_run_id(parser)
-    parser.add_argument("--timeout", type=options.seconds, metavar="TIME", help="then print the run as it stands")
+    _add_run_ids(parser)
+    parser.add_argument("--timeout", type=options.seconds, metavar="TIME", help="then print the runs as they stand")
 
 
 def _wait(args: argparse.Namespace) -> int:
     with Runs() as runs:
-        return print_outcome(runs.wait(args.id, args.timeout), args.json)
+        ended = _await_runs(runs, args, args.timeout)
+        is_partial = args.batch and len(ended) < batches.size(runs.ledger, str(ended[0].batch))
+    return max(*(print_outcome(run, args.json) for run in ended), 1 if is_partial else 0)
 
 
 WAIT = Command("tierdown wait 3f9a --timeout 10m", _configure_wait, _wait)
@@ -101,21 +132,22 @@ STEER = Command('tierdown steer 3f9a "Only under src/"', _configure_steer, _stee
 
 def _cancel(args: argparse.Namespace) -> int:
     with Runs() as runs:
-        stopped = runs.cancel(args.id)
-    if args.json:
-        print_json(stopped.to_json())
-    elif stopped.status == "cancelled":
-        print_result(f"Run {stopped.id}: cancelled. {stopped.bill()}")
-    elif stopped.done:
-        print_result(f"Run {stopped.id} had ended already: {stopped.status}.")
-    else:
-        print_result(
-            f"The owner of run {stopped.id} does not answer; it may be suspended. It will cancel the run when it wakes."
-        )
-    return 0 if stopped.done else 1
+        stopped = _await_runs(runs, args, CANCEL_SECONDS, cancel=True)
+    for run in stopped:
+        if args.json:
+            print_json(run.to_json())
+        elif run.status == "cancelled":
+            print_result(f"Run {run.id}: cancelled. {run.bill()}")
+        elif run.done:
+            print_result(f"Run {run.id} had ended already: {run.status}.")
+        else:
+            print_result(
+                f"The owner of run {run.id} does not answer; it may be suspended. It will cancel the run when it wakes."
+            )
+    return 0 if all(run.done for run in stopped) else 1
 
 
-CANCEL = Command("tierdown cancel 3f9a", options.add_run_id, _cancel)
+CANCEL = Command("tierdown cancel 3f9a", _add_run_ids, _cancel)
 
 
 def _configure_prune(parser: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from tierdown.config.files import MEGABYTE, read_text
@@ -21,6 +22,8 @@ BATCH_FIELDS: Fields = {
     **dict.fromkeys(("verify", "conversation", "strategy", "workspace", "setup"), _TEXT),
     **dict.fromkeys(("isolate", "hold", "keep_failed", "sandbox", "baseline", "review"), ((bool,), "true or false")),
     "protect": ((str, list), "a glob or a list of globs"),
+    "id": ((str, int), "a name"),
+    "needs": ((str, int, list), "a list of ids"),
     "tags": ((dict,), "an object of strings"),
     **dict.fromkeys(("max_time", "max_cost"), _NUMBER),
     "max_turns": ((int,), "a whole number"),
@@ -56,6 +59,36 @@ def parse_tasks(text: str, source: str, fields: Fields = BATCH_FIELDS) -> dict[i
     return tasks
 
 
+def steps_of(tasks: Mapping[int, Mapping[str, Any]], source: str) -> tuple[dict[int, str], dict[int, list[int]]]:
+    """By line: the id of each that has one, and the lines that each needs. Refuses unknown ids and cycles."""
+    lines: dict[str, int] = {}
+    needs: dict[int, list[int]] = {}
+    for number, fields in tasks.items():
+        with on_line(source, number):
+            if len(name := str(fields.get("id", "")).strip()) > 100 or not name.isprintable():
+                raise Refused("bad_line", "an id is one line of up to 100 characters.")
+            if name and lines.setdefault(name, number) != number:
+                raise Refused("bad_line", f"line {lines[name]} has the id {name!r} too. Give each its own.")
+    for number, fields in tasks.items():
+        given = fields.get("needs", [])
+        names = dict.fromkeys(
+            str(each).strip() for each in (given if isinstance(given, list) else [given]) if each != ""
+        )
+        with on_line(source, number):
+            for name in names.keys() - lines.keys():
+                raise Refused("bad_line", f"no line has the id {name[:100]!r}.{did_you_mean(name, lines)}")
+        needs[number] = [lines[name] for name in names]
+    ids = {number: name for name, number in lines.items()}
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        with on_line(source, cycle[0]):
+            circle = " needs ".join(ids[number] for number in cycle[:20])
+            raise Refused("bad_line", f"the steps form a cycle: {circle}. Remove one of these needs.") from None
+    return ids, needs
+
+
 def _fields_of(line: str, fields: Fields) -> dict[str, Any]:
     form = 'Write one JSON object a line, such as {"task": "...", "agent": "explore"}.'
     if re.fullmatch(r"\[\s*({.*)?", line.strip()):
@@ -77,6 +110,8 @@ def _fields_of(line: str, fields: Fields) -> dict[str, Any]:
         types, in_words = fields[name]
         if value is None:
             continue
+        if name == "needs" and isinstance(value, list):
+            value = [str(each) if type(each) is int else each for each in value]
         if type(value) is float and value.is_integer() and types == (int,):  # as a data frame writes one
             value = int(value)
         if type(value) not in types or (isinstance(value, list) and not all(isinstance(each, str) for each in value)):

@@ -36,8 +36,10 @@ def prune(ledger: Ledger, before: float) -> int:
             (ledger.state / result_file(run_id)).unlink(missing_ok=True)
         removed += len(gone)
         _rest(db, is_last=not waiting)
-    unused = "NOT EXISTS (SELECT 1 FROM runs WHERE batch = batches.id)"
-    db.execute(f"DELETE FROM batches WHERE created_at < ? AND {unused}", (before,))
+    # A batch that may have lost a completed run must not be resumed, or that step would be paid for again.
+    for batch, owner in list(db.rows("SELECT id, owner FROM batches WHERE created_at < ?", (before,))):
+        if not owners.is_alive(ledger.state, owner):
+            db.execute("DELETE FROM batches WHERE id = ?", (batch,))
     owners.forget_the_dead(ledger.state)
     _give_space_back(db)
     db.value("PRAGMA wal_checkpoint(PASSIVE)")

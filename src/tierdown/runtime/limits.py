@@ -1,11 +1,11 @@
 """Counts what a run and its whole session have used, against their limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.job import Limits
-from tierdown.ledger.records import Ending
+from tierdown.ledger.records import Ending, Run
 from tierdown.tokens import Usage
 
 _WARN_AT = 0.8
@@ -35,6 +35,13 @@ class Budget:
         if self.launches is not None and self.launched >= self.launches:
             raise LimitReached("budget_launches", f"The budget of {self.launches} launches is used up")
         self.launched += 1
+
+    def count_earlier(self, runs: Iterable[Run]) -> None:
+        """Count what a batch's runs used before it was resumed. One that never started used no launch."""
+        for run in runs:
+            self.launched += run.started_at is not None
+            self.used += run.usage.total
+            self.spent += sum(attempt.cost or 0 for attempt in run.attempts)
 
     def check(self) -> None:
         if self.tokens is not None and self.used >= self.tokens:

@@ -89,7 +89,7 @@ def test_like_gives_the_prices_limits_levels_and_place(home, server, api):
     run = tierdown.run("Look.", parent=tierdown.Parent("gw/smart", "high"), settings={"strategy": "ladder"})
     assert (server.requests[0].model, server.requests[0].effort) == ("steady", "medium")
     assert b"cache_control" in server.requests[0].raw and "store" not in server.requests[0].body
-    assert (run.cost, run.warnings) == (pytest.approx(0.0015), ())
+    assert (run.cost, run.warnings) == (pytest.approx(0.0015), ("The child changed no file.",))
     assert tierdown.route(parent="gw/smart", agent="explore").model == "gw/quick"
 
 

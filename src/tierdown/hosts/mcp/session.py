@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import anyio
 from mcp import types
 
-from tierdown.api import agent_menu
+from tierdown.api import agent_menu, subagent
 from tierdown.api.delegation import Delegator, Reach
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
@@ -83,6 +83,9 @@ class Session:
         if action == "cancel":
             with self._naming_the_flag(arguments):
                 return tool.report(await runtime.cancel(arguments, self._reach), cancelling=True)
+        if action in subagent.CHANGE_ACTIONS:
+            with self._naming_the_flag(arguments):
+                return tool.told(await runtime.changes(arguments, may_write=self._allow_write, host=self._rules()))
         if action == "wait":
             child = runtime.child(runtime.find(arguments).id)
         else:

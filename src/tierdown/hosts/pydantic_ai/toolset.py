@@ -21,6 +21,7 @@ from tierdown.api import agent_menu, subagent
 from tierdown.api.delegation import Delegator, catalogue_ref
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
+from tierdown.config.instructions import HostRules
 from tierdown.decide.inputs import Parent
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.pydantic_ai.parent import running_model
@@ -110,6 +111,8 @@ class SubagentToolset(AbstractToolset[Any]):
             arguments = subagent.checked_arguments(tool_args, subagent.LAUNCH_PARAMETERS)
             if arguments.get("action") == "agents":
                 return self._session().agents(arguments)
+            if arguments.get("action") in subagent.CHANGE_ACTIONS:
+                return await self._session().changes(arguments, may_write=self._allow_write, host=HostRules())
             child = await self._launch(arguments, ctx)
         except TierdownError as error:
             _log.warning("A subagent was refused: %s", error.message)  # the fix is often not the model's to make

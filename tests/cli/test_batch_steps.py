@@ -1,0 +1,193 @@
+"""Batches as graphs of runs, and budgets that outlast a process."""
+
+import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import tierdown
+from tests.in_process import command, command_json
+from tests.support import TIERDOWN, eventually
+from tests.writers import after, once, put, read
+from tierdown.testing import Reply, Usage, by_turn, call
+
+pytestmark = pytest.mark.usefixtures("busy_repo")
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(*lines):
+        put({tmp_path / "tasks.jsonl": "".join(f"{json.dumps(line)}\n" for line in lines)})
+        return str(tmp_path / "tasks.jsonl")
+
+    return write
+
+
+def batch(*args, status=0):
+    return sorted(command_json("batch", *args, status=status), key=lambda each: each["line"])
+
+
+def statuses(lines):
+    return [each["status"] for each in lines]
+
+
+def test_a_step_starts_on_the_landed_changes_and_is_given_the_answers(file, scripted):
+    tasks = file(
+        {"id": "use", "needs": ["make", 2], "task": "$ cat a sub/c", "attach": "made", "tags": {"b": "2"}},
+        {"id": "make", "task": "$ echo x | tee a; echo FRESH > made", "isolate": True},
+        {"id": 2, "task": "$ echo y > c", "workspace": "sub"},
+    )
+    assert [(each["step"], each["order"]) for each in batch(tasks, "--dry-run")] == [("use", 2), ("make", 1), ("2", 1)]
+    assert "2. use, after make and 2" in command("batch", tasks, "--dry-run")[0]
+    assert (scripted.requests, command_json("ls")) == ([], [])
+    use, make, _ = batch(tasks, "--tag", "a=1")
+    assert (use["text"], use["batch"], use["tags"]) == ("Done.\nx\ny", make["batch"], {"a": "1", "b": "2"})
+    assert '<answer-of-step name="make">\nDone.\nx\n' in scripted.requests[-1].text
+    assert "FRESH" in scripted.requests[-1].text
+    once("Another.")
+    assert len(command_json("ls", "--batch", use["batch"][:6])) == 3
+    assert command_json("report", "--batch", use["batch"][:6])[0]["total"]["runs"] == 3
+
+
+@pytest.mark.parametrize(
+    ("lines", "words"),
+    [
+        ([{"id": "plan"}, {"needs": "plam"}], "line 2: no line has the id 'plam'. Did you mean plan"),
+        ([{"id": "a"}, {"id": "a"}], "line 2: line 1 has the id 'a' too"),
+        ([{}, {"id": "a", "needs": ["b"]}, {"id": "b", "needs": ["a"]}], "line 2: the steps form a cycle: a needs b"),
+        ([{"id": "a", "needs": ["a"]}], "cycle: a needs a"),
+        ([{"id": "a"}, {"needs": "a", "workspace": "nowhere"}], "line 2"),
+    ],
+)
+def test_a_bad_graph_is_refused_before_any_call(file, scripted, lines, words):
+    assert words in command("batch", file(*({"task": "Go.", **line} for line in lines)), status=2)[1]
+    assert scripted.requests == []
+
+
+def test_dependents_of_a_rejected_step_are_skipped_and_a_resume_pays_only_for_the_rest(file, scripted):
+    lines = [
+        {"id": "one", "task": "$ echo x >> a"},
+        {"id": "two", "needs": "one", "task": "$ echo bad > b", "review": True, "isolate": True},
+        {"id": "three", "needs": "two", "task": "$ cat b"},
+        {"needs": ["one", "three"], "task": "$ true"},
+    ]
+    first = batch(file(*lines), status=1)
+    assert statuses(first) == ["completed", "failed", "skipped", "skipped"]
+    assert [(each["line"], each["step"]) for each in first[2:]] == [(3, "three"), (4, None)]
+    assert [each["step"] for each in command_json("ls", "--status", "Failed,limit")] == ["two"]
+    assert statuses(command_json("wait", "--batch", first[0]["batch"], status=1)) == ["completed", "failed"]
+    resume = ("--resume", first[0]["batch"])
+    assert "no longer has the step one" in command("batch", file({"task": "Other."}), *resume, status=2)[1]
+    lines[1]["task"] = "$ echo fine > b"
+    second = batch(file(*lines), *resume)
+    assert (second[0]["id"], read("a"), second[2]["text"]) == (first[0]["id"], "a\nx\n", "Done.\nfine")
+    calls = len(scripted.requests)
+    assert (batch(*resume), len(scripted.requests)) == (second, calls)
+
+
+def test_held_changes_have_not_landed(file):
+    held, skipped = batch(file({"id": 1, "task": "$ echo x > a", "hold": True}, {"needs": 1, "task": "$ cat a"}), status=1)
+    assert f"tierdown apply {held['id']}" in skipped["error"]
+    command("apply", held["id"])
+    assert batch("--resume", held["batch"])[1]["text"] == "Done.\nx"
+
+
+def test_a_resume_keeps_the_budgets_count_and_the_folder(file, scripted, monkeypatch, tmp_path, workspace):
+    scripted.script(lambda _: Reply("Done.", usage=Usage(input=50_000)))  # ten cents
+    tasks = file(*[{"task": "Go."}] * 4)
+    first = batch(tasks, "--budget-cost", "0.15", status=1)
+    resume = ("--resume", first[0]["batch"])
+    monkeypatch.chdir(tmp_path)
+    assert statuses(first) == statuses(batch(*resume, status=1)) == ["completed", "completed", "limit", "limit"]
+    last = batch(*resume, "--budget-cost", "0.25", status=1)
+    assert (statuses(last).count("completed"), len(scripted.requests), last[2]["workspace"]) == (3, 3, str(workspace))
+
+
+@pytest.mark.parametrize("stop", ["kill", "cancel"])
+def test_a_batch_goes_on_after_a_crash_or_a_cancel(file, tmp_path, stop):
+    gate = tmp_path / "gate"
+    tasks = file(
+        {"id": 1, "task": "$ echo x >> a"},
+        {"id": 2, "needs": 1, "task": after(gate, "true")},
+        {"needs": 2, "task": "$ echo y >> a"},
+    )
+    with subprocess.Popen([*TIERDOWN, "batch", tasks, "--json"], stdout=subprocess.DEVNULL) as process:
+        eventually(Path(f"{gate}.waits").exists)
+        running, done = command_json("ls")
+        assert "is running" in command("batch", "--resume", done["batch"], status=2)[1]
+        both = command_json("wait", done["id"], running["id"], "--timeout", "0", status=1)
+        assert statuses(both) == ["completed", "running"]
+        if stop == "kill":
+            process.kill()
+        else:
+            assert statuses(command_json("cancel", "--batch", done["batch"])) == ["completed", "cancelled"]
+    gate.touch()
+    assert statuses(batch("--resume", done["batch"])) == ["completed"] * 3
+    assert statuses(command_json("wait", "--batch", done["batch"])) == ["completed"] * 3
+    assert read("a") == "a\nx\ny\n"
+
+
+def test_a_failure_does_not_harm_a_step_that_is_still_to_come(file):
+    lines = batch(
+        file(
+            {"id": "good", "task": "$ true"},
+            {"task": "$ echo bad > a", "verify": "! grep bad a"},
+            {"needs": "good", "task": "$ echo x > b", "verify": "! grep bad a"},
+        ),
+        status=1,
+    )
+    assert [(each["status"], each["changes"]) for each in lines[1:]] == [("failed", "held"), ("completed", "applied")]
+
+
+@pytest.mark.parametrize(("first", "broken"), [("true", 2), ("touch ok", 0)])
+def test_a_check_that_fails_three_runs_alike_and_passes_none_is_broken(file, first, broken):
+    command("config", "set", "escalate", "false")
+    tasks = file({"task": f"$ {first}"}, *[{"task": "$ true"}] * 4)
+    lines = batch(tasks, "--verify", "echo failed in 0.$RANDOM s; rm ok", status=1)
+    unpaid = [each["cost"] for each in lines if each["error_code"] == "check_broken"]
+    assert unpaid == [0] * broken
+
+
+def test_a_terminal_shows_one_live_table(file, tmp_path):
+    tasks = file({"id": "first", "task": after(tmp_path / "gate", "true")}, {"id": "next", "needs": "first", "task": "Go."})
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([*TIERDOWN, "batch", tasks], stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm"}):
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):  # the end of the output
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+                if b"running" in screen:
+                    (tmp_path / "gate").touch()
+    os.close(ours)
+    shown = " ".join(screen.decode().split())
+    assert "step status model attempt time cost first running claude-sonnet-5-5 1 0:" in shown
+    assert "next waiting" in shown and "2 completed." in shown
+
+
+async def test_python_launches_a_run_that_needs_others(scripted):
+    async with tierdown.Runtime(settings={"escalate": False, "concurrency": 1}) as runtime:
+        first = await runtime.launch("$ echo x | tee a", isolate=True)
+        second = await runtime.launch("$ cat a", needs=[first.id], verify="false")
+        third = await runtime.launch("$ true", needs=second.id)
+        assert third.snapshot().waiting_for == "the runs that it needs"
+        assert ((await third.wait()).error_code, second.snapshot().text) == ("skipped", "Done.\nx")
+    assert len(scripted.requests) == 4
+
+
+def test_the_days_budget_holds_across_processes_and_prune(scripted):
+    scripted.script(lambda _: Reply("Done.", usage=Usage(input=45_000)))  # nine cents
+    command("config", "set", "budget_daily_cost", "0.2")
+    put({".tierdown/config.toml": "budget_daily_cost = 5"})
+    assert not any("80%" in each for each in once("Go.").warnings)
+    assert any("80%" in each for each in once("Go.").warnings)
+    scripted.script(by_turn(Reply(calls=call("ls").calls, usage=Usage(input=45_000))))
+    [started] = command_json("run", "Go.", "--background")
+    assert command_json("wait", started["id"], status=1)[0]["error_code"] == "budget_daily_cost"
+    command("prune", "--older-than", "0s")
+    assert command_json("run", "Go.", status=2)[0]["error"]["code"] == "budget_daily_cost"
+    assert len(scripted.requests) == 3
