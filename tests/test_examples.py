@@ -32,7 +32,7 @@ def model(request):
     if "edit" not in request.tools:
         return "ACCEPT" if task else "It should join by dashes."
     old, new = FIXES[task[1]]
-    return "Fixed." if request.turn else call("edit", path="textkit.py", old_text=old, new_text=new)
+    return "Fixed." if request.turn else call("edit", path="textkit.py", edits=[{"oldText": old, "newText": new}])
 
 
 @pytest.fixture(autouse=True)

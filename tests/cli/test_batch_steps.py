@@ -90,7 +90,9 @@ def test_dependents_of_a_rejected_step_are_skipped_and_a_resume_pays_only_for_th
 
 
 def test_held_changes_have_not_landed(file):
-    held, skipped = batch(file({"id": 1, "task": "$ echo x > a", "hold": True}, {"needs": 1, "task": "$ cat a"}), status=1)
+    held, skipped = batch(
+        file({"id": 1, "task": "$ echo x > a", "hold": True}, {"needs": 1, "task": "$ cat a"}), status=1
+    )
     assert f"tierdown apply {held['id']}" in skipped["error"]
     command("apply", held["id"])
     assert batch("--resume", held["batch"])[1]["text"] == "Done.\nx"
@@ -153,9 +155,13 @@ def test_a_check_that_fails_three_runs_alike_and_passes_none_is_broken(file, fir
 
 
 def test_a_terminal_shows_one_live_table(file, tmp_path):
-    tasks = file({"id": "first", "task": after(tmp_path / "gate", "true")}, {"id": "next", "needs": "first", "task": "Go."})
+    tasks = file(
+        {"id": "first", "task": after(tmp_path / "gate", "true")}, {"id": "next", "needs": "first", "task": "Go."}
+    )
     ours, theirs = pty.openpty()
-    with subprocess.Popen([*TIERDOWN, "batch", tasks], stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm"}):
+    with subprocess.Popen(
+        [*TIERDOWN, "batch", tasks], stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm"}
+    ):
         os.close(theirs)
         screen = b""
         with suppress(OSError):  # the end of the output

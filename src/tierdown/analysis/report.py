@@ -14,8 +14,8 @@ from tierdown.api.runs import Runs
 from tierdown.config.places import locate
 from tierdown.hosts import hook_log
 from tierdown.hosts.table import HOSTS
-from tierdown.ledger.records import timestamp
 from tierdown.ledger import batches
+from tierdown.ledger.records import timestamp
 from tierdown.ledger.rows import Selection
 from tierdown.types import Json, StrPath
 
