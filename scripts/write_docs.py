@@ -9,14 +9,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tierdown.api.routing import Router
-from tierdown.cli.route import cell
 from tierdown.cli.table import COMMANDS, build_parser
 from tierdown.config.settings import shipped_ladders
 from tierdown.decide.decision import Decision
-from tierdown.ledger.lifecycle import TRANSITIONS
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-PROVIDERS = ("anthropic", "openai", "google", "deepseek", "minimax", "qwen-token-plan", "xiaomi", "zai")
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -36,24 +33,22 @@ def ladders() -> str:
     return table(("Family", "Naming", "Rungs, top first"), rows)
 
 
-def lifecycle() -> str:
-    return table(("From", "To"), [(f"`{old}`", ", ".join(f"`{s}`" for s in new)) for old, new in TRANSITIONS.items()])
+def actions_of(name: str) -> list[argparse.Action]:
+    (subparsers,) = (a for a in build_parser([name])._actions if isinstance(a, argparse._SubParsersAction))
+    actions = subparsers.choices[name]._actions
+    return [action for action in actions if action.dest not in ("help", "json") and action.help != argparse.SUPPRESS]
+
+
+def spelling(action: argparse.Action) -> str:
+    return f"`{' '.join([*action.option_strings[-1:], placeholder(action)]).strip()}`"
 
 
 def commands() -> str:
-    sections = []
-    for name in COMMANDS:
-        (subparsers,) = (a for a in build_parser([name])._actions if isinstance(a, argparse._SubParsersAction))
-        command = subparsers.choices[name]
-        arguments = [
-            (f"`{' '.join([*action.option_strings[-1:], placeholder(action)]).strip()}`", action.help or "")
-            for action in command._actions
-            if action.dest not in ("help", "json") and action.help != argparse.SUPPRESS
-        ]
-        listed = f"{table(('Argument', 'Meaning'), arguments)}\n\n" if arguments else ""
-        example = "\n".join(line[2:] for line in str(command.epilog).splitlines()[1:])
-        sections.append(f"### {name}\n\n{command.description}\n\n{listed}```text\n{example}\n```")
-    return "\n\n".join(sections)
+    return table(("Command", "Does"), [(f"`{name}`", summary) for name, (_, summary) in COMMANDS.items()])
+
+
+def flags() -> str:
+    return table(("Argument", "Meaning"), [(spelling(action), action.help or "") for action in actions_of("run")])
 
 
 def placeholder(action: argparse.Action) -> str:
@@ -63,49 +58,19 @@ def placeholder(action: argparse.Action) -> str:
 
 
 def matrix() -> str:
-    def by_parent(router: Router) -> dict[str, dict[str, Decision]]:
-        return {
-            row[0].parent.model: {each.agent: each for each in row} for row in router.matrix("high") if row[0].parent
-        }
+    def workers(router: Router) -> list[Decision]:
+        return [each for row in router.matrix("high") for each in row if each.parent and each.agent == "worker"]
 
-    own, crossing = by_parent(Router()), by_parent(Router(settings={"cross_versions": True}))
-    counts = [sum(row["worker"].model_reason == "stepped_down" for row in rows.values()) for rows in (own, crossing)]
-    sections = [
+    own, crossing = workers(Router()), workers(Router(settings={"cross_versions": True}))
+    counts = [sum(each.model_reason == "stepped_down" for each in found) for found in (own, crossing)]
+    return (
         f"Of the catalogue's {len(own):,} models, a worker's model steps down under {counts[0]}, and under {counts[1]} "
         "with `cross_versions`.\nMost others are small already or on no ladder; their reasoning can still step down."
-    ]
-    agents = ("worker", "debug", "explore", "reviewer")
-    for provider in PROVIDERS:
-        rows = {ref: row for ref, row in own.items() if ref.startswith(f"{provider}/")}
-        stuck = [ref for ref, row in rows.items() if all(saves_nothing(each) for each in row.values())]
-        cells = [
-            (short(ref), *(cell(row[agent]) for agent in agents), other_version(row["worker"], crossing[ref]["worker"]))
-            for ref, row in rows.items()
-            if ref not in stuck
-        ]
-        heading = ("Parent", "worker", "debug", "explore, researcher", "reviewer", "worker with `cross_versions`")
-        none = (
-            f"\n\nNo step is possible, in model or reasoning, under: {', '.join(map(short, stuck))}." if stuck else ""
-        )
-        sections.append(f"## {provider}\n\n{table(heading, cells)}{none}")
-    return "\n\n".join(sections)
-
-
-def saves_nothing(decision: Decision) -> bool:
-    nominal = any(reason.kind in ("level_not_sent", "step_not_sent") for reason in decision.reasons)
-    return decision.model_reason != "stepped_down" and (decision.thinking_reason != "stepped_down" or nominal)
-
-
-def other_version(own: Decision, crossing: Decision) -> str:
-    return "" if own.model == crossing.model else cell(crossing)
-
-
-def short(ref: str) -> str:
-    return ref.partition("/")[2]
+    )
 
 
 def main() -> int:
-    writers = {writer.__name__: writer for writer in (ladders, lifecycle, commands, matrix)}
+    writers = {writer.__name__: writer for writer in (ladders, commands, flags, matrix)}
     block = re.compile(rf"(<!-- generated: ({'|'.join(writers)}) -->\n).*?(<!-- end -->)", re.DOTALL)
     stale = []
     with tempfile.TemporaryDirectory() as nowhere:  # so that nobody's own settings get into the docs

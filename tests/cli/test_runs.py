@@ -114,7 +114,7 @@ def test_a_batch_prints_each_run_with_its_line_and_takes_flags_as_defaults(scrip
         (4, "completed", "reviewer"),
     ]
     out, err = command("batch", "tasks.jsonl", "--budget-launches", "1", status=1)
-    assert "Line 4. Run" in out and err.startswith("2 limit, 1 completed. Cost: $")
+    assert "Line 4. Run" in out and "\n2 limit, 1 completed. Cost: $" in err
 
 
 @pytest.mark.parametrize(
@@ -194,12 +194,12 @@ def test_live_progress_and_watch_on_a_terminal(scripted):
         assert (run.process.wait(), watch.process.wait()) == (0, 0)
 
 
-def test_a_batch_shows_a_bar_and_ctrl_c_cancels_the_rest(scripted, workspace):
+def test_a_batch_shows_its_progress_and_ctrl_c_cancels_the_rest(scripted, workspace):
     scripted.script("quick answer", Reply(silent=True))
     (workspace / "tasks.jsonl").write_text('{"task": "a"}\n' * 3)
     with Terminal("batch", "tasks.jsonl") as batch:
         batch.expect("quick answer")
-        batch.expect("1/3")
+        batch.expect("1 of 3")
         batch.process.send_signal(signal.SIGINT)
         batch.expect("2 cancelled, 1 completed")
         assert batch.process.wait() == 1

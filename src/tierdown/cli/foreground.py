@@ -51,7 +51,7 @@ class Follower:
         elif event.kind == "text":
             written = self._doing.removeprefix("writing: ") if self._doing.startswith("writing: ") else ""
             self._doing = "writing: " + (written + event.text)[-70:]
-        else:
+        elif event.kind != "tool_result":
             self._doing = event.text if event.kind in ("tool", "check") else "thinking"
         if event.usage.total:
             self._spent = f"{event.usage.total:,} tokens" if event.cost is None else dollars(event.cost)

@@ -11,40 +11,53 @@ from tierdown.cli.options import Command
 from tierdown.errors import Refused, did_you_mean
 from tierdown.terminal import print_json
 
-# name -> (where its `options.Command` is under tierdown.cli, summary)
-COMMANDS = {
-    "usage": ("usage", "show what parents and children have spent in your hosts"),
-    "run": ("run:RUN", "delegate a task to a child"),
-    "batch": ("batch", "run every task in a JSON Lines file"),
-    "route": ("route:ROUTE", "show what a child would get, with no model call"),
-    "matrix": ("route:MATRIX", "route every catalogue model as parent for every shipped agent"),
-    "ls": ("ls", "list runs"),
-    "show": ("runs:SHOW", "show a run with its transcript and the files it changed"),
-    "diff": ("changes:DIFF", "print a run's changes as a patch"),
-    "undo": ("changes:UNDO", "take a run's changes out of the workspace"),
-    "apply": ("changes:APPLY", "put a run's held changes into the workspace"),
-    "wait": ("runs:WAIT", "wait for a run to end"),
-    "steer": ("runs:STEER", "send a message to a running child"),
-    "cancel": ("runs:CANCEL", "stop a run"),
-    "resume": ("run:RESUME", "continue a run that has ended"),
-    "prune": ("runs:PRUNE", "remove old runs"),
-    "report": ("report", "show spend, saving and climbs"),
-    "eval": ("eval", "measure pass rate and cost on your own tasks"),
-    "evidence": ("evidence", "show, add and replay measured results"),
-    "agents": ("agents", "list agents, or show where one's fields come from"),
-    "config": ("config", "show settings and where each comes from, or set one"),
-    "trust": ("trust", "let the check and set-up commands that files name run in this project"),
-    "ladders": ("ladders", "draw each family's ladder over the catalogue"),
-    "catalogue": ("catalogue", "show the catalogue in use, or update it from the installed Pi"),
-    "install": ("install", "add tierdown to a host, such as Claude Code"),
-    "uninstall": ("install:UNINSTALL", "remove tierdown from a host"),
-    "doctor": ("doctor", "check hosts, credentials, settings and routing"),
-    "hook": ("hook", "step a host's own subagents down (the host calls this)"),
-    "mcp": ("mcp", "serve subagents to an MCP client over stdio"),
-    "bridge": ("bridge", "serve the Pi extension over stdio (Pi calls this)"),
-    "demo": ("demo", "run a child on a sample project against a scripted model"),
-    "completion": ("table:COMPLETION", "print a shell completion script"),
+# job -> name -> (where its `options.Command` is under tierdown.cli, summary)
+GROUPS = {
+    "Every day": {
+        "usage": ("usage", "show what parents and children have spent in your hosts"),
+        "run": ("run:RUN", "delegate a task to a child"),
+        "batch": ("batch", "run every task in a JSON Lines file"),
+        "report": ("report", "show spend, saving and climbs"),
+    },
+    "Review a child's work": {
+        "ls": ("ls", "list runs"),
+        "show": ("runs:SHOW", "show a run with its transcript and the files it changed"),
+        "diff": ("changes:DIFF", "print a run's changes as a patch"),
+        "undo": ("changes:UNDO", "take a run's changes out of the workspace"),
+        "apply": ("changes:APPLY", "put a run's held changes into the workspace"),
+    },
+    "Direct a run": {
+        "wait": ("runs:WAIT", "wait for runs to end"),
+        "steer": ("runs:STEER", "send a message to a running child"),
+        "cancel": ("runs:CANCEL", "stop runs"),
+        "resume": ("run:RESUME", "continue a run that has ended"),
+    },
+    "Set up": {
+        "install": ("install", "add tierdown to a host, such as Claude Code"),
+        "uninstall": ("install:UNINSTALL", "remove tierdown from a host"),
+        "doctor": ("doctor", "check hosts, credentials, settings and routing"),
+        "config": ("config", "show settings and where each comes from, or set one"),
+        "trust": ("trust", "let the check and set-up commands that files name run in this project"),
+        "agents": ("agents", "list agents, or show where one's fields come from"),
+        "demo": ("demo", "run a child on a sample project against a scripted model"),
+    },
+    "Choose models": {
+        "route": ("route:ROUTE", "show what a child would get, with no model call"),
+        "eval": ("eval", "measure pass rate and cost on your own tasks"),
+        "evidence": ("evidence", "show, add and replay measured results"),
+        "ladders": ("ladders", "draw each family's ladder over the catalogue"),
+        "matrix": ("route:MATRIX", "route every catalogue model as parent for every shipped agent"),
+        "catalogue": ("catalogue", "show the catalogue in use, or update it from the installed Pi"),
+    },
+    "Upkeep, and what hosts call": {
+        "prune": ("runs:PRUNE", "remove old runs"),
+        "completion": ("table:COMPLETION", "print a shell completion script"),
+        "mcp": ("mcp", "serve subagents to an MCP client over stdio"),
+        "hook": ("hook", "step a host's own subagents down (the host calls this)"),
+        "bridge": ("bridge", "serve the Pi extension over stdio (Pi calls this)"),
+    },
 }
+COMMANDS = {name: row for group in GROUPS.values() for name, row in group.items()}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -72,34 +85,37 @@ def _load(path: str) -> Command:
     return cast(Command, getattr(module, name) if name else module)
 
 
-def build_parser(
-    names: Collection[str] = COMMANDS, *, load: bool = True, kind: type[_Parser] = _Parser
-) -> argparse.ArgumentParser:
-    """The parser for the subcommands in `names`. Without `load` they have their summaries alone."""
-    parser = kind(
-        prog="tierdown",
-        formatter_class=_formatter,
-        description="Run a delegated task one model tier and one reasoning rung below its parent.",
-        epilog="example: tierdown route --parent anthropic/claude-opus-5-5 --parent-thinking high",
-    )
+def build_parser(names: Collection[str] = COMMANDS, *, kind: type[_Parser] = _Parser) -> argparse.ArgumentParser:
+    """The parser for the subcommands in `names`."""
+    parser = kind(prog="tierdown", usage="tierdown COMMAND ...", formatter_class=_formatter, epilog=_overview())
+    parser.description = "Run a delegated task on a cheaper model, check the work, and show what it cost."
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-    subparsers = parser.add_subparsers(metavar="COMMAND")
+    if not names:
+        return parser
+    subparsers = parser.add_subparsers(metavar="COMMAND", prog="tierdown")
     for name in names:
         path, summary = COMMANDS[name]
+        found = _load(path)
         command = subparsers.add_parser(
             name,
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog="example:\n" + "\n".join(f"  {line}" for line in found.EXAMPLE.splitlines()),
             formatter_class=_formatter,
             allow_abbrev=False,  # so that a new flag never breaks a script
         )
-        if load:
-            found = _load(path)
-            found.configure(command)
-            command.add_argument("--json", action="store_true", help="print JSON alone on standard output")
-            command.epilog = "example:\n" + "\n".join(f"  {line}" for line in found.EXAMPLE.splitlines())
-            command.set_defaults(run=found.run)
+        found.configure(command)
+        command.add_argument("--json", action="store_true", help="print JSON alone on standard output")
+        command.set_defaults(run=found.run)
     return parser
+
+
+def _overview() -> str:
+    sections = [
+        "\n".join([f"{job}:", *(f"  {name:<12}{summary}" for name, (_, summary) in group.items())])
+        for job, group in GROUPS.items()
+    ]
+    return "\n\n".join([*sections, "Start with `tierdown usage`. `tierdown COMMAND --help` has flags and an example."])
 
 
 def dispatch(argv: Sequence[str]) -> int:
@@ -110,7 +126,7 @@ def dispatch(argv: Sequence[str]) -> int:
         return status
     if argv and not argv[0].startswith("-"):
         raise Refused("usage", f"There is no command {argv[0]!r}.{did_you_mean(argv[0], COMMANDS)}")
-    parser = build_parser(load=False)
+    parser = build_parser(())
     parser.parse_args(argv[:1])
     parser.print_help()
     return 0

@@ -99,6 +99,8 @@ class RunContext:
     def end_call(self, text: str) -> None:
         self._last_text, self._pieces = text if text.strip() else self._last_text, []
         self.emit("turn", text)
+        if warning := self.meter.daily_warning():
+            self.warn(warning)
 
     def changed(self, changes: str, files: Sequence[str]) -> None:
         if (changes, files) != self._changes or self.journal.get("changes") != changes:

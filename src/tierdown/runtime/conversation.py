@@ -244,8 +244,6 @@ class Conversation:
         cost = self._journal.spend(self._context.job, self._decision, charge.usage, turns=turns, billed=charge.billed)
         self._context.meter.add(charge.usage, cost, turns)
         (self._call_span or self._begin_call_span()).add(charge.usage, cost)
-        if warning := self._context.meter.daily_warning():
-            self.warn(warning)
         if charge.estimated:
             self.warn(f"The provider did not count every call to {self._model.ref}, so tokens were estimated.")
 

@@ -1,5 +1,6 @@
 """A parent model sees, applies and undoes its children's work, with the rights that writing takes."""
 
+import asyncio
 import json
 
 import pytest
@@ -27,7 +28,7 @@ async def test_isolate_needs_diff_undo_and_apply():
 
 
 async def test_a_parent_that_may_not_write_those_files_is_refused():
-    run = once("$ echo x > a", hold=True)
+    run = await asyncio.to_thread(once, "$ echo x > a", hold=True)
     async with in_process() as subagent:
         for action in ("diff", "apply", "undo"):
             assert "--allow-write" in await subagent.refused(action=action, id=run.id)
