@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from tierdown.errors import TierdownError
 from tierdown.terminal import plain
@@ -39,6 +40,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     """`main` for a process that is tierdown's alone, where the collector need not keep walking the loaded modules."""
+    if sys.argv[1:2] in (["hook"], ["route"]):  # they run on every delegation, and leave nothing to clean up
+        gc.disable()
+        status = main()
+        with suppress(OSError, AttributeError):  # the reader has gone, or there is none
+            sys.stdout.flush()
+        os._exit(status)
     gc.set_threshold(50_000, 20, 100)
     gc.freeze()
     try:

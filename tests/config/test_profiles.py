@@ -1,6 +1,7 @@
 import pytest
 
 from tierdown.api.routing import Router
+from tierdown.config.files import DATA
 from tierdown.config.places import locate
 from tierdown.config.profiles import profile_text
 from tierdown.config.settings import load_settings, shipped_ladders
@@ -25,6 +26,14 @@ def load(home):
         return load_settings(locate())
 
     return write_and_load
+
+
+def test_the_shipped_ladders_read_the_same_as_a_users_copy(home):
+    (home / "config.toml").write_bytes((DATA / "ladders.toml").read_bytes())
+    for _ in ("parsed", "from the cache"):
+        settings = load_settings(locate())
+        assert (settings.ladders, settings.warnings) == (shipped_ladders(), ())
+        assert settings.sources["families.claude"] == str(home / "config.toml")
 
 
 def test_the_shipped_ladders():

@@ -1,28 +1,31 @@
 """`tierdown hook`: one event in, at most one answer out. Whatever goes wrong, the status is 0 and nothing changes."""
 
-import argparse
 import json
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts import table
 from tierdown.terminal import print_json, print_note
+
+if TYPE_CHECKING:  # a hook parses its own arguments
+    import argparse
 
 EXAMPLE = """echo '{"tool_name": "Agent", "model": "claude-opus-5-5", "tool_input": {}}' | tierdown hook claude"""
 HOSTS = [name for name, row in table.HOSTS.items() if row.has_hook]
 MAX_EVENT = 32 * 1024 * 1024
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: "argparse.ArgumentParser") -> None:
     parser.add_argument("host", choices=HOSTS, help="the host whose event is on standard input")
     parser.add_argument("--project", action="store_true", help="do nothing if your own settings have the hook too")
     parser.add_argument("--plugin", action="store_true", help="do nothing if yours or the project's have it")
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: "argparse.Namespace") -> int:
     return serve([args.host])
 
 

@@ -1,4 +1,4 @@
-"""`[families.NAME]` tables to ladders, and back. The shipped ladders are read by the same code as a user's."""
+"""`[families.NAME]` tables to ladders, and back."""
 
 import json
 import re

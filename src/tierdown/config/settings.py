@@ -12,7 +12,7 @@ from tierdown.config.places import Places
 from tierdown.config.profiles import read_profiles
 from tierdown.config.values import Spot
 from tierdown.decide.inputs import STRATEGIES, Strategy, Tier
-from tierdown.decide.ladders import Ladder, Ladders
+from tierdown.decide.ladders import Ladder, Ladders, Rung
 from tierdown.decide.levels import LEVELS, Level
 from tierdown.engines.table import ENGINES
 from tierdown.errors import did_you_mean
@@ -158,19 +158,23 @@ def user_file(places: Places) -> Path:
 
 
 @cache
-def shipped_ladders() -> Mapping[str, Ladder]:
-    path = DATA / "ladders.toml"
-    return read_profiles(values.read_toml(path)["families"], Spot(str(path), [], "families"))
+def shipped_ladders(cache_folder: Path | None = None) -> Mapping[str, Ladder]:
+    """Taken as written, since checking them would slow every hook. A test checks them as a user's are."""
+    families = values.read_toml(DATA / "ladders.toml", cache_folder)["families"]
+    return {
+        name: Ladder(name, each["naming"], tuple(Rung(tuple(r["tiers"]), r["size"], {}) for r in each["rungs"]))
+        for name, each in families.items()
+    }
 
 
 class _Layers:
     """The values in force, as layers are laid over them."""
 
-    def __init__(self, workspace: Path) -> None:
-        self._workspace = workspace
+    def __init__(self, places: Places) -> None:
+        self._workspace, ladders = places.workspace, shipped_ladders(places.cache)
         self.values: dict[str, Any] = {name: key.default for name, key in KEYS.items()}
-        self.values |= {"families": dict(shipped_ladders()), "host_tiers": {}, "models": {}}
-        self.sources = dict.fromkeys([*KEYS, *(f"families.{family}" for family in shipped_ladders())], DEFAULT)
+        self.values |= {"families": dict(ladders), "host_tiers": {}, "models": {}}
+        self.sources = dict.fromkeys([*KEYS, *(f"families.{family}" for family in ladders)], DEFAULT)
         self.warnings: list[str] = []
         self._users_ladders: Ladders = self.values["families"]
 
@@ -229,10 +233,10 @@ class _Layers:
 
 def load_settings(places: Places, overrides: Mapping[str, object] | None = None) -> Settings:
     """The settings in force. `overrides` are the caller's, above every file; one that is None is not given."""
-    layers = _Layers(places.workspace)
+    layers = _Layers(places)
     user = user_file(places)
     for path in dict.fromkeys([user, *(folder / ".tierdown/config.toml" for folder in reversed(places.projects))]):
         if os.path.lexists(path):  # a broken link is an error: its limits must not vanish unseen
-            layers.add(values.read_toml(path), str(path), project=path != user)
+            layers.add(values.read_toml(path, places.cache), str(path), project=path != user)
     layers.add({name: value for name, value in (overrides or {}).items() if value is not None}, CALLER)
     return layers.settings()

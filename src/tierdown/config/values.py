@@ -1,12 +1,12 @@
 """Checking the values in a settings file. Every complaint names the file and the key."""
 
 import re
-import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from tierdown.config.files import read_text
+from tierdown.config.memo import Memo
 from tierdown.errors import ConfigError, did_you_mean
 
 _Word = TypeVar("_Word", bound=str)
@@ -60,11 +60,19 @@ class Spot(NamedTuple):
             self.warnings.append(f"{self.source}: further warnings are left out.")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_text(path), str(path))
+def read_toml(path: Path, cache: Path | None = None) -> dict[str, Any]:
+    """With `cache`, a text that was read before is not parsed again: the parser is a tenth of a hook's time."""
+    content, memo = read_text(path), Memo(cache, f"toml {path}", binary=True)
+    document: dict[str, Any] | None = memo.get("", content)
+    if document is None:
+        document = memo.put("", content, parse_toml(content, str(path)))
+        memo.save()
+    return document
 
 
 def parse_toml(content: str, source: str) -> dict[str, Any]:
+    import tomllib
+
     too_deep = ConfigError("bad_settings", f"{source} nests too deeply.")
     if any(line.count(".") >= _MAX_KEY_PARTS for line in content.split("\n")) and re.search(_DEEP_KEY, content):
         raise too_deep

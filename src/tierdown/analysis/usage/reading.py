@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from tierdown.config.agents.memo import Memo
+from tierdown.config.memo import Memo
 from tierdown.config.places import Places
 from tierdown.hosts import history, table
 from tierdown.hosts.history import Calls, Source

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from tierdown.config.agents.document import Document, read_document
 from tierdown.config.agents.folders import AgentFile, Folder, Index, agent_folders, build_index, shipped_files, stem
 from tierdown.config.agents.layers import Agent, merge
-from tierdown.config.agents.memo import Memo
 from tierdown.config.agents.vocabulary import fold
+from tierdown.config.memo import Memo
 from tierdown.config.places import Places
 from tierdown.config.settings import Settings
 from tierdown.decide.inputs import Definition

@@ -4,9 +4,9 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from tierdown.config.agents.memo import Memo
 from tierdown.config.agents.vocabulary import broken, fold
 from tierdown.config.files import read_text
+from tierdown.config.memo import Memo
 from tierdown.errors import ConfigError
 
 _OPENING = re.compile(r"\s*+---+[^\S\n]*(?:\n|\Z)")

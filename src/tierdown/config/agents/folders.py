@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
 from tierdown.config.agents.document import declared_name
-from tierdown.config.agents.memo import Memo
 from tierdown.config.agents.vocabulary import Dialect
 from tierdown.config.files import DATA
+from tierdown.config.memo import Memo
 from tierdown.config.places import Places
 from tierdown.errors import ConfigError
 

@@ -6,7 +6,6 @@ Each function raises ValueError with the end of a sentence that starts with the 
 import json
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -96,6 +95,8 @@ def _word(value: object) -> str:
 
 def described(server: McpServer) -> str:
     """All that the user must see to trust it."""
+    import shlex
+
     more = {field: getattr(server, field) for field in ("env", "cwd", "headers", "read_only") if getattr(server, field)}
     return " ".join([shlex.join(server.command) or server.url, *([json.dumps(more)] if more else [])])
 

@@ -14,8 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tierdown.config.agents.memo import Memo
 from tierdown.config.files import DATA, write_atomically
+from tierdown.config.memo import Memo
 from tierdown.config.places import Places
 from tierdown.decide.catalogue import ListPrice
 from tierdown.decide.evidence import Measure, Source, Totals
@@ -47,7 +47,8 @@ def _file_of(places: Places, name: str) -> Path:
 
 def load(places: Places) -> tuple[list[Source], list[str]]:
     """The user's sources and then the shipped ones, and what is wrong with any that cannot be read."""
-    files = sorted((places.config / "evidence").glob("[!.]*.csv"))
+    folder = places.config / "evidence"
+    files = sorted(folder.glob("[!.]*.csv")) if os.path.isdir(folder) else []
     if not files:
         return shipped(), []
     memo, faults = Memo(places.cache, "evidence"), []

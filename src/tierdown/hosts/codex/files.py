@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from tierdown.config.agents import HostAgent, host_agent
 from tierdown.config.agents.folders import user_homes
-from tierdown.config.agents.memo import Memo
 from tierdown.config.files import MEGABYTE, read_text
+from tierdown.config.memo import Memo
 from tierdown.config.places import Places
 from tierdown.config.values import read_toml
 from tierdown.decide.catalogue import Catalogue

@@ -47,8 +47,8 @@ class Memo:
         """Keep just the entries that were used, so that those of deleted files do not pile up."""
         if self._file and self._used != self._stored:
             used = self._used
-            content = marshal.dumps(used) if self._binary else json.dumps(used, separators=(",", ":")).encode()
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, ValueError):  # marshal cannot write one of TOML's dates
+                content = marshal.dumps(used) if self._binary else json.dumps(used, separators=(",", ":")).encode()
                 write_atomically(self._file, _checksum(content) + b"\n" + content)
 
 
@@ -58,8 +58,8 @@ def _checksum(content: bytes) -> bytes:
 
 @functools.cache
 def _code_version() -> int:
-    """A number that changes with this code, since what another release worked out does not count."""
-    with os.scandir(os.path.dirname(__file__)) as entries:
+    """A number that changes with the code that reads agents, since what another release worked out does not count."""
+    with os.scandir(os.path.join(os.path.dirname(__file__), "agents")) as entries:
         files = sorted(
             (entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries if entry.is_file()
         )
