@@ -66,12 +66,13 @@ class PathRules:
     """Tells which of `globs` covers a path. `root` is the workspace."""
 
     def __init__(self, root: StrPath, globs: Iterable[str] = ()) -> None:
-        self.root = os.path.realpath(root)
+        globs = dict.fromkeys(globs)
+        self.root = os.path.realpath(root) if globs else os.fspath(root)  # most launches have no rule
         self.places: list[Place] = []
         self._prefix = os.path.join(self.root, "")
         self._rules: list[tuple[str, bool, re.Pattern[str]]] = []  # the glob, whether it is for any depth, its test
         last_names: list[str] = []
-        for glob in dict.fromkeys(globs):
+        for glob in globs:
             try:
                 options = alternatives(glob.strip())
             except ValueError as error:

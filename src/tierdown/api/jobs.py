@@ -18,7 +18,7 @@ from tierdown.decide import grants
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.decision import Decision
 from tierdown.decide.inputs import Definition, Parent, Request
-from tierdown.engines.contract import Engine, HostEngine
+from tierdown.engines.contract import Engine, is_in_a_host
 from tierdown.errors import Refused, did_you_mean
 from tierdown.ledger.cost import is_priced
 from tierdown.ledger.job import Job, Limits
@@ -132,7 +132,7 @@ def prepare(
     if any(text and redact(text) != text for text in (command, guards.setup)):
         raise Refused("usage", "The check's command holds a provider's key, and commands are given none. Leave it out.")
     schema, parse = _schema(options.get("schema"), router)
-    no_servers = "only the native engine starts one" if isinstance(engine, HostEngine) else None
+    no_servers = "only the native engine starts one" if is_in_a_host(engine) else None
     if options.get("sandbox") or (options.get("sandbox") is None and router.settings.sandbox):
         no_servers = "the sandbox cannot hold it"
     servers = extras.agents_servers(definition, parent, warnings, read_only=read_only, obstacle=no_servers)
@@ -286,7 +286,7 @@ def _conversation(options: Options, definition: Definition) -> str | None:
 
 def _host_tools(engine: Engine, parent: Parent | None, *, is_confined: bool) -> tuple[str, ...] | None:
     """A host's own tools work in the host's folder, outside any worktree or sandbox."""
-    if not isinstance(engine, HostEngine):
+    if not is_in_a_host(engine):
         return None
     tools = engine.host_tools() if parent is None or parent.tools is None else parent.tools
     return tuple(tool for tool in tools if not is_confined or tool in grants.READ_ONLY_TOOLS)

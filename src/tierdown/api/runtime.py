@@ -20,7 +20,7 @@ from tierdown.config.credentials import Credentials
 from tierdown.decide.catalogue import Catalogue
 from tierdown.decide.decision import Decision
 from tierdown.decide.inputs import Parent
-from tierdown.engines.contract import Engine, HostEngine
+from tierdown.engines.contract import Engine, is_in_a_host
 from tierdown.errors import Refused
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.owners import OwnerLock
@@ -316,7 +316,7 @@ class Runtime:
     async def _ready(self, name: str) -> tuple[Engine, Catalogue | None]:
         """The engine, and its own list of models if it has one."""
         engine = self._engines.get(name)
-        if not isinstance(engine, HostEngine):
+        if not is_in_a_host(engine):
             return engine, None
         offered = await engine.catalogue()
         self._secrets.learn_from(engine)

@@ -28,7 +28,11 @@ class HostRules(NamedTuple):
 
 def first_file(folder: Path, *names: str) -> tuple[Path, ...]:
     """The first of `names` that is a file in `folder`, if any is."""
-    return tuple(folder / name for name in names if os.path.isfile(folder / name))[:1]
+    return tuple(folder / name for name in names if os.path.isfile(os.path.join(folder, name)))[:1]
+
+
+def _files(folder: Path, pattern: str) -> Sequence[Path]:
+    return sorted(filter(os.path.isfile, folder.glob(pattern))) if "*" in pattern else first_file(folder, pattern)
 
 
 class Guides:
@@ -44,7 +48,7 @@ class Guides:
             self._add(path, project=None, hops=0)
         for folder in reversed(folders):
             for group in host.project_guides:
-                matches = (sorted(filter(os.path.isfile, folder.glob(pattern))) for pattern in group)
+                matches = (_files(folder, pattern) for pattern in group)
                 for path in next(filter(None, matches), []):
                     self._add(path, project=folders[-1], hops=0)
 

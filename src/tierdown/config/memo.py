@@ -23,7 +23,7 @@ class Memo:
 
     def __init__(self, cache: Path | None = None, topic: str = "", *, binary: bool = False) -> None:
         self._binary = binary
-        self._file = cache and cache / "agents" / f"{zlib.crc32(os.fsencode(topic)):08x}"
+        self._file = cache and cache / f"agents/{zlib.crc32(os.fsencode(topic)):08x}"
         self._stored: dict[str, Any] = {}
         self._used: dict[str, Any] = {}
         if self._file:

@@ -10,7 +10,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.inputs import Obstacle
@@ -126,7 +126,6 @@ class Engine(Protocol):
         """Free clients and processes."""
 
 
-@runtime_checkable
 class HostEngine(Engine, Protocol):
     """An engine inside a host that has models, tools and keys of its own."""
 
@@ -141,3 +140,7 @@ class HostEngine(Engine, Protocol):
 
     def redact(self, text: str) -> str:
         """`text` without the keys that only the host holds."""
+
+
+def is_in_a_host(engine: Engine) -> TypeGuard[HostEngine]:
+    return hasattr(engine, "host_tools")  # `isinstance` on a protocol is slow enough to show in a launch

@@ -140,9 +140,11 @@ class Database:
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[sqlite3.Row]:
         cursor = self.execute(sql, parameters)
-        with self.reading():
+        try:  # as `reading` does, without its cost
             while row := cursor.fetchone():
                 yield row
+        except (sqlite3.DatabaseError, ValueError) as error:
+            raise LedgerFault(self.path, error) from error
 
     def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """The first column of the first row, or None."""

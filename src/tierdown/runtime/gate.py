@@ -69,9 +69,9 @@ class Gate:
         return False
 
     def _lock(self, suffix: str, kind: int) -> int | None:
-        folder = self._ledger.state / "gates"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        descriptor = os.open(folder / f"{self._name}.{suffix}", os.O_RDWR | os.O_CREAT, 0o600)
+        if not os.path.isdir(folder := f"{self._ledger.state}/gates"):
+            os.makedirs(folder, mode=0o700, exist_ok=True)
+        descriptor = os.open(f"{folder}/{self._name}.{suffix}", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
         except OSError as error:

@@ -42,7 +42,6 @@ class Workplace:
         self.temporary = context.services.ledger.state  # for files that commands must be able to read
         self._context, self._job, self._services, self._lock = context, context.job, context.services, lock
         self._workspace = Path(context.job.workspace)
-        self._private = (*context.services.places.private, context.services.ledger.state.resolve())
         self._store = Store(context.services.ledger.state)
         self._thread = ThreadPoolExecutor(1, "tierdown-workplace")
         self._cleanup = ExitStack()
@@ -52,6 +51,10 @@ class Workplace:
         self._is_resumed = context.journal.standing(context.job)[1] > 0
         # A run from before snapshots has its files in the ledger alone.
         self._files_before = context.journal.files() if context.journal.get("changes") is None else []
+
+    @property
+    def _private(self) -> tuple[Path, ...]:
+        return (*self._services.places.private, self._services.ledger.state.resolve())
 
     @property
     def toolbox(self) -> Toolbox:

@@ -33,7 +33,7 @@ class Workspace:
         stands_for: Path | None = None,
     ) -> None:
         self.root = os.path.realpath(root)
-        self.original = os.path.realpath(stands_for or root)
+        self.original = self.root if stands_for in (None, root) else os.path.realpath(stands_for or root)
         self.denied = PathRules(self.original, deny_read)
         self.also_read = also_read
         self._protected = PathRules(self.original, protect)

@@ -20,8 +20,12 @@ INSIDE_VARIABLE = "TIERDOWN_INSIDE"
 
 def workspace_key(workspace: Path) -> str:
     """The git top level, else the real path."""
-    real = workspace.resolve()
-    return str(next((folder for folder in (real, *real.parents) if (folder / ".git").exists()), real))
+    folder = real = os.path.realpath(workspace)
+    while not os.path.exists(os.path.join(folder, ".git")):
+        if folder == "/":
+            return real
+        folder = os.path.dirname(folder)
+    return folder
 
 
 def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:

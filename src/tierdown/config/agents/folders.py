@@ -4,6 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
@@ -46,10 +47,10 @@ def user_homes(places: Places) -> list[tuple[Dialect, str]]:
     homes: list[tuple[Dialect, str | Path | None]] = [
         ("tierdown", places.config),
         ("pi", places.pi),
-        ("claude", variable("CLAUDE_CONFIG_DIR") or places.user / ".claude"),
-        ("codex", variable("CODEX_HOME") or places.user / ".codex"),
+        ("claude", variable("CLAUDE_CONFIG_DIR") or f"{places.user}/.claude"),
+        ("codex", variable("CODEX_HOME") or f"{places.user}/.codex"),
         ("opencode", variable("OPENCODE_CONFIG_DIR")),
-        ("opencode", os.path.join(variable("XDG_CONFIG_HOME") or places.user / ".config", "opencode")),
+        ("opencode", os.path.join(variable("XDG_CONFIG_HOME") or f"{places.user}/.config", "opencode")),
     ]
     return [(dialect, os.path.abspath(os.path.expanduser(home))) for dialect, home in homes if home]
 
@@ -76,6 +77,7 @@ def agent_folders(places: Places) -> list[Folder]:
     ]
 
 
+@cache
 def shipped_files() -> list[AgentFile]:
     folder = Folder(_SHIPPED, "tierdown", "shipped")
     names = sorted(name for name in os.listdir(_SHIPPED) if name.endswith(".md"))
