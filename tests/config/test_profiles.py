@@ -31,7 +31,7 @@ def load(home):
 def test_the_shipped_ladders_read_the_same_as_a_users_copy(home):
     (home / "config.toml").write_bytes((DATA / "ladders.toml").read_bytes())
     for _ in ("parsed", "from the cache"):
-        settings = load_settings(locate())
+        settings = load_settings(locate(), None, home / "cache")
         assert (settings.ladders, settings.warnings) == (shipped_ladders(), ())
         assert settings.sources["families.claude"] == str(home / "config.toml")
 

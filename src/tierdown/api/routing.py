@@ -34,13 +34,14 @@ class Router:
         base_url: str | None = None,
         trust_project: bool = True,
         settings: Mapping[str, object] | None = None,
+        remember: bool = True,  # the parsed settings, in the cache; a dry run must write nothing
     ) -> None:
         places = locate(workspace, home)
         if not places.workspace.is_dir():
             raise Refused("no_workspace", f"The workspace {places.workspace} is not a folder.")
         self.project_folders = places.projects
         self.places = places if trust_project else places._replace(projects=())
-        self.settings = load_settings(self.places, settings)
+        self.settings = load_settings(self.places, settings, places.cache if remember else None)
         self._catalogue = catalogue
         self.base_url = base_url
         self._home, self._trust_project, self._overrides = home, trust_project, settings

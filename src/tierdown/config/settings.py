@@ -170,8 +170,8 @@ def shipped_ladders(cache_folder: Path | None = None) -> Mapping[str, Ladder]:
 class _Layers:
     """The values in force, as layers are laid over them."""
 
-    def __init__(self, places: Places) -> None:
-        self._workspace, ladders = places.workspace, shipped_ladders(places.cache)
+    def __init__(self, workspace: Path, ladders: Mapping[str, Ladder]) -> None:
+        self._workspace = workspace
         self.values: dict[str, Any] = {name: key.default for name, key in KEYS.items()}
         self.values |= {"families": dict(ladders), "host_tiers": {}, "models": {}}
         self.sources = dict.fromkeys([*KEYS, *(f"families.{family}" for family in ladders)], DEFAULT)
@@ -231,12 +231,14 @@ class _Layers:
         )
 
 
-def load_settings(places: Places, overrides: Mapping[str, object] | None = None) -> Settings:
+def load_settings(
+    places: Places, overrides: Mapping[str, object] | None = None, cache_folder: Path | None = None
+) -> Settings:
     """The settings in force. `overrides` are the caller's, above every file; one that is None is not given."""
-    layers = _Layers(places)
+    layers = _Layers(places.workspace, shipped_ladders(cache_folder))
     user = user_file(places)
     for path in dict.fromkeys([user, *(folder / ".tierdown/config.toml" for folder in reversed(places.projects))]):
         if os.path.lexists(path):  # a broken link is an error: its limits must not vanish unseen
-            layers.add(values.read_toml(path, places.cache), str(path), project=path != user)
+            layers.add(values.read_toml(path, cache_folder), str(path), project=path != user)
     layers.add({name: value for name, value in (overrides or {}).items() if value is not None}, CALLER)
     return layers.settings()

@@ -67,7 +67,7 @@ def decisions(router: Router, seat: Seat, policy: Policy) -> dict[Tier, Decision
 
 def install_steps(host: str) -> list[str]:
     try:
-        router = Router()
+        router = Router(remember=False)
     except Refused as error:
         return [f"No child is stepped down until this is corrected: {error.message}"]
     found = dict.fromkeys(advice(router, seat) for seat in usual_parents(router, host))

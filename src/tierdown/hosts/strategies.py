@@ -48,7 +48,7 @@ def _plan(decision: Decision) -> str:
 
 def install_steps(host: str) -> list[str]:
     try:
-        router = Router()
+        router = Router(remember=False)
     except Refused:  # which `crossing` reports
         return []
     return list(
