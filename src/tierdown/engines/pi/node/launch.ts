@@ -23,17 +23,24 @@ export interface Launch {
 	model: string;
 	thinking: ThinkingLevel | null;
 	workspace: string;
+	/** The whole system prompt. */
 	instructions: string;
+	/** The owner runs these, and Pi runs `engine_tools`. */
 	tools: { name: string; description: string; parameters: object }[];
 	engine_tools: string[];
+	/** What was saved before, one JSON text a message. */
 	history: string[];
 	prompt: string | null;
 	images: Image[];
+	/** Shorten the history before going on. */
 	compact: boolean;
+	/** Seconds of silence from the provider that count as a fault. */
 	idle_timeout: number;
+	/** The error result for each tool call that the history leaves open. */
 	interrupted: string;
 	max_tokens: number | null;
 	cache_key: string;
+	/** Finish reasons that make a fault even of a response that Pi accepts. */
 	bad_finishes: string[];
 }
 

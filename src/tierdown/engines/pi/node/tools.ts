@@ -51,7 +51,7 @@ function borrowed(child: Child, definition: ToolDefinition, served: Served): Too
 	const { host, launch, signal } = child;
 	const folder = host.sessionManager.getCwd();
 	if (realpathSync(folder) !== realpathSync(launch.workspace)) {
-		const message = `Pi's ${definition.name} tool works in ${folder}, but this run is in ${launch.workspace}. Continue it from there.`;
+		const message = `Pi's ${definition.name} tool works in ${folder}, but this run is in ${launch.workspace}. Continue it from there, or launch it without isolation.`;
 		throw new Fault({ kind: "engine", message });
 	}
 	const scriptsOnly = launch.engine_tools.includes("codemode") && !host.getActiveToolNames().includes(definition.name);
