@@ -1,4 +1,4 @@
-"""Whether tierdown's own words make real models fail: twelve one-function tasks through `eval`, 360M under 1.7B.
+"""Whether tierdown's own words make real models fail: twelve one-function tasks through `eval`, under 1.7B.
 
 usage: .venv/bin/python -m benchmarks.wording FOLDER [SRC]
 
@@ -10,8 +10,9 @@ import os
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
-from benchmarks.small_models import PARENT, served
+from benchmarks.small_models import PARENT, PROFILE, served
 from tests.support import TIERDOWN
 
 # Each function, what it returns, and what must then be true.
@@ -24,7 +25,7 @@ FUNCTIONS = [
     ("unique(items)", "a list of the items without repeats, in order", "unique([3, 1, 3, 2, 1]) == [3, 1, 2]"),
     ("initials(name)", "the first letter of each word, in capitals", "initials('red green blue') == 'RGB'"),
     ("chunks(items, n)", "a list of lists of n items, the last shorter", "chunks([1, 2, 3], 2) == [[1, 2], [3]]"),
-    ("second_largest(numbers)", "the second largest distinct number", "second_largest([5, 9, 9, 1]) == 5"),
+    ("second_largest(numbers)", "the second largest distinct number", "second_largest([1, 9, 3, 5, 9]) == 5"),
     ("invert(mapping)", "a dict with keys and values swapped", "invert({'a': 1, 'b': 2}) == {1: 'a', 2: 'b'}"),
     ("is_leap(year)", "whether year is a leap year", "is_leap(2000) and is_leap(2024) and not is_leap(1900)"),
     ("longest(words)", "the longest word, or None for an empty list", "longest(['a', 'abc']) == 'abc' != longest([])"),
@@ -52,7 +53,14 @@ def evaluate(source):
 def main(models, source=None):
     source = {"PYTHONPATH": os.path.abspath(source)} if source else {}
     with served(models, "Answer with the code alone, with no comments.", most_tokens=128, stop="\n```\n"):
-        result = evaluate(source)
+        for child in ("llama/smollm2-360m", "llama/smollm2-135m"):  # the second fails more, so it tries the climb more
+            settings = f"models = {json.dumps([PARENT, child])}\n{PROFILE}"
+            Path(os.environ["TIERDOWN_HOME"], "config.toml").write_text(settings)
+            print(f"With {child} as the child:")
+            report(evaluate(source))
+
+
+def report(result):
     print(*result["trials"], sep="\n", file=sys.stderr)
     parent, _, climbing = result["policies"]
     trials = [trial for trial in result["trials"] if trial["policy"] == "climbing"]
@@ -61,7 +69,7 @@ def main(models, source=None):
     print(f"The parent alone passed {parent['passed']} of {parent['tasks']}, and with climbing {climbing['passed']}.")
     print(f"After a climb the parent passed {sum(climbed)} of {len(climbed)}.")
     print(f"{sum(each['failure'] == 'gave_up' for each in attempts)} of {len(attempts)} attempts gave up.")
-    print(f"Climbing's cost per passed task, over the parent's: {climbing['against_parent']}")
+    print(f"Climbing's cost per passed task, over the parent's: {climbing['against_parent']}", flush=True)
 
 
 if __name__ == "__main__":

@@ -90,9 +90,7 @@ class Delegator(Runtime):
         if protected := [name for name in run.files_changed if rules.rule_for(Path(run.workspace, name).resolve())]:
             raise Refused("not_allowed", f"Run {run.id} changed {listed(protected)}, which this caller may not.")
         child = self.child(run.id)
-        run = await (child.apply() if action == "apply" else child.undo())
-        where = "are in the workspace" if run.changes == "applied" else "are out of the workspace, and held"
-        return f"The changes to {listed(run.files_changed, 30)} {where}." if run.files_changed else "No file changed."
+        return where_changes_are(await (child.apply() if action == "apply" else child.undo()))
 
     async def cancel(self, arguments: Json, reach: Reach) -> Run:
         return await self.child(self._directable(arguments, reach).id).cancel()
@@ -116,6 +114,11 @@ class Delegator(Runtime):
             late = f'Run {run.id} has made its last model call. To go on from there, use action "resume".'
             raise Refused(error.code, late) from None
         return f"Run {run.id} gets the message before its next model call."
+
+
+def where_changes_are(run: Run) -> str:
+    where = "are in the workspace" if run.changes == "applied" else "are out of the workspace, and held"
+    return f"The changes to {listed(run.files_changed, 30)} {where}." if run.files_changed else "No file changed."
 
 
 def _require_inside(workspace: Path, paths: Sequence[str]) -> list[Path]:

@@ -186,6 +186,33 @@ def test_two_writers_take_turns(pi, cast):
     assert [request.turn for request in cast.child_requests] == [0, 1, 0, 1]
 
 
+def test_the_parent_reads_undoes_and_applies_a_childs_changes(pi, cast):
+    file = pi.workspace / "theirs.txt"
+    cast.child("Write theirs", call("write", path="theirs.txt", content="theirs\n"), "GIVE UP: half done")
+    (failed,) = delegate(pi, cast, {"task": "Write theirs", "model": SONNET, "thinking": "low", "background": False})
+    assert failed.failed
+    for action, said, exists in (("diff", "+theirs", True), ("undo", "out of", False), ("apply", "are in", True)):
+        (result,) = delegate(pi, cast, {"action": action, "id": failed.run["id"][:6]})
+        assert (result.failed, said in result.text, file.exists()) == (False, True, exists)
+
+
+def test_isolated_writers_run_at_once_and_a_third_needs_both(pi, cast):
+    gate = threading.Event()
+    for name in "ab":
+        cast.child(f"Make {name}.", call("bash", command=f"echo {name} > {name}.made"), held(f"Made {name}.", gate))
+    cast.child("Join", call("bash", command="cat *.made"), "Joined.")
+    both = delegate(pi, cast, *({"task": f"Make {name}.", "isolate": True} for name in "ab"))
+    eventually(lambda: len(cast.child_requests) == 4)
+    assert not list(pi.workspace.glob("*.made"))
+    (third,) = delegate(pi, cast, {"task": "Join", "needs": [each.run["id"] for each in both]})
+    eventually(lambda: widget_shows(pi, third.run["id"], "queued", "waiting for"))
+    gate.set()
+    eventually(lambda: messages_with(pi, "Joined.") and not pi.ask("get_state")["isStreaming"])
+    joining = cast.requests_of("Join")[-1]
+    assert "Made a." in joining.text and "Made b." in joining.text
+    assert joining.tool_results[0].split() == ["a", "b"]
+
+
 def test_a_failed_check_climbs(pi, cast):
     cast.child("checked", lambda r: call("bash", command="touch ok") if r.model in OPUS and not r.turn else "Done.")
     (result,) = delegate(pi, cast, {"task": "checked", "verify": "test -f ok", "background": False})

@@ -145,6 +145,14 @@ def test_a_check_and_an_attachment_pass_the_hooks_too(pi, cast):
     assert not cast.child_requests
 
 
+def test_a_parent_with_no_shell_cannot_undo(pi, cast):
+    (done,) = pi.finish(start(pi, cast, bash("touch kept")))
+    pi.ask("prompt", message="/only read subagent")
+    cast.parent_calls({"action": "undo", "id": done.run["id"]})
+    assert "the parent has no bash tool" in pi.finish(pi.begin())[0].text
+    assert (pi.workspace / "kept").exists()
+
+
 def test_pis_keys_reach_neither_tierdown_nor_the_child(pi, cast):
     (pi.workspace / "keys.txt").write_text(f"{DUMMY_KEY} {API_KEY}")
     environment, file = results_of(pi, cast, bash("env"), ToolCall("read", {"path": "keys.txt"}))

@@ -8,11 +8,11 @@ from contextlib import suppress
 from functools import cached_property, partial
 
 from tierdown.api import agent_menu
-from tierdown.api.delegation import Delegator
+from tierdown.api.delegation import Delegator, where_changes_are
 from tierdown.api.routing import Router
 from tierdown.api.runs import Runs
 from tierdown.api.runtime import Child
-from tierdown.api.subagent import checked_arguments, control_parameters
+from tierdown.api.subagent import CHANGE_ACTIONS, checked_arguments, control_parameters
 from tierdown.decide.inputs import Parent
 from tierdown.engines.pi.channel import PROTOCOL, Channel, Closed, Message
 from tierdown.engines.pi.sessions import Sessions
@@ -46,6 +46,7 @@ class Bridge:
             "result": self._result,
             "look": self._look,
             "close": self._close,
+            **{action: partial(self._changes, action) for action in CHANGE_ACTIONS},
             # What the user asks for has names of its own, since a model's arguments arrive as it wrote them.
             "user.choices": self._choices,
             "user.launch": partial(self._launch, by_user=True),
@@ -147,6 +148,14 @@ class Bridge:
     async def _result(self, params: Json) -> Json:
         return _report(self._runtime.find(params))
 
+    async def _changes(self, action: str, params: Json) -> Json:
+        """The parent may do this if its hooks would let it run the command that does the same."""
+        run = self._runtime.find(params)
+        await self._channel.request("approve_check", call=params["call"], command=f"tierdown {action} {run.id}")
+        rules = HOST.rules(self._runtime.router.places)
+        text = await self._runtime.changes({"action": action, "id": run.id}, may_write=True, host=rules)
+        return {"run": wording.view(self._runtime.runs.get(run.id)), "text": plain(text)}
+
     async def _look(self, params: Json) -> Json:
         run = self._runtime.find(params)
         steps = wording.steps(run, self._runtime.runs.transcript(run.id))
@@ -178,7 +187,7 @@ class Bridge:
     async def _users_edit(self, edit: Callable[[Runs, str], Run], params: Json) -> Json:
         before = self._runtime.find(params)
         run = await self._runtime.runs.in_thread(lambda runs: edit(runs, before.id))
-        return {"run": wording.view(run), "text": wording.edited(run)}
+        return {"run": wording.view(run), "text": plain(where_changes_are(run))}
 
     async def _close(self, _: Json) -> Json:
         self._closing = True

@@ -37,14 +37,6 @@ def asked_by_user(task: str) -> str:
     return f"The user gave a subagent this task: {one_line(task, 2000)}\n"
 
 
-def edited(run: Run) -> str:
-    """How a run's files stand after `apply` or `undo`."""
-    if run.changes == "none":
-        return f"Run {run.id} changed no file."
-    where = "in" if run.changes == "applied" else "out of"
-    return f"The changes of run {run.id} to {listed(run.files_changed, 30)} are {where} the workspace."
-
-
 def view(run: Run) -> Json:
     """A run's row."""
     number = len(run.attempts)

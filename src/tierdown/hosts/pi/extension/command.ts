@@ -121,7 +121,7 @@ export class Command {
 		if (isEdit) {
 			this.runs.revise(report.run);
 			// The parent may believe that the files are as the child left them.
-			const content = `The user ran \`${verb}\` on a subagent's changes. ${report.text}`;
+			const content = `The user ran \`${verb}\` on subagent ${report.run.id}. ${report.text}`;
 			this.pi.sendMessage({ customType: "subagent-edit", content, display: false }, { deliverAs: "nextTurn" });
 		}
 		return report.text;

@@ -8,7 +8,7 @@ import { Command } from "./command.ts";
 import { Delivery } from "./delivery.ts";
 import { approveCheck, conversationOf } from "./parent.ts";
 import { Runs } from "./runs.ts";
-import { AGENTS_ROOM, type Declaration, subagentTool } from "./tool.ts";
+import { type Declaration, roomForAgents, subagentTool } from "./tool.ts";
 import { Widget } from "./widget.ts";
 
 const PRESENT = "tierdown:present";
@@ -54,7 +54,7 @@ export function activate(pi: ExtensionAPI, command: string[], declared: Declarat
 		if (event.messageType !== "user" || !pi.getActiveTools().includes("subagent")) return;
 		widget.dismissEnded();
 		// If this fails, a call of the tool says why. Until then Pi carries on.
-		const listing = bridge.request<{ text: string }>("agents", { room: AGENTS_ROOM });
+		const listing = bridge.request<{ text: string }>("agents", { room: roomForAgents(declared) });
 		const listed = await unlessAborted(listing, AbortSignal.timeout(LISTING_WAIT)).catch(() => undefined);
 		if (!listed || listed.text === agents) return;
 		agents = listed.text;

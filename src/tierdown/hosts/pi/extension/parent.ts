@@ -21,11 +21,11 @@ export function conversationOf(host: AgentSession): string {
 	return serializeConversation(convertToLlm(host.messages));
 }
 
-/** tierdown runs a check itself, on this machine, so it must be a command that the parent's own shell would run. */
+/** tierdown runs a check, a diff, an apply or an undo itself, so each must be a command that the parent's own shell would run. */
 export async function approveCheck(host: AgentSession, call: string, command: string): Promise<string> {
 	if (!hasOwn(host, "bash")) {
 		const cause = fromExtension(host, "bash") ? "an extension replaces Pi's bash tool" : "the parent has no bash tool";
-		throw new Error(`A verify command cannot be run, because ${cause}.`);
+		throw new Error(`The command \`${command}\` cannot be run, because ${cause}.`);
 	}
 	const input = { command };
 	await approve(host, "bash", `${call}/verify`, input);

@@ -67,7 +67,7 @@ export class Runs {
 	/** The changes of a run that has ended were applied or undone. */
 	revise({ id, action, changes }: RunView): void {
 		const view = this.views.get(id);
-		if (view) this.progress({ ...view, action, changes });
+		if (view && !isActive(view)) this.progress({ ...view, action, changes });
 	}
 
 	ended(report: Report): void {

@@ -5,13 +5,18 @@ import type { Bridge } from "./bridge.ts";
 import { approveAttachments, describeParent } from "./parent.ts";
 import { isActive, type Report, type Runs } from "./runs.ts";
 
-/** Characters of the description that may go to the list of agents. */
-export const AGENTS_ROOM = 560;
+/** Characters that the declaration may add to each of the parent's requests, less a provider's wrapping. */
+const MOST_CHARACTERS = 1700 - 100;
 
 /** What the parent model is told of the tool. The installer writes it into the file that Pi loads. */
 export interface Declaration {
 	description: string;
 	parameters: object;
+}
+
+/** Characters of the description that may go to the list of agents. */
+export function roomForAgents(declared: Declaration): number {
+	return MOST_CHARACTERS - JSON.stringify(declared).length;
 }
 
 /** The arguments that are read here. */
@@ -51,7 +56,11 @@ export function subagentTool(declared: Declaration, host: () => AgentSession, br
 			for (const warning of started.warnings ?? []) ctx.ui.notify(warning, "warning");
 			return (input.background ?? ctx.hasUI) ? started : inForeground(started, signal);
 		}
-		const report = await bridge.request<Report>(action, input);
+		const report = await bridge.request<Report>(action, { ...input, call });
+		if (action === "diff" || action === "apply" || action === "undo") {
+			runs.revise(report.run);
+			return { text: report.text }; // the call has succeeded, however the run ended
+		}
 		if (action === "cancel" || (action === "result" && !input.background))
 			return (await runs.wait(report.run.id, signal)) ?? report;
 		return (action === "result" && runs.take(report.run.id)) || report;
