@@ -12,7 +12,7 @@ from tierdown.git import GitFailed
 from tierdown.terminal import listed
 from tierdown.workspace import merge
 from tierdown.workspace.lock import WriterLock, workspace_key
-from tierdown.workspace.record import OpenRecord, Record, open_marker, read_record
+from tierdown.workspace.record import ANY_FILE, OpenRecord, Record, open_marker, read_record
 from tierdown.workspace.snapshots import Snapshots
 from tierdown.workspace.store import Store, name_for
 from tierdown.workspace.tracker import Tracker
@@ -116,7 +116,7 @@ def diff(state: Path, run_id: str, *, is_denied: Callable[[str], object], binary
             not_stored=tuple(record.names(path for path, edit in patch.items() if not edit.is_stored)),
             changed_since=tuple(record.names(path for path in changed_since(store, record) if path in patch)),
             denied=len(whole) - len(patch),
-            incomplete=record.incomplete,
+            incomplete=record.incomplete or ("the run is still under way" if record.changing == ANY_FILE else None),
         )
 
 

@@ -204,6 +204,7 @@ def test_isolated_writers_run_at_once_and_a_third_needs_both(pi, cast):
     both = delegate(pi, cast, *({"task": f"Make {name}.", "isolate": True} for name in "ab"))
     eventually(lambda: len(cast.child_requests) == 4)
     assert not list(pi.workspace.glob("*.made"))
+    assert "still under way" in delegate(pi, cast, {"action": "diff", "id": both[0].run["id"]})[0].text
     (third,) = delegate(pi, cast, {"task": "Join", "needs": [each.run["id"] for each in both]})
     eventually(lambda: widget_shows(pi, third.run["id"], "queued", "waiting for"))
     gate.set()

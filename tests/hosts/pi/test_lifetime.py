@@ -104,6 +104,13 @@ def test_print_mode_waits_for_background_results_and_a_question_counts_as_no(sit
     assert not (workspace / "risky").exists()
 
 
+def test_the_command_in_print_mode_waits_and_prints_the_result(site, cast):
+    cast.child("Look", "Seen.")
+    command = site.command("-p", "--model", OPUS, "/subagents explore Look")
+    done = subprocess.run(command, env=site.env(), stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert (done.stderr.split()[-1], cast.parent_requests) == ("Seen.", [])
+
+
 def test_a_missing_or_broken_tierdown_is_an_error_that_says_what_to_do(site, cast, workspace, tmp_path):
     entry = tmp_path / "moved.ts"
     installed = site.folder / "extensions/tierdown"

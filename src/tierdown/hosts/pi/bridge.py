@@ -181,7 +181,7 @@ class Bridge:
         run = self._runtime.find(params)
         diff = await self._runtime.runs.in_thread(lambda runs: runs.diff(run.id, deny_read=()))
         cut = [f"… `tierdown diff {run.id}` has the rest."] if len(diff.patch) > _DIFF_CHARACTERS else []
-        patch = diff.patch[:_DIFF_CHARACTERS].removesuffix("\n") or "No file has changed."
+        patch = diff.patch[:_DIFF_CHARACTERS].removesuffix("\n") or "No change is recorded."
         return {"text": plain("\n".join([*diff.notes(), patch, *cut]))}
 
     async def _users_edit(self, edit: Callable[[Runs, str], Run], params: Json) -> Json:

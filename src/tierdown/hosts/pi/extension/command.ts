@@ -25,6 +25,12 @@ interface Choices {
 	runs: RunView[];
 }
 
+/** `pi -p` shows no notices. */
+function say(ctx: ExtensionCommandContext, text: string, level: "info" | "warning" | "error" = "info"): void {
+	if (ctx.hasUI) ctx.ui.notify(text, level);
+	else console.error(text);
+}
+
 function firstWord(text: string): [word: string, rest: string] {
 	const [, word, rest] = text.match(/^\s*(\S*)\s*([^]*)$/)!;
 	return [word, rest];
@@ -67,7 +73,7 @@ export class Command {
 			const isId = !rest && /^[0-9a-f]*$/i.test(word) && !(await this.choices()).agents.some(({ name }) => name === word);
 			await (isId ? this.direct(ctx, undefined, word, "") : this.launch(ctx, word, rest));
 		} catch (error) {
-			ctx.ui.notify(messageOf(error), "error");
+			say(ctx, messageOf(error), "error");
 		}
 	}
 
@@ -78,15 +84,16 @@ export class Command {
 	private async launch(ctx: ExtensionCommandContext, agent: string, given: string): Promise<void> {
 		if (!given) await this.bridge.request("user.choices", { agent }); // a wrong name is refused before the question
 		const task = given || (await ctx.ui.input(`Task for ${agent || "worker"}`));
-		if (task) ctx.ui.notify(await this.start(ctx, "launch", { agent, task }), "info");
+		if (task) say(ctx, await this.start(ctx, "launch", { agent, task }));
 	}
 
 	private async start(ctx: ExtensionCommandContext, verb: string, params: object): Promise<string> {
 		const all = { ...params, call: `user-${Date.now()}`, parent: describeParent(this.host()) };
 		const started = await this.bridge.request<Report>(`user.${verb}`, all, true);
-		for (const warning of started.warnings ?? []) ctx.ui.notify(warning, "warning");
-		if (!ctx.hasUI) await this.runs.allEnded(); // `pi -p` exits once the command has returned
-		return started.text;
+		for (const warning of started.warnings ?? []) say(ctx, warning, "warning");
+		if (ctx.hasUI) return started.text;
+		await this.runs.allEnded(); // `pi -p` exits once the command has returned
+		return this.act(ctx, "result", started.run.id);
 	}
 
 	/** Do `verb` to a run, and ask for whatever was left out. */
@@ -98,7 +105,7 @@ export class Command {
 		if (!id) {
 			const suitable = (await this.choices()).runs.filter(VERBS.get(verb ?? "look")!.suits);
 			const none = verb ? `No subagent is there to ${verb}.` : "No subagent has run here. Try: /subagents explore TASK";
-			if (!suitable.length) return ui.notify(none, "info");
+			if (!suitable.length) return say(ctx, none);
 			const brief = suitable.map((run) => `${run.id}  ${run.agent}, ${run.status}: ${run.task.slice(0, 60)}`);
 			const labels = ctx.mode === "tui" ? brief : oneLineEach(suitable, 60);
 			const run = suitable[labels.indexOf((await ui.select("Subagents", labels)) ?? "")];
@@ -111,7 +118,7 @@ export class Command {
 		if (ctx.mode === "tui" && (verb === "look" || verb === "diff")) return this.watch(ctx, id, verb === "diff");
 		const needsText = verb === "steer" || verb === "resume";
 		const text = needsText ? given || (await ui.input(`Message to ${id}`)) : undefined;
-		if (text || !needsText) ui.notify(await this.act(ctx, verb, id, text), "info");
+		if (text || !needsText) say(ctx, await this.act(ctx, verb, id, text));
 	}
 
 	private async act(ctx: ExtensionCommandContext, verb: string, id: string, task?: string): Promise<string> {

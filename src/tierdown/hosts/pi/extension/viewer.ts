@@ -127,7 +127,7 @@ export class Viewer implements Component {
 
 	private async act(verb: string, text?: string): Promise<void> {
 		try {
-			this.message = this.theme.fg("muted", (await this.controls.act(verb, text)).split("\n")[0]);
+			this.message = this.theme.fg("muted", (await this.controls.act(verb, text)).split(/\n|(?<=\.) /)[0]);
 		} catch (error) {
 			this.message = this.theme.fg("error", messageOf(error));
 		}
