@@ -59,3 +59,9 @@ def test_the_ci_job(tmp_path):
     assert read("textkit.py") == read(ROOT / "examples/textkit.py")
     sh(f"git apply {tmp_path}/fix.patch && python3 check.py shout")
     assert "<html" in read(tmp_path / "report.html")
+
+
+def test_the_python_guide():
+    guide = read(ROOT / "docs/guides/use-it-from-python-and-ci.md")
+    Path("nightly.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    sh("python nightly.py && python3 check.py slug vowels")
