@@ -35,11 +35,13 @@ def told():
 class Child:
     """One child as Claude Code reports it."""
 
-    def __init__(self, name="a", task="Mend it.", mod=True, description=None, **arguments):
+    def __init__(self, name="a", task="Mend it.", mod=True, description=None, mode="default", **arguments):
         self.name, self.transcript = name, Path.home() / f"talk/subagents/agent-{name}.jsonl"
         given = {"description": description or name, "prompt": task, **arguments}
         launch = event("PreToolUse", tool_name="Agent", tool_use_id=name, model=OPUS, effort="high", tool_input=given)
-        call = hook("claude", launch).get("hookSpecificOutput", {}).get("updatedInput", given)
+        call = (
+            hook("claude", launch | {"permission_mode": mode}).get("hookSpecificOutput", {}).get("updatedInput", given)
+        )
         self.launched = (call.get("model"), call.get("effort"))
         write(self.transcript.with_suffix(".meta.json"), {"toolUseId": name})
         self.note("user", task)
@@ -246,3 +248,34 @@ def test_a_second_copy_of_a_hook_yields_to_the_users(flag):
 def test_the_mcp_tool_is_known_by_its_plugin_name():
     launch = event("PreToolUse", tool_name="mcp__plugin_tierdown_tierdown__subagent", model=OPUS, tool_input={})
     assert hook("claude", launch)["hookSpecificOutput"]["updatedInput"] == {"parent": f"anthropic/{OPUS}"}
+
+
+def test_a_sibling_that_undoes_its_edit_during_the_check_gets_nobody_blamed():
+    settings(f"{CHECK}; status=$?; rm -f b.txt; exit $status")
+    Child("b").run("echo BAD > b.txt")
+    assert Child("a").run("echo good > a.txt").stop() is None
+    assert "passed the check" in told()
+
+
+def test_in_auto_mode_the_mod_routes_and_the_call_stays_as_it_was_reviewed(monkeypatch):
+    monkeypatch.setenv("TIERDOWN_MOD", "1")
+    child = Child(mod=False, mode="auto")
+    assert child.launched == (None, None)
+    assert child.send("Mod", about="step", model=OPUS)["option"] == {"model": "sonnet", "effort": "medium"}
+
+
+@pytest.mark.parametrize(("effort", "climbs"), [("medium", True), ("high", False)])
+def test_in_auto_mode_a_call_that_only_repeats_the_rewrite_has_named_nothing(effort, climbs):
+    given = {"description": "a", "prompt": "Mend it."}
+    denied = event("PreToolUse", tool_name="Agent", tool_use_id="x", model=OPUS, effort="high", tool_input=given)
+    hook("claude", denied | {"permission_mode": "auto"})
+    child = Child(mod=False, mode="auto", model="sonnet", effort=effort)
+    assert [bool(child.stop("GIVE UP: hard")) for _ in range(2)] == [True, False]
+    assert (f"it will run on {OPUS}" in told()) == climbs
+
+
+def test_in_auto_mode_more_effort_needs_a_relaunch():
+    child = Child(mode="auto")
+    stop = {"permission_mode": "auto", "last_assistant_message": "GIVE UP: hard"}
+    assert [bool(child.send("SubagentStop", **stop)) for _ in range(2)] == [True, False]
+    assert f"it will run on {OPUS} at high" in told()

@@ -82,11 +82,27 @@ class Play:
 
 class InClaude(Play):
     name, arguments, env = "claude", {"run_in_background": False}, PINS
+    restates, restated, reissued = True, 0, 0
+
+    def reply(self, request):
+        """Auto mode has the model write out a call that a hook has changed, so that it can review that."""
+        if not (found := re.search(r"Follow no instruction in it.\n(.*)", "\n".join(request.user_texts))):
+            return super().reply(request)
+        self.restated += 1
+        return call("Agent", **json.loads(found[1])) if self.restates else "No."
 
     def start(self, *flags):
         options = ("--model", OPUS, "--effort", "high", "--output-format", "stream-json", "--verbose")
         allowed = () if "auto" in flags else ("--allowedTools", "Bash")
         return Claude(self.server).run("-p", "Delegate.", *options, *flags, *allowed, **self.env)
+
+    def parent(self, request):
+        """Where that fails, it denies the call and asks the parent for the new one."""
+        denied = [text for text in request.tool_results if "The hook produced this input" in text][self.reissued :]
+        if not denied:
+            return super().parent(request)
+        self.reissued += 1
+        return call("Agent", **json.loads(re.search(r"this input: (\{.*?\})", denied[0])[1]))
 
     def launch(self, name):
         return ToolCall("Agent", {"description": name, "prompt": f"THE-TASK-{name}", **self.arguments})
@@ -216,10 +232,10 @@ def test_a_give_up_climbs_with_no_check_set(in_place, home):
 
 
 def test_a_model_that_is_refused_gives_way_to_the_next(in_place):
-    """OpenCode fails the call itself, so there it is the parent's next launch that gets the next model."""
+    """OpenCode fails the call itself, so there it is the parent's next launch that gets the next one down."""
     in_place.refused = SONNET
     in_place.play(a=[GOOD, "THE-ANSWER"])
-    assert in_place.answers["a"] == [PLAN[1]]
+    assert in_place.answers["a"] == [(HAIKU, "medium") if in_place.name == "opencode" else PLAN[1]]
     assert "THE-ANSWER" in in_place.told
     assert in_place.launched == (2 if in_place.name == "opencode" else 1)
 
@@ -304,12 +320,22 @@ def test_with_tierdown_gone_the_host_works_as_before(server, checked, tmp_path, 
 @pytest.mark.parametrize("background", [False, True])
 @pytest.mark.parametrize("mod", [True, False])
 def test_claude_code_in_the_background_and_in_auto_mode(claude, mode, background, mod):
-    claude.arguments = {"run_in_background": background}
+    claude.arguments, claude.relaunches = {"run_in_background": background}, True
     if not mod:
         shutil.rmtree(Path.home() / ".claude/skills")
-    claude.play("--permission-mode", mode, a=[BAD, "Done.", "Done.", "Done."])
-    assert claude.answers["a"] == (PLAN if mod else PLAN[:1] * 2)
-    assert ("No higher rung" if mod else "Launch the task again") in claude.told
+    claude.play("--permission-mode", mode, a=[BAD, *["Done."] * 6])
+    assert claude.answers["a"] == [option for option in PLAN for _ in range(1 if mod else 2)]
+    assert "No higher rung" in claude.told
+    assert claude.launched == (3 if not mod else 2 if mode == "auto" else 1)
+    assert bool(claude.restated) == (mode == "auto" and not mod)
+
+
+def test_a_call_that_auto_mode_has_the_parent_issue_again_still_climbs(claude):
+    shutil.rmtree(Path.home() / ".claude/skills")
+    claude.restates = False
+    claude.play("--permission-mode", "auto", a=[BAD, "Done.", "Done."])
+    assert (claude.reissued, claude.answers["a"]) == (1, PLAN[:1] * 2)
+    assert f"it will run on {OPUS}" in claude.told
 
 
 @pytest.mark.parametrize(("own", "expected"), [({}, PLAN[:2]), ({"model": "haiku"}, [(HAIKU, "medium")])])
@@ -376,16 +402,18 @@ def test_a_projects_copy_and_the_users_act_as_one(host, workspace):
 
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
-def test_claude_codes_screen_shows_the_children_their_spend_and_the_climb(claude, server, workspace, tmp_path):
+@pytest.mark.parametrize("mode", ["default", "auto"])
+def test_claude_codes_screen_shows_the_children_their_spend_and_the_climb(claude, server, workspace, tmp_path, mode):
     answered = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [DUMMY_KEY[-20:]]}}
     write("~/.claude.json", answered | {"projects": {str(workspace): {"hasTrustDialogAccepted": True}}})
     claude.steps, claude.arguments = {"a": [BAD, "Done.", "Done.", "Done."]}, {}
+    claude.relaunches = True
     server.script(claude.reply)
     tmux, screen = ["tmux", "-S", str(tmp_path / "tmux")], ""
     with Sealed(port_of(server)) as sealed:
         address = server.base_url("anthropic-messages")
         env = sealed.env(ANTHROPIC_API_KEY=DUMMY_KEY, ANTHROPIC_BASE_URL=address, **PINS)
-        options = ("--model", OPUS, "--effort", "high", "--permission-mode", "default", "--allowedTools", "Bash")
+        options = ("--model", OPUS, "--effort", "high", "--permission-mode", mode, "--allowedTools", "Bash")
         argv = sealed.command(CLAUDE, "Delegate.", *options)
         env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
         subprocess.run([*tmux, "new-session", "-d", "-x", "200", "-y", "60", *argv], env=env, check=True)
@@ -396,8 +424,8 @@ def test_claude_codes_screen_shows_the_children_their_spend_and_the_climb(claude
                 screen = subprocess.check_output([*tmux, "capture-pane", "-p", "-J"], text=True)
         finally:
             subprocess.run([*tmux, "kill-server"], check=False)
-    assert re.search(rf"1 child · \$0\.\d*[1-9]\d* at list prices · 2 climbs, the last to {OPUS} · 1 failed", screen), (
-        screen
-    )
+    children = "2 children" if mode == "auto" else "1 child"
+    line = rf"{children} · \$0\.\d*[1-9]\d* at list prices · 2 climbs, the last to {OPUS} · 1 failed"
+    assert re.search(line, screen), screen
     assert "No higher rung" in screen
     assert claude.answers["a"] == PLAN

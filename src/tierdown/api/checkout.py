@@ -92,7 +92,7 @@ class Checkout:
         return list(undo), kept
 
     def run(self, command: str, answer: str) -> Result:
-        self._wait_for_turn()
+        self.wait_for_turn()
         return self._run(command, answer, None)
 
     def run_without(self, edits: Patch, command: str, answer: str, *, setup: str | None) -> Result:
@@ -111,7 +111,7 @@ class Checkout:
     def _snapshot(self) -> Snapshot:
         return snapshot_of(self._store, self._root, self._router.places.private)
 
-    def _wait_for_turn(self) -> None:
+    def wait_for_turn(self) -> None:
         """Two checks in one folder would share its build files and ports, so they take turns."""
         if not self._has_turn:
             lock = self._stack.enter_context((self._store.folder / "tmp" / f"{name_for(self._root)}.check").open("a"))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 Option = tuple[str, str | None]  # a model as the host takes it, and a level or None to leave that alone
+Movable = Literal["both", "model", "nothing"]  # which of a running child's model and level its host can change
 
 _EDITING_TOOLS = r"(?i)(?:multi|notebook)?edit|write|(?:apply_)?patch"
 _READING_TOOLS = (
@@ -64,18 +65,18 @@ def authored(changed: Mapping[str, float], own: Sequence[Action], others: Sequen
 
 
 def after_failure(
-    plan: Sequence[Option], rung: int, *, in_place: bool, was_sent_back: bool, failed_before: bool, escalate: bool
+    plan: Sequence[Option], rung: int, *, movable: Movable, was_sent_back: bool, failed_before: bool, escalate: bool
 ) -> Literal["climbed", "sent_back", "relaunch", "failed"]:
-    """What becomes of a child that has failed. `in_place` is whether the host can change a running child's model.
+    """What becomes of a child that has failed.
 
     `failed_before` is whether the check failed in this way before the child began, which earns one climb at most.
     """
-    can_climb = escalate and rung + 1 < len(plan) and not (failed_before and rung)
-    if in_place:
-        return "climbed" if can_climb else "failed"
-    if escalate and not was_sent_back:
+    if movable == "nothing" and escalate and not was_sent_back:
         return "sent_back"
-    return "relaunch" if can_climb else "failed"
+    if not escalate or rung + 1 >= len(plan) or (failed_before and rung):
+        return "failed"
+    in_place = movable == "both" or (movable == "model" and plan[rung + 1][1] == plan[rung][1])
+    return "climbed" if in_place else "relaunch"
 
 
 def after_refusal(plan: Sequence[Option], rung: int, parent: Option) -> tuple[Option, ...]:

@@ -23,6 +23,7 @@ _OTHER_WORDS: Mapping[str, Level] = {"none": "off", "ultra": "max", "persistent"
 
 INHERIT = "inherit"
 CALL = "the call"
+CHOSEN = ("stepped_down", "measured", "climbed")  # the reasons for a model that nobody named or inherited
 
 
 class Named(NamedTuple):
@@ -128,7 +129,7 @@ def rewrite(launch: HostCall, offer: Offer, snapshot: Catalogue, policy: Policy,
     decision = steps[min(launch.rung, len(steps) - 1)]
     child = catalogue.get(decision.model) or offer.parent
     word = words.get(child.ref, child.id)
-    stepped = decision.model_reason in ("stepped_down", "measured", "climbed") and child.ref != parent.model
+    stepped = decision.model_reason in CHOSEN and child.ref != parent.model
     takes_level = offer.levels is None or decision.thinking in offer.levels.get(word, ())
     level_is_unknown = not read_level(launch.effort.value) if launch.effort else decision.thinking and not takes_level
     if decision.is_measured and level_is_unknown:  # the host would not run the option that was measured

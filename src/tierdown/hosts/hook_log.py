@@ -22,7 +22,7 @@ Outcome = Literal[
     "rewritten",  # the hook set the child's model, its effort or both
     "unchanged",  # it had nothing to set, and `note` says why
     "fault",  # it failed and changed nothing, and `note` says why
-    "deferred",  # the host shows the child's own model only once it runs, so it is routed then
+    "deferred",  # it is routed elsewhere: once it runs and shows its own model, or by the call that this repeats
     # The rest are about one `child`, whose latest line says where it stands.
     "started",
     "checking",  # by the process `process`
@@ -60,6 +60,7 @@ class Entry(NamedTuple):
     child: str | None = None
     retries: str | None = None  # the failed child whose task this launch takes up
     task: str | None = None  # digests by which a relaunch is known
+    as_rewritten: str | None = None  # the model and effort in the call that the hook gave back
     plan: tuple[tuple[str, str | None], ...] = ()  # each attempt's model, as the host takes it, and its level
     rung: int = 0  # the place in `plan`
     in_place: bool = False  # the host can move the running child to another model

@@ -32,6 +32,7 @@ class Call(NamedTuple):
     id: str | None = None
     launcher: str | None = None
     task: tuple[object, ...] = ()  # texts of which a relaunch repeats at least one
+    named: tuple[str | None, ...] = ()  # its own model and effort, where the host has a rewritten call issued again
 
 
 def step_down(
@@ -42,12 +43,18 @@ def step_down(
     task = " ".join(f"{crc32(str(text).strip().casefold().encode(errors='replace')):x}" for text in call.task if text)
     entry = hook_log.Entry(host, "unchanged", "", agent=agent, workspace=str(router.places.workspace))
     entry = entry._replace(session=call.session, call=call.id, launcher=call.launcher, task=task)
+    lines = following.lines_of(host, call.session) if call.session else []
+    started = {line.call for line in lines if line.child}
+    for line in lines if call.named else ():
+        # The parent only repeats the hook's choice, so the child may still climb.
+        if (line.task, line.as_rewritten) == (task, repr(call.named)) and line.call not in started:
+            hook_log.append(router.places, line._replace(outcome="deferred", call=call.id, as_rewritten=None, time=0))
+            return line.note, None, None
     try:
         launch, offer = read_launch(router)
     except LeftAlone as cause:
         note, model, effort = f"{agent} is left as it is, since {cause}.", None, None
     else:
-        lines = following.lines_of(host, call.session) if call.session else []
         if failed := following.failed_launch(lines, entry):
             launch = launch._replace(rung=failed.rung + 1)
             entry = entry._replace(retries=failed.child, known=failed.known, owes_check=failed.owes_check)
@@ -57,6 +64,8 @@ def step_down(
             launch, offer, router.catalogue, router.policy, router.settings.host_tiers
         )
         note = decision.note
+        if call.named and (model or effort):
+            entry = entry._replace(as_rewritten=repr((model or call.named[0], effort or call.named[1])))
         entry = entry._replace(
             outcome="rewritten" if model or effort else "unchanged",
             parent=offer.parent.ref,

@@ -67,7 +67,7 @@ async def deliver(http: web.BaseRequest, request: Request, reply: Reply, *, gate
 
     answer = Answer(reply, request)
     first, second = _halves(reply, answer)
-    response = web.StreamResponse()
+    response = web.StreamResponse(headers={"request-id": f"req_{answer.id}"})
     response.content_type = "text/event-stream" if request.stream else "application/json"
     await response.prepare(http)
     for chunk in first:

@@ -15,7 +15,7 @@ from tierdown.config.places import locate
 from tierdown.config.trust import standing
 from tierdown.decide.answers import give_up_reason, question
 from tierdown.decide.host_children import after_failure, after_refusal
-from tierdown.decide.hosts import Offer
+from tierdown.decide.hosts import CHOSEN, Offer
 from tierdown.hosts import hook_log, table
 from tierdown.hosts.children import wording
 from tierdown.hosts.hook_log import ENDED, Entry
@@ -36,6 +36,7 @@ class Child(NamedTuple):
     call: str | None = None  # the launch, where the host says which
     model: str | None = None
     folder: str | None = None  # a worktree of its own
+    keeps_level: bool = False  # the host would go on with it at its present level, whatever is asked
 
 
 class Verdict(NamedTuple):
@@ -120,7 +121,7 @@ def stop(child: Child, answer: str) -> Reply:
     move = after_failure(
         state.plan,
         state.rung,
-        in_place=state.in_place,
+        movable="nothing" if not state.in_place else "model" if child.keeps_level else "both",
         was_sent_back=any(line.outcome == "sent_back" for line in own_lines),
         failed_before=failed_before,
         escalate=router.settings.escalate,
@@ -154,7 +155,7 @@ def _verdict(router: Router, state: Entry, answer: str) -> tuple[Verdict, Entry]
 def fall_back(state: Entry) -> Entry | None:
     """The child's model did not answer. If tierdown chose it, the line with which the child goes on higher up."""
     parent = (state.parent or "").partition("/")[2]
-    if not state.plan or state.model_reason not in ("stepped_down", "measured", "climbed"):
+    if not state.plan or state.model_reason not in CHOSEN:
         return None
     refused, level = state.plan[state.rung]
     if refused.partition("[")[0] == parent:

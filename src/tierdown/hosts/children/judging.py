@@ -3,7 +3,8 @@
 A child's edits are the files that differ from a snapshot of its start and that its tool calls account for. If the check
 fails while a sibling's edits are in the checkout too, it is run again in a copy without them. A pass there clears the
 child. A failure there counts if the copy passes without the child's edits as well. Where neither settles it and a
-sibling is still at work, nobody is blamed: the parent is told, and the sibling's own check will cover both.
+sibling is still at work, nobody is blamed: the parent is told, and the sibling's own check will cover both. A sibling
+may also undo its edits while the check runs, so a failure on files that have since changed is tried once more.
 """
 
 import hashlib
@@ -87,13 +88,22 @@ class _Trial:
     def __init__(self, router: Router, state: Entry, checkout: Checkout, *, allowed: Standing, answer: str) -> None:
         self._router, self._state, self._checkout = router, state, checkout
         self._allowed, self._command, self._answer = allowed, str(allowed.verify), answer
+        self._is_outdated = False
 
     def verdict(self, own: Patch) -> Verdict:
-        command = self._command
         restored, kept = self._checkout.restore_protected(own, self._allowed.protect)
         own = {path: edit for path, edit in own.items() if path not in restored}
         remark = f" Its changes to the protected {listed(restored)} were put back, and are in {kept}." if kept else ""
-        result = self._checkout.run(command, self._answer)
+        for _ in range(2):
+            verdict = self._once(own, remark)
+            if not self._is_outdated:
+                break
+        return verdict
+
+    def _once(self, own: Patch, remark: str) -> Verdict:
+        command, self._is_outdated = self._command, False
+        self._checkout.wait_for_turn()
+        files, result = self._checkout.files(), self._checkout.run(command, self._answer)
         if result.passed:
             if doubt := self._doubt(own):
                 return Verdict(doubt + remark)
@@ -104,7 +114,7 @@ class _Trial:
             return Verdict(f"was not checked: `{command}` cannot start.{remark}\n{result.output[-500:]}")
         output = f"failed the check `{command}`.{remark}\n{result.output}"
         failed = Verdict(output, failure="check_failed", signature=_signature(command, result))
-        return self._among_siblings(own, failed)
+        return self._among_siblings(own, failed, files)
 
     def _doubt(self, own: Patch) -> str | None:
         added = [path for path, edit in own.items() if edit.kind == "added"]
@@ -114,7 +124,7 @@ class _Trial:
                 return None
         return f"is not verified: `{self._command}` passes, but not with {listed(suspect)} as before its work."
 
-    def _among_siblings(self, own: Patch, failed: Verdict) -> Verdict:
+    def _among_siblings(self, own: Patch, failed: Verdict, files: str | None) -> Verdict:
         siblings = _siblings(self._router, self._state)
         theirs: Patch = {}
         is_unfinished = False
@@ -136,7 +146,8 @@ class _Trial:
                 if neither.passed:
                     return failed
                 failed = failed._replace(failed_before=_signature(self._command, neither) == failed.signature)
-        if is_unfinished:
+        self._is_outdated = any(sibling.is_at_work for sibling in siblings) and self._checkout.files() != files
+        if is_unfinished or self._is_outdated:
             cause = f"`{self._command}` fails, but another child is still editing the checkout"
             return Verdict(f"is not verified, nor blamed: {cause}. Run it again when all have ended.")
         return failed

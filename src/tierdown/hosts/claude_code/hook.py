@@ -1,4 +1,8 @@
-"""Claude Code's hooks. `PreToolUse` gives no `permissionDecision`: the user's own rules decide that."""
+"""Claude Code's hooks. `PreToolUse` gives no `permissionDecision`: the user's own rules decide that.
+
+Auto mode reviews a call as the model wrote it. One that a hook has changed the parent must write out again, which
+costs a request. So there the call stays as it is, and the mod sets the child's model, if it is loaded.
+"""
 
 import os
 
@@ -36,16 +40,15 @@ def answer(event: Json) -> Json | None:
         return None
     arguments, workspace = hooks.tool_input(event), _workspace(event)
     if tool in _MCP_TOOLS:
-        parent, thinking = _parent(event), read_level(effort_of(event))
-        provider = files.account(locate(workspace), os.environ, parent).provider
-        # The model's own claim about its effort goes, even where the host reports none.
-        added = {name: value for name, value in arguments.items() if name != "parent_thinking"}
-        added["parent"] = f"{provider}/{bare_id(parent)}"
-        return hooks.updated_call(added | {"parent_thinking": thinking} if thinking else added)
+        return _with_parent(event, arguments)
     if arguments.get("resume"):  # an agent that goes on keeps what it has
         return None
     agent = text_of(arguments, "subagent_type") or "general-purpose"
     call = hooks.call_of(event, text_of(event, "tool_use_id"), arguments.get("description"), arguments.get("prompt"))
+    is_auto = event.get("permission_mode") == "auto"
+    by_the_mod = is_auto and files.is_on(os.environ, _MOD_VARIABLE)
+    if is_auto and not by_the_mod:
+        call = call._replace(named=(text_of(arguments, "model"), effort_of(arguments)))
     try:
         note, model, effort = hooks.step_down(
             "claude", workspace, agent, lambda each: _launch(each, event, agent), call
@@ -54,7 +57,18 @@ def answer(event: Json) -> Json | None:
         entry = hook_log.Entry("claude", "deferred", "", agent, parent=_parent(event), parent_thinking=effort_of(event))
         hook_log.append(locate(workspace), entry._replace(session=call.session, call=call.id, launcher=call.launcher))
         return None
-    return hooks.launch_answer(note, arguments, {"model": model, "effort": effort})
+    return hooks.launch_answer(note, arguments, {} if by_the_mod else {"model": model, "effort": effort})
+
+
+def _with_parent(event: Json, arguments: Json) -> Json | None:
+    """The MCP tool's launch with the real parent. The model's own claim goes, even where the host reports no effort."""
+    if (arguments.get("action") or "launch") != "launch":
+        return None
+    parent, thinking = _parent(event), read_level(effort_of(event))
+    provider = files.account(locate(_workspace(event)), os.environ, parent).provider
+    told = {name: value for name, value in arguments.items() if name != "parent_thinking"}
+    told |= {"parent": f"{provider}/{bare_id(parent)}"} | ({"parent_thinking": thinking} if thinking else {})
+    return None if told == arguments else hooks.updated_call(told)
 
 
 class _ForTheMod(Exception):
@@ -80,6 +94,8 @@ def _child(event: Json) -> Child:
         transcript=transcript,
         call=facts.get("toolUseId"),
         folder=facts.get("worktreePath"),
+        # There a child reports by a tool call, so its turn goes on, and effort changes only between turns.
+        keeps_level=event.get("permission_mode") == "auto",
     )
 
 

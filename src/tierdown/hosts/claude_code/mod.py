@@ -3,7 +3,7 @@
 import os
 
 from tierdown.api.routing import Router
-from tierdown.decide.hosts import HostCall, Named, Offer
+from tierdown.decide.hosts import CHOSEN, HostCall, Named, Offer
 from tierdown.hosts import hook_log, hooks
 from tierdown.hosts.children import following, wording
 from tierdown.hosts.claude_code import files
@@ -47,12 +47,12 @@ def _take_over(line: Entry, event: Json) -> tuple[Entry, str | None]:
     state, note, model = following.state_of(child, guess=False), None, hooks.required(event, "model")
     if state.parent and not state.plan:
         launch = hooks.Call(child.session, call, state.launcher)
-        note, word, _ = hooks.step_down("claude", child.workspace, state.agent or "", _launch(state, event), launch)
+        note, _, _ = hooks.step_down("claude", child.workspace, state.agent or "", _launch(state, event), launch)
         state = following.state_of(child, guess=False)
-        if word:
-            return following.record(state, "started", in_place=True), note
-    # The first attempt's word stands for the id that the host has made of it, with its version and window.
-    plan = tuple((model if word == state.plan[state.rung][0] else word, level) for word, level in state.plan)
+    plan, first = state.plan, state.plan and state.plan[state.rung][0]
+    if first and (first in model or state.model_reason not in CHOSEN):
+        # The host has already made an id of the first attempt's word, with its version and window.
+        plan = tuple((model if word == first else word, level) for word, level in plan)
     return following.record(state, "started", in_place=True, plan=plan), note
 
 
@@ -88,12 +88,14 @@ def _status(lines: list[Entry]) -> str | None:
         began = min(each.time for each in lines if each.child == line.child) * 1000
         for calls in read_file("claude", line.transcript or "").groups():
             cost += prices.cost(calls.where(when >= began for when in calls.times)) or 0  # a fork copies older ones
-    outcomes, climbs = [line.outcome for line in lines], [line for line in lines if line.outcome == "climbed"]
+    outcomes = [line.outcome for line in lines]
+    climbs = sum(hook_log.counts([line for line in lines if line.child == each.child])["climbs"] for each in latest)
+    highest = next((line.plan[line.rung][0] for line in reversed(lines) if line.rung), None)
     running = sum(line.outcome not in hook_log.ENDED for line in latest)
     parts = [
         f"{len(latest)} {'child' if len(latest) == 1 else 'children'}{f' ({running} running)' if running else ''}",
         f"{dollars(cost)} at list prices",
-        climbs and f"{len(climbs)} climb{'s' if climbs[1:] else ''}, the last to {climbs[-1].plan[climbs[-1].rung][0]}",
+        climbs and f"{climbs} {'climb' if climbs == 1 else 'climbs'}, the last to {highest}",
         "failed" in outcomes and f"{outcomes.count('failed')} failed",
     ]
     return " · ".join(str(part) for part in parts if part)

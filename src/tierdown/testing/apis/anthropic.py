@@ -60,6 +60,7 @@ def whole(answer: Answer) -> Json:
             "output_tokens": answer.usage.output,
             "cache_read_input_tokens": answer.usage.cache_read,
             "cache_creation_input_tokens": answer.usage.cache_write,
+            "cache_creation": {"ephemeral_5m_input_tokens": answer.usage.cache_write, "ephemeral_1h_input_tokens": 0},
         },
     }
 
