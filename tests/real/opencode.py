@@ -9,7 +9,7 @@ from tests.support import TOOLS
 
 OPENCODE = TOOLS / "hosts/node_modules/.bin/opencode"
 MODELS = ("claude-opus-5-5", "claude-sonnet-5-5", "claude-haiku-5-5")
-_OFFLINE = {f"OPENCODE_DISABLE_{what}": 1 for what in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")}
+OFFLINE = {f"OPENCODE_DISABLE_{what}": 1 for what in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")}
 
 
 class OpenCode:
@@ -35,6 +35,6 @@ class OpenCode:
     def run(self, *argv):
         with Sealed(port_of(self.server)) as sealed:
             options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 170}
-            done = subprocess.run(sealed.command(OPENCODE, "run", *argv), env=sealed.env(**_OFFLINE), **options)
+            done = subprocess.run(sealed.command(OPENCODE, "run", *argv), env=sealed.env(**OFFLINE), **options)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout

@@ -15,9 +15,9 @@ import pytest
 
 from tests.hosts.rig import logged, write
 from tests.in_process import command, command_json
-from tests.real.opencode import OpenCode
+from tests.real.opencode import OFFLINE, OPENCODE, OpenCode
 from tests.real.test_claude_code import CLAUDE, HAIKU, OPUS, PINS, SONNET, Claude
-from tests.real.test_codex import SOL, TERRA, Codex, spawn
+from tests.real.test_codex import CODEX, SOL, TERRA, Codex, spawn
 from tests.sealed import DUMMY_KEY, Sealed, can_isolate, port_of
 from tierdown.testing import Reply, ToolCall, call, error
 
@@ -216,6 +216,8 @@ def test_a_failed_child_climbs_in_place_and_the_parent_gets_its_last_answer(in_p
         1,
     )
     assert command_json("report")[0]["host_children"] == [row]
+    command("report", "--html", "page.html")
+    assert re.search(rf"own children.*{SONNET}.*1 of 2", Path("page.html").read_text(), re.DOTALL)
 
 
 def test_when_the_last_rung_fails_the_parent_and_the_user_are_told(in_place):
@@ -401,31 +403,87 @@ def test_a_projects_copy_and_the_users_act_as_one(host, workspace):
     ]
 
 
-@pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
-@pytest.mark.parametrize("mode", ["default", "auto"])
-def test_claude_codes_screen_shows_the_children_their_spend_and_the_climb(claude, server, workspace, tmp_path, mode):
-    answered = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [DUMMY_KEY[-20:]]}}
-    write("~/.claude.json", answered | {"projects": {str(workspace): {"hasTrustDialogAccepted": True}}})
-    claude.steps, claude.arguments = {"a": [BAD, "Done.", "Done.", "Done."]}, {}
-    claude.relaunches = True
-    server.script(claude.reply)
-    tmux, screen = ["tmux", "-S", str(tmp_path / "tmux")], ""
+@pytest.mark.parametrize("kind", [InClaude, InCodex])
+def test_the_hook_of_503bfa2_works_as_it_did_until_install_upgrades_it(server, checked, kind):
+    host = kind(server)
+    path, matcher = {
+        "claude": ("~/.claude/settings.json", "Agent|Task|mcp__tierdown__subagent"),
+        "codex": ("~/.codex/hooks.json", "spawn_agent$"),
+    }[host.name]
+    handler = {"type": "command", "command": f"{sys.executable} -P -m tierdown hook {host.name}", "timeout": 20}
+    write(path, {"hooks": {"PreToolUse": [{"matcher": matcher, "hooks": [handler]}]}})
+    host.play(a=[BAD, "Done."])
+    assert host.answers["a"] == [(SONNET if kind is InClaude else TERRA, "medium")]
+    assert [line.outcome for line in logged()] == ["rewritten"]
+    command("install", host.name)
+    host.launched = 0
+    host.play(b=[GOOD, "Done."])
+    outcomes = [line.outcome for line in logged() if line.outcome != "started"]
+    assert outcomes == ["rewritten", "rewritten", "checking", "passed", "told"]
+
+
+@pytest.mark.parametrize(("kind", "mod"), [(InClaude, True), (InClaude, False), (InCodex, False)])
+def test_a_check_that_the_host_stops_waiting_for_is_reported(server, repo, home, kind, mod):
+    write(home / "config.toml", 'verify = "sleep 100"')
+    command("trust", "--yes")
+    host = installed(kind, server)
+    if not mod:
+        shutil.rmtree(Path.home() / ".claude/skills", ignore_errors=True)
+    file = Path.home() / (".claude/settings.json" if kind is InClaude else ".codex/hooks.json")
+    file.write_text(file.read_text().replace("1800", "6"))
+    host.play(a=[GOOD, "THE-ANSWER"])
+    assert "THE-ANSWER" in host.told and "stopped the check before it ended" in host.told
+
+
+def screen_of(server, argv, variables, *awaited):
+    """What a host's terminal shows once it has all of `awaited`, or after a minute and a half."""
+    if not shutil.which("tmux"):
+        pytest.skip("needs tmux")
+    tmux, screen = ["tmux", "-S", str(Path.home() / "tmux")], ""
     with Sealed(port_of(server)) as sealed:
-        address = server.base_url("anthropic-messages")
-        env = sealed.env(ANTHROPIC_API_KEY=DUMMY_KEY, ANTHROPIC_BASE_URL=address, **PINS)
-        options = ("--model", OPUS, "--effort", "high", "--permission-mode", mode, "--allowedTools", "Bash")
-        argv = sealed.command(CLAUDE, "Delegate.", *options)
-        env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
-        subprocess.run([*tmux, "new-session", "-d", "-x", "200", "-y", "60", *argv], env=env, check=True)
+        start = [*tmux, "new-session", "-d", "-x", "200", "-y", "60", *sealed.command(*argv)]
+        subprocess.run(start, env=sealed.env(**variables), check=True)
         try:
-            deadline = time.monotonic() + 60
-            while not ("1 failed" in screen and "No higher rung" in screen) and time.monotonic() < deadline:
+            deadline = time.monotonic() + 90
+            while not all(words in screen for words in awaited) and time.monotonic() < deadline:
                 time.sleep(0.3)
                 screen = subprocess.check_output([*tmux, "capture-pane", "-p", "-J"], text=True)
         finally:
             subprocess.run([*tmux, "kill-server"], check=False)
+    assert all(words in screen for words in awaited), screen
+    return screen
+
+
+@pytest.mark.parametrize("mode", ["default", "auto"])
+def test_claude_codes_screen_shows_the_children_their_spend_and_the_climb(claude, server, workspace, mode):
+    answered = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [DUMMY_KEY[-20:]]}}
+    write("~/.claude.json", answered | {"projects": {str(workspace): {"hasTrustDialogAccepted": True}}})
+    claude.steps, claude.arguments, claude.relaunches = {"a": [BAD, "Done.", "Done.", "Done."]}, {}, True
+    server.script(claude.reply)
+    variables = {"ANTHROPIC_API_KEY": DUMMY_KEY, "ANTHROPIC_BASE_URL": server.base_url("anthropic-messages"), **PINS}
+    variables["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = 1
+    options = ("--model", OPUS, "--effort", "high", "--permission-mode", mode, "--allowedTools", "Bash")
+    screen = screen_of(server, [CLAUDE, "Delegate.", *options], variables, "1 failed", "No higher rung")
     children = "2 children" if mode == "auto" else "1 child"
     line = rf"{children} · \$0\.\d*[1-9]\d* at list prices · 2 climbs, the last to {OPUS} · 1 failed"
     assert re.search(line, screen), screen
-    assert "No higher rung" in screen
     assert claude.answers["a"] == PLAN
+
+
+def test_codexs_screen_shows_that_the_last_rung_failed(server, checked, workspace):
+    host = installed(InCodex, server)
+    with host.codex.config.open("a") as config:
+        config.write(f'[projects."{workspace}"]\ntrust_level = "trusted"\n')
+    host.codex.trust()
+    host.steps, host.relaunches = {"a": [BAD, *["Done."] * 6]}, True
+    server.script(host.reply)
+    argv = [CODEX, "--model", SOL, "--sandbox", "danger-full-access", "Delegate."]
+    screen_of(server, argv, {"DUMMY_KEY": DUMMY_KEY}, "tierdown: The default child", "No higher rung")
+
+
+def test_opencodes_screen_shows_that_the_last_rung_failed(server, checked):
+    host = installed(InOpenCode, server)
+    host.steps = {"a": [BAD, *["Done."] * 3]}
+    server.script(host.reply)
+    OpenCode(server)
+    screen_of(server, [OPENCODE, "--prompt", "Delegate."], OFFLINE, "tierdown", "Tell the user")

@@ -123,12 +123,13 @@ def test_opencode_with_a_child_a_resume_and_a_fork(server):
         return bill.reply("parent", calls=[] if request.turn else [task])
 
     server.script(script)
-    for flags in ([], ["--continue"], ["--continue", "--fork"]):
-        opencode.run(*flags, "Delegate.")
+    opencode.run("Delegate.")
+    opencode.run("--continue", "More.")
+    assert ccusage(server, "opencode") == bill.of("parent", "child")
+    opencode.run("--continue", "--fork", "Otherwise.")  # ccusage counts a fork's copies again
     usage = bill.check()
     assert [row["agent"] for row in usage["by_agent"]] == ["general"]
     assert usage["on_parents_model"]["share"] == 1
-    print(ccusage(server, "opencode"), tokens(usage["total"]))
 
 
 def test_pi_with_a_child_of_the_extension_a_resume_and_a_fork(server):
@@ -150,4 +151,4 @@ def test_pi_with_a_child_of_the_extension_a_resume_and_a_fork(server):
     run(server, NODE, PI, *flags, "--fork", session, "Otherwise.", PI_OFFLINE=1)
     usage = bill.check()
     assert [row["agent"] for row in usage["by_agent"]] == ["worker"]
-    print(ccusage(server, "pi"), tokens(usage["total"]))
+    assert ccusage(server, "pi") == tokens(usage["parents"])  # it does not read an extension's usage
