@@ -486,4 +486,4 @@ def test_opencodes_screen_shows_that_the_last_rung_failed(server, checked):
     host.steps = {"a": [BAD, *["Done."] * 3]}
     server.script(host.reply)
     OpenCode(server)
-    screen_of(server, [OPENCODE, "--prompt", "Delegate."], OFFLINE, "tierdown", "Tell the user")
+    screen_of(server, [OPENCODE, "--prompt", "Delegate."], OFFLINE, "tierdown", "left to try")

@@ -116,10 +116,10 @@ def follow(event: Json, child: following.Child) -> Json | None:
     return {"decision": "block", "reason": reply.to_child, **_shown(reply.to_user)} if reply.to_child else None
 
 
-def tell_parent(host: str, event: Json) -> Json | None:
+def tell_parent(host: str, event: Json, *, ended: str | None = None) -> Json | None:
     """The answer to an event of the parent's that can carry text. A `Stop` is worth a new turn only after a failure."""
     is_stop, session = event["hook_event_name"] == "Stop", text_of(event, "session_id")
-    lines = following.take_notes(host, session, text_of(event, "agent_id")) if session else []
+    lines = following.take_notes(host, session, text_of(event, "agent_id"), ended=ended) if session else []
     if not lines:
         return None
     text, shown = wording.for_the_parent(lines), _shown(wording.for_the_user(lines))

@@ -171,13 +171,18 @@ def close(state: Entry) -> None:
         record(state, "unchecked")
 
 
-def take_notes(host: str, session: str, launcher: str | None, *, child: str | None = None) -> list[Entry]:
-    """The lines of which `launcher`, or with None the user's own agent, has not been told. Each is given once."""
+def take_notes(
+    host: str, session: str, launcher: str | None, *, child: str | None = None, ended: str | None = None
+) -> list[Entry]:
+    """The lines of which `launcher`, or with None the user's own agent, has not been told. Each is given once.
+
+    The host no longer waits for the check of the child that has `ended`, although its process may linger.
+    """
     latest = {line.child: line for line in lines_of(host, session) if line.child}
     waiting = []
     for line in latest.values():
         if line.child == child if child else line.launcher == launcher:
-            if line.outcome == "checking" and not _is_running(line.process):
+            if line.outcome == "checking" and (line.child == ended or not _is_running(line.process)):
                 line = record(line, "unchecked", wording.ended(line, wording.CUT_OFF))
             if line.outcome in ENDED and line.note:
                 waiting.append(line)

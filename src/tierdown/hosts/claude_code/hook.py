@@ -5,6 +5,7 @@ costs a request. So there the call stays as it is, and the mod sets the child's 
 """
 
 import os
+import re
 
 from tierdown.api.routing import Router
 from tierdown.config.agents import HostAgent
@@ -30,7 +31,7 @@ def answer(event: Json) -> Json | None:
     if kind in ("SubagentStart", "SubagentStop"):
         return hooks.follow(event, child) if (child := _child(event)).agent else None  # the host's own have no type
     if kind in ("PostToolUse", "UserPromptSubmit"):
-        return hooks.tell_parent("claude", event)
+        return hooks.tell_parent("claude", event, ended=_ended(event))
     if kind == "Mod":
         from tierdown.hosts.claude_code import mod
 
@@ -58,6 +59,13 @@ def answer(event: Json) -> Json | None:
         hook_log.append(locate(workspace), entry._replace(session=call.session, call=call.id, launcher=call.launcher))
         return None
     return hooks.launch_answer(note, arguments, {} if by_the_mod else {"model": model, "effort": effort})
+
+
+def _ended(event: Json) -> str | None:
+    """The child whose end a parent's event reports: in the foreground by its result, else by a notification."""
+    if isinstance(result := event.get("tool_response"), dict):
+        return result.get("agentId") if result.get("status") == "completed" else None
+    return found[1] if (found := re.search(r"<task-id>(\w+)<", str(event.get("prompt")))) else None
 
 
 def _with_parent(event: Json, arguments: Json) -> Json | None:
