@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.soaking import checks, plan
+from benchmarks.soaking import checks, merges, plan
 from benchmarks.soaking.audit import Audit
 from benchmarks.soaking.model import FAULT_KINDS, Model
 from benchmarks.soaking.owners import Owners
@@ -91,6 +91,7 @@ def soak(scratch: Path, args: argparse.Namespace) -> bool:
         "every run is in exactly one final state": list(checks.endings(tasks, runs, histories)),
         "every final state matches the run's last call": list(checks.truthfulness(tasks, runs, model)),
         "no write is lost or repeated": list(checks.writes(tasks, runs, model, workspace)),
+        "every merge and undo is whole or not begun": merges.soak(scratch, args.kills, args.seed),
         "no process is left": owners.survivors,
         "the soak ran as planned": trouble + owners.complaints(),
     }

@@ -1,0 +1,146 @@
+"""What snapshots and worktrees cost, in time on the clock. Exits 1 if a "must reach" is missed."""
+
+import argparse
+import asyncio
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import tierdown
+from benchmarks.overhead import report
+from benchmarks.overhead.figures import Figure
+from tests.support import TIERDOWN
+from tierdown.testing import Reply, Request, ScriptedServer, call
+
+SMALL, LARGE, HUGE = 10, 10_000, 100_000
+_COMMANDS = 6
+
+
+class Model:
+    """Does what the task's first word says. It notes how long it waits for each command's result."""
+
+    def __init__(self) -> None:
+        self.waits: list[float] = []
+        self._replied_at = 0.0
+
+    async def __call__(self, request: Request) -> Reply | str:
+        kind, name, seconds = request.user_texts[0].split()[:3]
+        if kind == "idle" and request.turn > 1:  # the first command also waits for the first snapshot
+            self.waits.append(time.monotonic() - self._replied_at)
+        await asyncio.sleep(float(seconds))
+        self._replied_at = time.monotonic()
+        if kind == "idle":
+            return call("bash", command=f"true {request.turn}") if request.turn < _COMMANDS else "Done."
+        return "Done." if request.turn else call("bash", command=f"echo $RANDOM$$ > {name}")
+
+
+def repository(scratch: Path, files: int) -> Path:
+    root = scratch / str(files)
+    if not root.exists():
+        for number in range(files):
+            (folder := root / f"part{number // 2000}/topic{number // 40}").mkdir(parents=True, exist_ok=True)
+            (folder / f"file{number}.py").write_text(f"VALUE = {number}\n" * 40)
+        commit = "git -c user.name=b -c user.email=b@example.invalid -c gc.auto=0 commit -qm start"
+        subprocess.run(
+            f"git init -q && git add . && {commit} && sleep 1 && git status -s", shell=True, cwd=root, check=True
+        )
+    return root
+
+
+def run(root: Path, tasks: list[str], **options: object) -> float:
+    async def launch_all() -> list[tierdown.Run]:
+        async with tierdown.Runtime(workspace=root) as runtime:
+            return await asyncio.gather(*(runtime.run(task, **options) for task in tasks))
+
+    started = time.monotonic()
+    for ended in asyncio.run(launch_all()):
+        if (ended.status, ended.changes) != ("completed", "none" if ended.task.startswith("idle") else "applied"):
+            sys.exit(f"A child did not do its work: {ended.summary()}")
+    return time.monotonic() - started
+
+
+def process(root: Path, *argv: str) -> float:
+    started = time.monotonic()
+    subprocess.run(argv, cwd=root, check=True, capture_output=True)
+    return time.monotonic() - started
+
+
+def in_turn(rounds: int, **measures: Callable[[], float]) -> dict[str, list[float]]:
+    """Each once a round, so that drift in the machine falls on all alike."""
+    samples = defaultdict(list)
+    for _ in range(rounds):
+        for name, measure in measures.items():
+            samples[name].append(measure())
+    return samples
+
+
+def side_by_side(scratch: Path, model: Model) -> Iterator[Figure]:
+    root, tasks = repository(scratch, SMALL), [f"write out{number} 2" for number in range(8)]
+    isolated, in_place = (run(root, tasks, isolate=each, verify="true") for each in (True, False))
+    yield Figure("Eight isolated writers whose model takes 4 s", "s", [isolated], {"in place": [in_place]}, 0.3, None)
+
+
+def snapshots(scratch: Path, model: Model) -> Iterator[Figure]:
+    small, task = repository(scratch, SMALL), ["write out 0"]
+    for files in (LARGE, HUGE):
+        root = repository(scratch, files)
+        first, first_worktree = run(root, task), run(root, task, isolate=True)
+        print(f"{files:,} files: the first run took {first:.1f} s, and the first isolated one {first_worktree:.1f} s")
+        times = in_turn(
+            5,
+            small=lambda: run(small, task),
+            snapshots=lambda root=root: run(root, task),
+            worktree=lambda root=root: run(root, task, isolate=True),
+        )
+        for name, what, most in (("snapshots", "Snapshots", 0.3), ("worktree", "A reused worktree", 1)):
+            added = [each - statistics.median(times["small"]) for each in times[name]]
+            yield Figure(f"{what}, {files:,} files: added to a run", "s", added, {}, most * files / LARGE, None)
+
+
+def commands(scratch: Path, model: Model) -> Iterator[Figure]:
+    def waits(root: Path, *, isolate: bool) -> list[float]:
+        model.waits = []
+        run(root, ["idle none 1.5"], isolate=isolate)
+        return [each * 1000 for each in model.waits]
+
+    small, huge = repository(scratch, SMALL), repository(scratch, HUGE)
+    in_place = waits(huge, isolate=False)
+    status = [process(huge, "git", "status") * 1000 for _ in range(_COMMANDS)]
+    yield Figure(f"The wait for `bash true`, {HUGE:,} files", "ms", in_place, {"git status": status}, 1.5, None)
+    few = {f"{SMALL} files": waits(small, isolate=True)}
+    yield Figure("The same, isolated", "ms", waits(huge, isolate=True), few, 1.2, None)
+
+
+def cold(scratch: Path, model: Model) -> Iterator[Figure]:
+    root, plain = repository(scratch, SMALL), (*TIERDOWN, "run", "write out 0")
+    times = in_turn(
+        9, plain=lambda: process(root, *plain), isolated=lambda: process(root, *plain, "--isolate", "--verify", "true")
+    )
+    yield Figure("A cold `run` with a check, isolated", "s", times["isolated"], {"plain": times["plain"]}, 1.2, None)
+
+
+def main() -> int:
+    rows = {row.__name__: row for row in (side_by_side, snapshots, commands, cold)}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.writers", description=__doc__)
+    parser.add_argument("--row", action="append", choices=rows, help="by default all; repeats")
+    chosen, model = parser.parse_args().row or rows, Model()
+    with tempfile.TemporaryDirectory(prefix="tierdown-bench-") as name, ScriptedServer(record=False) as server:
+        scratch = Path(name).resolve()
+        os.environ.update(HOME=str(scratch / "user"), TIERDOWN_HOME=str(scratch / "home"))
+        server.script(model)
+        server.write_models(scratch / "home")
+        (scratch / "home/config.toml").write_text(f'parent = "{server.model("anthropic-messages")}"')
+        run(repository(scratch, SMALL), ["write out 0"])  # loads the SDK
+        figures = [figure for row in chosen for figure in rows[row](scratch, model)]
+        print(report.tables(figures, ()), flush=True)  # before the clean-up, which can take minutes
+    return 0 if all(figure.passes for figure in figures) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
