@@ -100,7 +100,10 @@ def snapshots(scratch: Path, model: Model) -> Iterator[Figure]:
         )
         for name, what, most in (("snapshots", "Snapshots", 0.3), ("worktree", "A reused worktree", 1)):
             added = [each - statistics.median(times["small"]) for each in times[name]]
-            yield Figure(f"{what}, {files:,} files: added to a run", "s", added, {}, most * files / LARGE, None)
+            if files == LARGE:
+                yield Figure(f"{what}, {files:,} files: added to a run", "s", added, {}, most, None)
+            else:  # there is no target at this size
+                print(f"{what}, {files:,} files: {statistics.median(added):.1f} s added to a run")
 
 
 def commands(scratch: Path, model: Model) -> Iterator[Figure]:
@@ -114,7 +117,7 @@ def commands(scratch: Path, model: Model) -> Iterator[Figure]:
     status = [process(huge, "git", "status") * 1000 for _ in range(_COMMANDS)]
     yield Figure(f"The wait for `bash true`, {HUGE:,} files", "ms", in_place, {"git status": status}, 1.5, None)
     few = {f"{SMALL} files": waits(small, isolate=True)}
-    yield Figure("The same, isolated", "ms", waits(huge, isolate=True), few, 1.2, None)
+    yield Figure("The same, isolated", "ms", waits(huge, isolate=True), few, 1.2, None)  # equal, but for noise
 
 
 def cold(scratch: Path, model: Model) -> Iterator[Figure]:

@@ -168,7 +168,7 @@ class Attempts:
                     await workplace.start_from_the_workspace(carried=work.record.held)
                     if wrong := await self._judge.run_and_log(answer, work.record.held):
                         return f"Merged with what changed meanwhile, the work fails its check:\n{wrong}"
-                await workplace.call(work.merge_in)
+                await workplace.merge_in()
             except Conflict as conflict:
                 return f"The same lines of {listed(work.record.names(conflict.paths))} were changed meanwhile."
         return None

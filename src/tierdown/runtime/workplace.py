@@ -89,21 +89,24 @@ class Workplace:
             self._prefetch = asyncio.get_running_loop().call_later(_PREFETCH_SECONDS, self._thread.submit, work.begin)
 
     async def _open_work(self) -> None:
-        mended: list[Record] = []
-
         def begin() -> None:
-            changes.mend(self._services.ledger.state, mended.append)
             run_id, protect = self._context.run_id, self._job.protect
             self.work = Work(self._store, run_id, self._workspace, private=self._private, protect=protect)
             if self._job.isolate:
                 self.work.isolate(self._services.places.worktrees(self.work.root))
 
+        await self._mend()
         try:
             await self.call(begin)
         except OSError as error:
             if self._job.isolate:
                 raise _cannot_isolate(error) from None
             self._context.warn(f"Its changes are not recorded and cannot be undone: {error}.")
+
+    async def _mend(self) -> None:
+        """Finish what another process was killed in the middle of, so that this run never builds on half a merge."""
+        mended: list[Record] = []
+        await self.call(partial(changes.mend, self._services.ledger.state, mended.append))
         with suppress(LedgerFault), self._services.ledger.impatient():
             for record in mended:
                 self._services.ledger.set_changes(record.run_id, record.changes, record.files)
@@ -174,9 +177,17 @@ class Workplace:
             while not lock.try_take(self._job.workspace_key):
                 await asyncio.sleep(_LOCK_SECONDS)
         try:
+            await self._mend()
             yield
         finally:
             lock.release()
+
+    async def merge_in(self) -> None:
+        """Raises `Conflict`. The commands end first: after a crash, their guardian would keep the record locked."""
+        assert self.work
+        await self._end_commands()
+        await self.put_back_protected()
+        await self.call(self.work.merge_in)
 
     async def close(self, *, hold: bool) -> None:
         """End the run's commands and settle its record. With `hold`, its changes are taken out of the workspace."""
