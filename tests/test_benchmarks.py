@@ -1,12 +1,14 @@
 """The benchmark's verdicts and its checks of the work. No figure is asserted."""
 
 import argparse
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.overhead import report, work
+from benchmarks.overhead import earlier, report, work
 from benchmarks.overhead.figures import Figure
-from benchmarks.overhead.rig import Broken, rig_in
+from benchmarks.overhead.rig import Broken, Rig, rig_in
 
 
 def test_the_verdict_is_against_the_best_peers_median():
@@ -23,9 +25,21 @@ def test_a_lost_child_is_a_miss_whatever_the_memory():
 
 def test_growth_over_the_earlier_commit_is_a_miss_whatever_the_peer():
     figure = Figure("CPU", "ms", [11], {"peer": [20]}, must=1, aim=None, earlier=[10, 10, 99])
-    slower = figure.plus(figure._replace(ours=[12, 13]))
+    slower = figure._replace(ours=[12])
     assert figure.passes and not slower.passes
     assert "| 12.0 ms | 0.60 of peer | 1 | 1.20 **missed** |" in report.summary([slower], (), "abc")
+
+
+def test_two_commits_take_turns_sample_by_sample(tmp_path):
+    def measure(rig):
+        peers = ["peer"] if rig.python.name == "new" else []
+        order.extend(name for name in rig.interleaved([rig.python.name, *peers]))
+        return []
+
+    order, options = [], argparse.Namespace(rounds=2)
+    rigs = tuple(Rig(tmp_path, options, "http://127.0.0.1:1", Path(name)) for name in ("new", "old"))
+    earlier.by_turns(SimpleNamespace(measure=measure), rigs)
+    assert order == ["new", "old", "peer", "peer", "new", "old"]
 
 
 def test_publishing_replaces_only_the_marked_block(tmp_path):

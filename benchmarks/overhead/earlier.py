@@ -1,11 +1,13 @@
-"""Measures this tierdown and an earlier commit's by turns, a round at a time, so that drift falls on both alike."""
+"""Measures this tierdown and an earlier commit's by turns, so that drift in the machine falls on both alike.
+
+Each runs the same measurement in a thread of its own. Only one runs at a time, and it gives way after each sample.
+"""
 
 import argparse
-import functools
-import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
@@ -19,18 +21,31 @@ ROWS = (  # those that the first release can run
 )
 
 
-def measure_beside(measurement: ModuleType, rig: Rig) -> Iterator[Figure]:
-    options = rig.options
-    ours, theirs = Path(sys.executable), environments.python_at(options.against)
-    rows = {ours: options.rows, theirs: [row for row in options.rows if row in ROWS]}
-    rounds = defaultdict(lambda: defaultdict(list))
-    for number in range(options.rounds):
-        for python in (theirs, ours) if number % 2 else (ours, theirs):
-            once = argparse.Namespace(**vars(options) | {"rounds": 1, "rows": rows[python]})
-            with tempfile.TemporaryDirectory(prefix="tierdown-bench-") as new, rig_in(Path(new), once, python) as fresh:
-                for figure in measurement.measure(fresh):
-                    rounds[python][figure.title].append(figure)
-                rig.unstreamed |= fresh.unstreamed
-    for title, figures in rounds[ours].items():
-        earlier = [sample for figure in rounds[theirs][title] for sample in figure.ours]
-        yield functools.reduce(Figure.plus, figures)._replace(earlier=earlier)
+def by_turns(measurement: ModuleType, rigs: tuple[Rig, Rig]) -> list[list[Figure]]:
+    turns, ended = (threading.Semaphore(1), threading.Semaphore(0)), threading.Event()
+
+    def give_way(side: int) -> None:
+        if not ended.is_set():
+            turns[1 - side].release()
+            turns[side].acquire()
+
+    def measure(side: int) -> list[Figure]:
+        turns[side].acquire()
+        rigs[side].give_way = partial(give_way, side)
+        try:
+            return list(measurement.measure(rigs[side]))
+        finally:
+            ended.set()
+            turns[1 - side].release()
+
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(measure, (0, 1)))
+
+
+def measure_beside(measurement: ModuleType, rig: Rig) -> list[Figure]:
+    options = argparse.Namespace(**vars(rig.options) | {"rows": [row for row in rig.options.rows if row in ROWS]})
+    python = environments.python_at(options.against)
+    with tempfile.TemporaryDirectory(prefix="tierdown-bench-") as folder, rig_in(Path(folder), options, python) as old:
+        ours, theirs = by_turns(measurement, (rig, old))
+    earlier = {figure.title: figure.ours for figure in theirs}
+    return [figure._replace(earlier=earlier.get(figure.title, ())) for figure in ours]

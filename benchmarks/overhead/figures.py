@@ -39,11 +39,6 @@ class Figure(NamedTuple):
     def passes(self) -> bool:
         return self.meets(self.must) and (self.growth or 0) <= self.most_growth
 
-    def plus(self, more: "Figure") -> "Figure":
-        """The samples of both."""
-        others = {name: [*samples, *more.others[name]] for name, samples in self.others.items()}
-        return self._replace(ours=[*self.ours, *more.ours], others=others, failure=self.failure or more.failure)
-
 
 def split(samples: Mapping[str, Samples], ours: str = "tierdown") -> tuple[Samples, dict[str, Samples]]:
     return samples[ours], {name: values for name, values in samples.items() if name != ours}

@@ -57,7 +57,9 @@ async def _child(request: Request, now: float) -> Reply:
         return error(400, f"The tool did not return the file: {request.tool_results[-1]}")
     if request.turn + 1 == batch.turns:
         return Reply(batch.answer(index), deltas=work.DELTAS)
-    return Reply(_THINKING_ALOUD, deltas=work.DELTAS - _ARGUMENT_DELTAS, calls=[ToolCall("read", {"path": work.FILE})])
+    varied = {"limit": request.turn} if request.turn else {}  # a child that repeats one call is stopped
+    read = ToolCall("read", {"path": work.FILE, **varied})
+    return Reply(_THINKING_ALOUD, deltas=work.DELTAS - _ARGUMENT_DELTAS, calls=[read])
 
 
 async def _gather(seen: _Seen, size: int) -> None:

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -57,6 +57,7 @@ class Rig:
         self.scratch, self.options, self.url = scratch, options, url
         self.port = int(url.rpartition(":")[2])
         self.unstreamed: set[str] = set()  # contenders that made a model call without a stream
+        self.give_way: Callable[[], None] = lambda: None  # to the earlier commit's rig
         self._numbers = itertools.count()
         self.workspace = scratch / "work"
         subprocess.run(["git", "init", "-q", self.workspace], check=True)
@@ -75,7 +76,10 @@ class Rig:
         """Each once a round, and a different one first each time, so that drift in the machine falls on all alike."""
         for number in range(self.options.rounds * (_QUICK_ROUNDS if quick else 1)):
             first = number % len(contenders)
-            yield from (*contenders[first:], *contenders[:first])
+            for contender in (*contenders[first:], *contenders[:first]):
+                yield contender
+                if contender == contenders[0]:
+                    self.give_way()
 
     def batch(self, size: int = 1, turns: int = 2) -> work.Batch:
         return work.Batch(f"b{next(self._numbers)}", size, turns)

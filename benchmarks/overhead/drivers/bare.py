@@ -24,7 +24,9 @@ async def converse(session: aiohttp.ClientSession, task: str) -> str:
         call = pieces[0]
         call["function"]["arguments"] = arguments = "".join(piece["function"]["arguments"] for piece in pieces)
         messages.append({"role": "assistant", "content": text, "tool_calls": [call]})
-        messages.append({"role": "tool", "tool_call_id": call["id"], "content": await read(**json.loads(arguments))})
+        messages.append(
+            {"role": "tool", "tool_call_id": call["id"], "content": await read(json.loads(arguments)["path"])}
+        )
 
 
 async def main() -> None:

@@ -17,6 +17,7 @@ def measure(rig: Rig) -> Iterator[Figure]:
     sizes = [few, many, few] if rig.wants("more-children") else [many]
     for size in sizes * math.ceil(rig.options.rounds / 3):
         outcomes[size].append(rig.drive(TIERDOWN, [rig.batch(), rig.batch(size)], may_lose=size == many)[-1])
+        rig.give_way()
     lost = sum(many - outcome.answered for outcome in outcomes[many])
     failure = f"{lost} children lost" if lost else ""
     if rig.wants("crowd"):
