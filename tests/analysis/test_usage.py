@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -195,3 +197,23 @@ def test_pi():
     found = usage()
     assert [tokens(found[part]) for part in ("parents", "children", "side")] == [[1, 10, 2, 5, 1]] * 3
     assert (found["by_agent"][0]["agent"], found["children"]["cost"]) == ("worker", 0.5)
+
+
+def test_opencodes_database_and_older_files_count_a_message_once():
+    def message(at):
+        used = {"input": 100, "output": 10, "reasoning": 5, "cache": {"read": 1000, "write": 0}}
+        fields = {"providerID": "anthropic", "modelID": OPUS, "tokens": used, "time": {"created": at}}
+        return json.dumps({"role": "assistant", "agent": "general", **fields})
+
+    folder = Path.home() / ".local/share/opencode"
+    write(folder / "storage/session/project/s.json", {"id": "s", "directory": "/work"})
+    write(folder / "storage/message/s/1.json", message(1000))
+    write(folder / "storage/message/s/2.json", message(2000))
+    with closing(sqlite3.connect(folder / "opencode.db")) as database, database:
+        database.executescript("CREATE TABLE session(id, parent_id, directory); CREATE TABLE message(session_id, data)")
+        database.executemany("INSERT INTO session VALUES (?, ?, '/work')", [("s", None), ("c", "s")])
+        rows = [("s", message(2000)), ("c", message(3000)), ("c", message(4000)[:-5])]
+        database.executemany("INSERT INTO message VALUES (?, ?)", rows)
+    found = usage()
+    assert (tokens(found["parents"]), tokens(found["children"])) == ([2, 200, 30, 2000, 0], [1, 100, 15, 1000, 0])
+    assert [(each["what"], each["number"]) for each in found["unread"]] == [("damaged messages", 1)]

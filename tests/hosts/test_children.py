@@ -279,3 +279,16 @@ def test_in_auto_mode_more_effort_needs_a_relaunch():
     stop = {"permission_mode": "auto", "last_assistant_message": "GIVE UP: hard"}
     assert [bool(child.send("SubagentStop", **stop)) for _ in range(2)] == [True, False]
     assert f"it will run on {OPUS} at high" in told()
+
+
+def test_codex_tells_a_parent_that_did_not_wait_when_it_stops_and_moves_its_next_launch_up():
+    def spawned(name):
+        call = event("PreToolUse", tool_name="spawn_agent", model="gpt-6.1-sol", tool_input={"task_name": name})
+        return hook("codex", call)["hookSpecificOutput"]["updatedInput"].get("model")
+
+    assert spawned("first") == "gpt-6.1-terra"
+    stop = event("SubagentStop", agent_id="a", last_assistant_message="GIVE UP: hard")
+    assert [bool(hook("codex", stop)) for _ in range(2)] == [True, False]
+    assert "Launch the task again" in hook("codex", event("Stop"))["reason"]
+    assert hook("codex", event("Stop")) is None
+    assert [spawned("second"), spawned("third")] == [None, "gpt-6.1-terra"]

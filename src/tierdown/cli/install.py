@@ -5,7 +5,7 @@ import os
 
 from tierdown.cli.options import Command
 from tierdown.config.places import locate
-from tierdown.hosts import crossing, strategies
+from tierdown.hosts import seats
 from tierdown.hosts.protocol import Outcome, load_host
 from tierdown.hosts.table import HOSTS
 from tierdown.terminal import print_json, print_result
@@ -29,8 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     outcome = load_host(args.host).install(locate(), project=args.project, mcp=args.mcp, dry_run=args.dry_run)
-    outcome.steps.extend(strategies.install_steps(args.host))
-    outcome.steps.extend(crossing.install_steps(args.host))
+    outcome.steps.extend(seats.install_steps(args.host))
     show(outcome, args, "It is already installed.")
     return 0
 

@@ -19,9 +19,9 @@ from tierdown.config.trust import standing
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Definition, Obstacle, Request
 from tierdown.errors import Refused
-from tierdown.hosts import crossing, hook_log, strategies, table
-from tierdown.hosts.crossing import Seat
+from tierdown.hosts import hook_log, seats, table
 from tierdown.hosts.protocol import Finding, from_error, load_host
+from tierdown.hosts.seats import Seat
 from tierdown.hosts.table import HOSTS
 from tierdown.ledger import upkeep
 from tierdown.ledger.database import LOW_DISK_BYTES
@@ -187,9 +187,9 @@ def _routing(places: Places) -> Iterator[Finding]:
         return
     versioned = [name for name in HOSTS if not load_host(name).routes_by_alias]
     logged = (Seat(entry.host, entry.parent) for entry in _recent(places) if entry.parent and entry.host in versioned)
-    seats = dict.fromkeys([*crossing.usual_parents(router), *logged])
-    found = [_parent(router, seat) for seat in seats]
-    found += (Finding("routing", "note", *words) for seat in seats if (words := strategies.compare(router, seat)))
+    usual = dict.fromkeys([*seats.usual_parents(router), *logged])
+    found = [_parent(router, seat) for seat in usual]
+    found += (Finding("routing", "note", *words) for seat in usual if (words := seats.strategies(router, seat)))
     level: Literal["broken", "warning"] = "broken" if settings.strategy == "measured" else "warning"
     found += (Finding("routing", level, fault, "See `tierdown evidence`.") for fault in router.evidence.faults)
     yield from dict.fromkeys(found or [Finding("routing", "ok", "Routing is on.")])
@@ -199,9 +199,9 @@ def _routing(places: Places) -> Iterator[Finding]:
 
 
 def _parent(router: Router, seat: Seat) -> Finding:
-    if text := crossing.advice(router, seat):
-        return Finding("routing", "warning", text, f"Run: {crossing.COMMAND}")
-    decision = crossing.decisions(router, seat, router.policy)["down"]
+    if text := seats.crossing(router, seat):
+        return Finding("routing", "warning", text, f"Run: {seats.CROSS}")
+    decision = seats.decision_under(router, seat)
     if decision.model_reason == "unknown_family":
         fix = "Give its family a profile. `tierdown ladders claude --toml` prints one to start from."
         return Finding("routing", "warning", f"{seat.model} is on no known ladder, so its children keep it.", fix)

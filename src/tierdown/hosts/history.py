@@ -14,7 +14,7 @@ from datetime import datetime
 from functools import partial
 from hashlib import blake2b
 from itertools import compress
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from tierdown.decide.host_children import Action
 from tierdown.hosts import table
@@ -140,8 +140,3 @@ def milliseconds(when: str | int) -> int:
 def files_under(folder: StrPath, *suffixes: str) -> Iterator[str]:
     for root, _, names in os.walk(folder):
         yield from (f"{root}/{name}" for name in names if name.endswith(suffixes))
-
-
-def read_json(path: str) -> Any:
-    with open(path, "rb") as file:
-        return json.loads(file.read(MAX_LINE))

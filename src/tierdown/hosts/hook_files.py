@@ -21,7 +21,7 @@ from tierdown.config.files import MEGABYTE, read_text, write_atomically
 from tierdown.config.places import Places
 from tierdown.errors import ConfigError, Refused
 from tierdown.hosts import json_edit
-from tierdown.hosts.protocol import Change, Finding, Host, Reach, from_error
+from tierdown.hosts.protocol import Change, Finding, Host, Reach, found_at, from_error
 from tierdown.hosts.table import HOSTS
 
 # -P keeps the project's own modules off the path: a host starts the command in the project's folder.
@@ -260,8 +260,7 @@ class HookedHost(Host):
 
     def check_hook(self, places: Places, program: object) -> Generator[Finding, None, list[HookFile]]:
         """Yields the state of the host and its hook, and returns the files that have the hook."""
-        where = f"at {program}" if program else "not on PATH"
-        yield Finding(self.name, "ok" if program else "note", f"{HOSTS[self.name].title} is {where}.")
+        yield found_at(self.name, program)
         files = []
         for path in dict.fromkeys(self.hook_paths(places)):
             try:

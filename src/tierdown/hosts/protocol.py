@@ -108,6 +108,11 @@ def parent_of_call(router: Router, meta: Mapping[str, Any], model: str | None, t
     return router.parent(model, thinking)
 
 
+def found_at(host: str, program: object) -> Finding:
+    where = f"at {program}" if program else "not on PATH"
+    return Finding(host, "ok" if program else "note", f"{HOSTS[host].title} is {where}.")
+
+
 def from_error(area: str, level: Severity, error: Refused) -> Finding:
     """An error as a finding. Its last sentence is the fix, unless that is the one that names the file."""
     cause, _, fix = error.message.rpartition(". ")

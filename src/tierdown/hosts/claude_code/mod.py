@@ -3,7 +3,7 @@
 import os
 
 from tierdown.api.routing import Router
-from tierdown.decide.hosts import CHOSEN, HostCall, Named, Offer
+from tierdown.decide.hosts import CHOSEN, HostCall, Named
 from tierdown.hosts import hook_log, hooks
 from tierdown.hosts.children import following, wording
 from tierdown.hosts.claude_code import files
@@ -68,11 +68,7 @@ def _launch(deferred: Entry, event: Json) -> hooks.ReadLaunch:
         model=Named(model, "its definition") if is_named else None,
         effort=Named(effort, "its definition") if effort and is_fixed else None,
     )
-
-    def read(router: Router) -> tuple[HostCall, Offer]:
-        return with_offer(router, launch)
-
-    return read
+    return lambda router: with_offer(router, launch)
 
 
 def _status(lines: list[Entry]) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from tierdown.config.places import Places, locate
 from tierdown.decide.host_children import Action
-from tierdown.hosts.history import MALFORMED, Activity, Sheet, Source, files_under, read_json
+from tierdown.hosts.history import MALFORMED, Activity, Sheet, Source, files_under
 from tierdown.types import Json
 
 _MESSAGES = """SELECT session.id, parent_id, directory, data FROM message JOIN session ON session.id = session_id
@@ -44,7 +44,7 @@ def read(path: str, sheet: Sheet) -> None:
 
 
 def _older(path: str) -> Iterator[tuple[str, str | None, str | None, bytes]]:
-    session = read_json(path)
+    session = json.loads(Path(path).read_bytes())
     for message in files_under(Path(path).parents[2] / "message" / session["id"], ".json"):
         yield session["id"], session.get("parentID"), session.get("directory"), Path(message).read_bytes()
 

@@ -15,7 +15,7 @@ from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
 from tierdown.errors import Refused
 from tierdown.hosts.hook_files import own_script, pinned_agents, read_exactly, write_texts
-from tierdown.hosts.protocol import Finding, Host, Outcome, Reach, from_error
+from tierdown.hosts.protocol import Finding, Host, Outcome, Reach, found_at, from_error
 
 _SOURCE = Path(__file__).with_name("plugin.js")
 
@@ -35,8 +35,7 @@ class OpenCode(Host):
 
     def check(self, places: Places) -> Iterator[Finding]:
         program, installed = shutil.which("opencode"), _installed(places)
-        where = f"at {program}" if program else "not on PATH"
-        yield Finding("opencode", "ok" if program else "note", f"OpenCode is {where}.")
+        yield found_at("opencode", program)
         for path in installed:
             is_users = path == _plugin_path(places, project=False)
             fix = f"Run: tierdown install opencode{'' if is_users else ' --project'}"

@@ -2,18 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 
+from tierdown.config.files import read_json_object
 from tierdown.config.places import Places
-from tierdown.hosts.history import MALFORMED, Sheet, Source, files_under, read_json
+from tierdown.hosts.history import Sheet, Source, files_under
 from tierdown.types import Json
 
 
 def files(places: Places) -> Iterator[str]:
     folders = [str(places.pi / "sessions"), os.environ.get("PI_CODING_AGENT_SESSION_DIR")]
-    with suppress(OSError, *MALFORMED):
-        folders.append(os.fspath(read_json(str(places.pi / "settings.json"))["sessionDir"]))
-    for folder in filter(None, folders):
+    folders.append(read_json_object(places.pi / "settings.json").get("sessionDir"))
+    for folder in (each for each in folders if each and isinstance(each, str)):
         yield from files_under(os.path.expanduser(folder), ".jsonl")
 
 

@@ -14,6 +14,7 @@ from tierdown.config.files import read_text, write_atomically
 from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
 from tierdown.errors import Refused
+from tierdown.hosts.hook_files import MODULE
 from tierdown.hosts.protocol import Change, Finding, Host, Outcome, Reach, from_error
 from tierdown.pi_install import find_pi
 
@@ -88,13 +89,11 @@ def _files() -> dict[str, bytes]:
     """The entry comes last, so that Pi never finds it without the rest."""
     sources = (path for source in _SOURCES for path in sorted((_PACKAGE / source).glob("*.ts")))
     files = {str(path.relative_to(_PACKAGE)): path.read_bytes() for path in sources}
-    # -P keeps the project's own modules off the path: the process starts in its folder.
-    command = [sys.executable, "-P", "-m", "tierdown"]
     declared = {
         "description": f"{subagent.PURPOSE} A background result arrives as a message: do not poll.",
         "parameters": subagent.schema(subagent.control_parameters(waits_by_default=False), allow_write=True),
     }
-    entry = _ENTRY.format(mark=_MARK, command=json.dumps(command), declared=json.dumps(declared))
+    entry = _ENTRY.format(mark=_MARK, command=json.dumps([sys.executable, *MODULE]), declared=json.dumps(declared))
     return {**files, "index.ts": entry.encode()}
 
 

@@ -1,0 +1,120 @@
+"""The user's usual parents, and what `cross_versions` and each strategy would do under them: for install and doctor."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from tierdown.api.routing import Router
+from tierdown.decide.decision import Decision
+from tierdown.decide.hosts import HostCall, rewrite
+from tierdown.decide.inputs import STRATEGIES, Definition, Parent, Request, Strategy, Tier
+from tierdown.decide.rules import decide
+from tierdown.errors import Refused
+from tierdown.hosts.protocol import load_host
+from tierdown.hosts.table import HOSTS
+
+CROSS = "tierdown config set cross_versions true"
+_JOBS: dict[Tier, str] = {"down": "a worker", "small": "a look-up"}
+_USUAL_EFFORT = "high"  # a host tells its effort only at a launch
+
+
+class Seat(NamedTuple):
+    """A parent that the user has, and where it delegates."""
+
+    host: str | None  # None for the parent in the settings
+    model: str  # provider/modelId
+
+
+def usual_parents(router: Router, host: str | None = None) -> Iterator[Seat]:
+    """The default model of `host`, or of every host, and the settings' parent. A broken file names none."""
+    if router.settings.parent:
+        yield Seat(None, router.settings.parent)
+    for name in [host] if host else HOSTS:
+        with suppress(Refused, ValueError, LookupError, TypeError):
+            if model := load_host(name).usual_model(router):
+                yield Seat(name, model)
+
+
+def decision_under(
+    router: Router,
+    seat: Seat,
+    tier: Tier = "down",
+    *,
+    effort: str | None = None,
+    strategy: Strategy = "ladder",
+    crosses: bool = False,
+) -> Decision:
+    """What a checked child of that tier would get, among what the seat's host can run."""
+    policy = router.policy._replace(strategy=strategy, cross_versions=crosses or router.settings.cross_versions)
+    catalogue, model_id = router.catalogue, seat.model.partition("/")[2]
+    if offer := load_host(seat.host).offer(router, model_id) if seat.host else None:
+        launch = HostCall("worker", model_id, effort, tier=tier, checked=True)
+        return rewrite(launch, offer, catalogue, policy, {}).decision
+    definition, parent = Definition("worker", tier=tier), Parent(seat.model, effort)
+    return decide(Request(checked=True), definition, parent, catalogue, router.settings.ladders, policy)
+
+
+def crossing(router: Router, seat: Seat) -> str | None:
+    """What `cross_versions` would save, in words. None if it is on, or would not help this parent."""
+    if router.settings.cross_versions:
+        return None
+    try:
+        if decision_under(router, seat).model != seat.model:
+            return None
+        crossed = {tier: decision_under(router, seat, tier, crosses=True) for tier in _JOBS}
+    except Refused:
+        return None
+    gains = [
+        f"{_JOBS[tier]} would run on {decision.model}{_saving(decision)}"
+        for tier, decision in crossed.items()
+        if decision.model != seat.model
+    ]
+    children = "children of tierdown's MCP tool" if seat.host and load_host(seat.host).routes_by_alias else "children"
+    lead = f"{seat.model} has no cheaper model in its own version, so its {children} keep it."
+    return f"{lead} With cross_versions, {', and '.join(gains)}." if gains else None
+
+
+def strategies(router: Router, seat: Seat) -> tuple[str, str] | None:
+    """Both strategies' plans for a worker in words, and how to switch. None if the parent is refused."""
+    settings = router.settings
+    effort = (settings.parent_thinking if seat.model == settings.parent else None) or _USUAL_EFFORT
+    sentences = [f"For a worker with a check under {seat.model} at {effort}:"]
+    try:
+        for strategy in STRATEGIES:
+            plan = _plan(decision_under(router, seat, effort=effort, strategy=strategy))
+            sentences.append(f"`{strategy}`{' (in use)' if strategy == settings.strategy else ''} {plan}.")
+    except Refused:
+        return None
+    other = next(strategy for strategy in STRATEGIES if strategy != settings.strategy)
+    return " ".join(sentences), f"To switch, run: tierdown config set strategy {other}"
+
+
+def install_steps(host: str) -> list[str]:
+    try:
+        router = Router()
+    except Refused as error:
+        return [f"No child is stepped down until this is corrected: {error.message}"]
+    seats = list(usual_parents(router, host))
+    steps = [" ".join(words) for seat in seats if (words := strategies(router, seat))]
+    steps += [f"{text} To turn it on, run: {CROSS}" for seat in seats if (text := crossing(router, seat))]
+    return list(dict.fromkeys(steps))
+
+
+def _plan(decision: Decision) -> str:
+    if lacking := next((reason.detail for reason in decision.reasons if reason.kind == "no_evidence"), None):
+        return f"follows the ladder, since {lacking}; `tierdown eval --options auto` measures your own tasks"
+    plan, expected = f"tries {', then '.join(step.option for step in decision.plan)}", decision.evidence
+    if expected is None or expected.cost_ratio is None:
+        return plan
+    return (
+        f"{plan}: about {expected.cost_ratio:.0%} of the parent's cost per passed task, with {expected.pass_rate:.0%} "
+        f"passed against its {expected.parent_pass_rate:.0%}, by {expected.source}"
+    )
+
+
+def _saving(decision: Decision) -> str:
+    if decision.price_ratio is None:
+        return ", with no list prices to compare"
+    for_input, for_output = (f"{(1 - ratio) * 100:.3g}%" for ratio in decision.price_ratio)
+    saved = for_input if for_input == for_output else f"{for_input} for input and {for_output} for output"
+    return f" (a saving of {saved} at list prices)"
