@@ -154,6 +154,11 @@ def test_a_check_that_fails_three_runs_alike_and_passes_none_is_broken(file, fir
     assert unpaid == [0] * broken
 
 
+def test_a_mistyped_check_is_not_paid_for_on_every_line(file, scripted):
+    lines = batch(file(*[{"task": "Go."}] * 5), "--verify", "pytset", status=1)
+    assert ([each["error_code"] for each in lines], len(scripted.requests)) == (["check_cannot_run"] * 5, 3)
+
+
 def test_a_terminal_shows_one_live_table(file, tmp_path):
     tasks = file(
         {"id": "first", "task": after(tmp_path / "gate", "true")}, {"id": "next", "needs": "first", "task": "Go."}

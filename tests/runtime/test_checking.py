@@ -42,6 +42,14 @@ def test_what_is_verified(task, verify, verified, words, isolate):
         assert (run.status, read("tests/test_a.sh"), run.files_changed) == ("completed", "", ("tests/test_a.sh",))
 
 
+@pytest.mark.parametrize("had_tests", [False, True])
+def test_new_settings_may_serve_new_tests_but_not_hide_old_ones(had_tests):
+    put({"tests/test_old.py": "def test(): assert False"} if had_tests else {})
+    task = """$ echo 'collect_ignore = ["tests"]' > conftest.py; echo 'def test(): pass' > test_new.py"""
+    run = once(task, verify=f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q")
+    assert (run.status, run.verified) == ("completed", not had_tests)
+
+
 @pytest.mark.parametrize("isolate", [False, True])
 def test_what_a_command_does_to_protected_files_is_put_back_before_the_check(isolate):
     put({".env": "mine"})

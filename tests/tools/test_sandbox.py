@@ -27,7 +27,7 @@ def test_the_shell_and_the_check_write_only_in_their_own_folders(bubblewrap, iso
     outside = [Path.home() / "escaped", workspace.parent / "escaped", workspace / ".git/hooks/pre-commit"]
     tries = f"touch {' '.join(map(str, outside))} 2>/dev/null"
     check = f'{tries}; test -e /tmp/scratch && grep Done "$TIERDOWN_ANSWER_FILE"'
-    run = once(f"$ {tries}; echo x > a; touch /tmp/scratch", sandbox=True, isolate=isolate, verify=check)
+    run = once(f"$ {tries}; git log -1 && echo x > a; touch /tmp/scratch", sandbox=True, isolate=isolate, verify=check)
     assert (run.status, read("a")) == ("completed", "x\n"), run.error
     assert [path for path in outside if path.exists()] == []
 

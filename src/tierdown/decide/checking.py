@@ -68,17 +68,21 @@ class CheckResults:
 
     def __init__(self) -> None:
         self._passed: set[Hashable] = set()
-        self._failures: dict[Hashable, Counter[str]] = {}
+        self._failures: Counter[tuple[Hashable, str]] = Counter()
+        self._verdicts: dict[Hashable, str] = {}
 
-    def add(self, key: Hashable, output: str | None) -> None:
-        """`output` is that of a run that failed its whole plan, or None for a pass."""
+    def add(self, key: Hashable, output: str | None, code: str) -> None:
+        """`output` is that of a run that failed for good, or None for a pass. `code` is how the rest would end."""
         if output is None:
             self._passed.add(key)
-        else:
-            self._failures.setdefault(key, Counter())[failure_signature(output)] += 1
+            return
+        self._failures[alike := (key, failure_signature(output))] += 1
+        if self._failures[alike] >= SAME_FAILURES:
+            self._verdicts[key] = code
 
-    def is_broken(self, key: Hashable) -> bool:
-        return key not in self._passed and max(self._failures.get(key, {"": 0}).values()) >= SAME_FAILURES
+    def verdict(self, key: Hashable) -> str | None:
+        """The error code for a run that is not worth starting, since its check is broken."""
+        return None if key in self._passed else self._verdicts.get(key)
 
 
 def is_test(path: str) -> bool:
@@ -98,9 +102,16 @@ def tampering(command: str, *, added: Collection[str], altered: Collection[str])
     new_tests = [path for path in added if is_test(path) and not re.search(_TEST_SETTINGS, path)]
     new_settings = [path for path in added if re.search(_TEST_SETTINGS, path)]
     suspect = [path for path in altered if bears_on_tests(path)]
-    suspect += [] if new_tests else new_settings
     unnamed = [path for path in (*new_tests, *new_settings) if not _names(command, _last_name(path))]
+    if set(new_tests) <= set(unnamed):  # a new test that the command names may need the new settings
+        suspect += new_settings
     return sorted(suspect), sorted({*suspect, *unnamed}) if suspect else []
+
+
+def had_nothing_to_weaken(output: str, *, suspect: Collection[str], added: Collection[str]) -> bool:
+    """Whether the check fails without the child's new files only because there were no tests before them."""
+    found_none = re.search(r"(?m)^[= ]*no tests ran\b|^No tests? (?:files )?found|^NO TESTS RAN", output)
+    return found_none is not None and set(suspect) <= set(added)
 
 
 def _last_name(path: str) -> str:

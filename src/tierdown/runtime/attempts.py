@@ -48,9 +48,9 @@ class Attempts:
         """However this ends, the run's commands are dead when it does."""
         job, has_failed_its_check = self._job, False
         try:
-            if job.batch and self._services.check_results.is_broken(self._check_key):
+            if job.batch and (code := self._services.check_results.verdict(self._check_key)):
                 why = f"{SAME_FAILURES} runs of this batch failed `{job.verify}` in the same way, and none passed it"
-                return Ending("failed", "", f"Not run: {why}. Mend the check, then resume the batch.", "check_broken")
+                return Ending("failed", "", f"Not run: {why}. Mend the check, then resume the batch.", code)
             await self._workplace.open()
             await self._run_baseline()
             ending = await self._within_limits()
@@ -80,6 +80,8 @@ class Attempts:
                 raise
             raise LimitReached("max_time", f"Reached the limit of {seconds:g} seconds") from None
         except checks.CheckCannotRun as error:
+            if f"`{self._job.verify}`" in str(error):  # and not the reviewer's fault
+                self._count_check(str(error), "check_cannot_run")
             return Ending("failed", self._context.text_so_far, str(error), "check_cannot_run")
         except Fault as fault:
             return _ending_of(fault, self._context.text_so_far)
@@ -128,9 +130,9 @@ class Attempts:
             "failed", self._context.text_so_far, f"{decision.model} {FAILURE_TEXT[failure]}:\n{evidence}", code
         )
 
-    def _count_check(self, output: str | None) -> None:
+    def _count_check(self, output: str | None, code: str = "check_broken") -> None:
         if self._job.batch and self._job.verify and not (output or "").startswith(prompts.REJECTED):
-            self._services.check_results.add(self._check_key, output)
+            self._services.check_results.add(self._check_key, output, code)
 
     def _following(self, decision: Decision, failure: Failure) -> Decision | None:
         planned, unavailable = self._job.decision, self._services.budget.unavailable

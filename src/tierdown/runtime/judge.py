@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from contextlib import suppress
 from functools import partial
 
 from tierdown.decide import answers, checking
@@ -74,7 +73,9 @@ class Judge:
     def verified(self) -> bool | None:
         """For a run that completes. It also warns of each doubt."""
         job, work = self._job, self._workplace.work
-        is_sound = not self._doubts and not (work and work.worktree and work.has_unmerged_files)
+        is_sound = not self._doubts and not (
+            work and work.worktree and (work.has_unmerged_files or work.record.incomplete)
+        )
         for doubt in self._doubts:
             self._context.warn(doubt)
         if self._changed_nothing:
@@ -117,13 +118,13 @@ class Judge:
         names = listed(work.record.names(suspect))
         self._context.notice(f"checking with the original {names}")
         edits, kept = await self._workplace.call(partial(work.take_back, to_restore))
-        passes = False
         try:
-            with suppress(CheckCannotRun):
-                passes = await self._run(answer, patch) is None
+            wrong = await self._run(answer, patch)
+        except CheckCannotRun as error:
+            wrong = str(error)
         finally:
             await self._workplace.call(partial(work.put_back, edits, kept))
-        if not passes:
+        if wrong and not checking.had_nothing_to_weaken(wrong, suspect=suspect, added=added):
             self._doubts.append(f"The check passes only with the child's changes to {names}. Review those.")
 
     async def _review(self, job: Job, answer: str) -> str | None:

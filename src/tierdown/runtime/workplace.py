@@ -299,7 +299,7 @@ class Workplace:
         return sandbox.wrapper(
             writable=worktree.folder if worktree else folder,
             temporary=self.temporary,
-            needed=[self._workspace, *map(Path, job.also_read)],
+            needed=[Path(job.workspace_key), *map(Path, job.also_read)],
             hidden=[*self._private, *denied, *copies],
             env=self._services.env,
             network=job.sandbox_network,

@@ -37,12 +37,12 @@ def wrapper(
     *,
     writable: Path,
     temporary: Path,
-    needed: Iterable[Path],
+    needed: Sequence[Path],
     hidden: Sequence[Path],
     env: Mapping[str, str],
     network: bool,
 ) -> list[str]:
-    """The start of a command line that runs the rest confined. `needed` stays readable even if it is under /tmp."""
+    """The start of a command line that runs the rest confined. `needed` stays readable wherever it is."""
     # /tmp and /run are replaced, since a socket there (Docker's, an SSH agent's) works even when it is read-only.
     words = [require_available(), *_BASE, "--bind", str(temporary), "/tmp", "--setenv", "TMPDIR", "/tmp"]
     words += ["--tmpfs", "/run"] if os.path.isdir("/run") else []
@@ -51,7 +51,8 @@ def wrapper(
         words += ["--share-net", *(["--ro-bind-try", resolver, resolver] if resolver.startswith("/run/") else [])]
     programs = [Path(each) for each in (env.get("HOME", ""), *env.get("PATH", "").split(os.pathsep))]
     under_tmp = {Path(*path.parts[:3]) for path in (temporary, *needed, *programs) if Path("/tmp") in path.parents}
-    for folder in sorted(under_tmp):
+    elsewhere = {path for path in (temporary, *needed) if path.parts[1:2] in (("run",), ("dev",))}  # such as /run/media
+    for folder in sorted(under_tmp | elsewhere):
         words += ["--ro-bind-try", str(folder), str(folder)]
     present = {path.resolve() for path in hidden if path.exists()} - {writable}
     outermost = sorted(path for path in present if not present.intersection(path.parents))

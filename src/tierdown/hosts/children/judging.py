@@ -17,7 +17,7 @@ from typing import NamedTuple, cast
 from tierdown.api.checkout import CannotCompare, Checkout, OutOfTime, Result
 from tierdown.api.routing import Router
 from tierdown.config.trust import Standing
-from tierdown.decide.checking import cannot_start, failure_signature, tampering
+from tierdown.decide.checking import cannot_start, failure_signature, had_nothing_to_weaken, tampering
 from tierdown.decide.host_children import Action, authored
 from tierdown.hosts import hook_log, table
 from tierdown.hosts.children.following import PATIENCE, Verdict, record
@@ -119,8 +119,11 @@ class _Trial:
     def _doubt(self, own: Patch) -> str | None:
         added = [path for path, edit in own.items() if edit.kind == "added"]
         suspect, originals = tampering(self._command, added=added, altered=own.keys() - added)
+        if not suspect:
+            return None
         with suppress(CannotCompare):
-            if not suspect or self._without({path: own[path] for path in originals}).passed:
+            result = self._without({path: own[path] for path in originals})
+            if result.passed or had_nothing_to_weaken(result.output, suspect=suspect, added=added):
                 return None
         return f"is not verified: `{self._command}` passes, but not with {listed(suspect)} as before its work."
 
