@@ -312,10 +312,10 @@ class Ledger:
 
     # Cleaning up
 
-    def mark_orphans_interrupted(self) -> set[str]:
-        """Mark the runs of dead owners as interrupted. Returns the owners that have runs and live."""
+    def mark_orphans_interrupted(self, caller: str = "") -> set[str]:
+        """Mark the runs of dead owners as interrupted. Returns the owners, but `caller`, that have runs and live."""
         living = set()
-        for owner in self._active_owners():
+        for owner in self._active_owners() - {caller}:
             if owners.is_alive(self.state, owner):
                 living.add(owner)
                 continue

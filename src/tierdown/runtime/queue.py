@@ -90,7 +90,7 @@ class Queue:
             place.started.set_result(place.lock)
 
     def _admit(self, take: Callable[[Claim], bool]) -> list[Claim]:
-        others = self._ledger.mark_orphans_interrupted() - {self._owner}
+        others = self._ledger.mark_orphans_interrupted(self._owner)
         load = Load(self._running.values())
         waiting: set[Claim] = set()
         for owner in others:

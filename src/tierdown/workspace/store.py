@@ -115,7 +115,7 @@ class Store:
     """Open it with `with`: `collect` frees nothing while anyone else has it open."""
 
     def __init__(self, state: Path) -> None:
-        self.folder = state.resolve() / "snapshots"
+        self.folder = Path(os.path.realpath(state), "snapshots")
         self.stop = threading.Event()  # another thread sets it to cut the work short, with `Stopped`
         self._lock = -1
 

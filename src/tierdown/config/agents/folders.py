@@ -70,7 +70,7 @@ def agent_folders(places: Places) -> list[Folder]:
         ("project", project_homes(places), project_boundary(places)),
     )
     return [
-        Folder(os.path.join(home, name), dialect, layer, boundary)
+        Folder(f"{home}/{name}", dialect, layer, boundary)
         for layer, homes, boundary in layers
         for dialect, home in homes
         for name in (("agents", "agent") if dialect == "opencode" else ("agents",))
