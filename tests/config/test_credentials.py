@@ -3,9 +3,10 @@ import json
 import pytest
 
 from tests.config.real_pi import ask_pi
-from tierdown.config.catalogue.models import catalogue_from, load_catalogue, with_local_server
+from tierdown.config.catalogue.models import load_catalogue, with_local_server
 from tierdown.config.credentials import Credentials
 from tierdown.config.places import locate
+from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Obstacle
 from tierdown.types import Access
 
@@ -125,7 +126,9 @@ def test_headers_are_layered_whatever_their_case(access):
 
 def test_copilot_takes_a_bearer_token_and_pis_headers_even_from_a_hosts_list(prepare):
     shipped = next(iter(load_catalogue(locate()).providers["github-copilot"].values()))
-    found = prepare(COPILOT_GITHUB_TOKEN="t").access(catalogue_from([shipped.data], "host").get(shipped.ref))
+    found = prepare(COPILOT_GITHUB_TOKEN="t").access(
+        Model({name: each for name, each in shipped.data.items() if name != "headers"})
+    )
     assert (found.bearer, found.headers) == (True, shipped.data["headers"])
 
 

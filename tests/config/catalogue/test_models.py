@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tierdown.config.catalogue.models import catalogue_from, load_catalogue, with_local_server
+from tierdown.config.catalogue.models import load_catalogue, with_local_server
 from tierdown.config.catalogue.snapshot import Snapshot
 from tierdown.config.places import locate
 from tierdown.errors import ConfigError, Refused
@@ -68,10 +68,8 @@ def test_a_bad_line_is_refused_by_number(supplied, line, message):
 def test_nothing_that_could_be_a_credential_is_kept(supplied):
     entry = {"provider": "a", "id": "m", "apiKey": "s", "headers": {"Authorization": "s"}, "local": True}
     assert supplied(json.dumps(entry)).get("a/m").data == {"provider": "a", "id": "m"}
-    hosts = catalogue_from([entry | {"baseUrl": "http://u:s@localhost/v1?key=s"}], "the host")
-    assert hosts.get("a/m").data == {"provider": "a", "id": "m", "baseUrl": "http://localhost/v1"}
-    with pytest.raises(ConfigError, match="the host, model 2: id is missing"):
-        catalogue_from([entry, {"provider": "a"}], "the host")
+    with_address = supplied(json.dumps(entry | {"baseUrl": "http://u:s@localhost/v1?key=s"}))
+    assert with_address.get("a/m").data == {"provider": "a", "id": "m", "baseUrl": "http://localhost/v1"}
 
 
 def test_a_local_server_takes_the_models_place_without_its_price():

@@ -79,17 +79,6 @@ def load_catalogue(places: Places, file: str | os.PathLike[str] | None = None) -
     return Catalogue(_LazyProviders([*built_in, *added], load))
 
 
-def catalogue_from(entries: Iterable[object], source: str) -> Catalogue:
-    """A host's own list of models, checked, and cleared of anything that could be a credential."""
-    models = []
-    for number, entry in enumerate(entries, 1):
-        try:
-            models.append(Model(_storable(entry)))
-        except Misfit as error:
-            raise ConfigError("bad_catalogue", f"{source}, model {number}: {error}") from None
-    return Catalogue.of(models)
-
-
 def _storable(entry: object) -> Json:
     check(entry, ENTRY)
     assert isinstance(entry, dict)
