@@ -68,8 +68,8 @@ def test_a_bad_line_is_refused_by_number(supplied, line, message):
 def test_nothing_that_could_be_a_credential_is_kept(supplied):
     entry = {"provider": "a", "id": "m", "apiKey": "s", "headers": {"Authorization": "s"}, "local": True}
     assert supplied(json.dumps(entry)).get("a/m").data == {"provider": "a", "id": "m"}
-    with_address = supplied(json.dumps(entry | {"baseUrl": "http://u:s@localhost/v1?key=s"}))
-    assert with_address.get("a/m").data == {"provider": "a", "id": "m", "baseUrl": "http://localhost/v1"}
+    with pytest.raises(ConfigError, match="has a login or a query"):
+        supplied(json.dumps(entry | {"baseUrl": "http://u:s@localhost/v1?key=s"}))
 
 
 def test_a_local_server_takes_the_models_place_without_its_price():
