@@ -34,7 +34,7 @@ def delegates(tool: str) -> bool:
 
 
 def server_prefix(server: str) -> str:
-    """What the names of an MCP server's tools start with, as in Claude Code."""
+    """What the names of an MCP server's tools start with."""
     return f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__"
 
 
