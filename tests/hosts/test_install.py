@@ -98,7 +98,7 @@ def test_a_file_that_does_not_parse_is_refused(action, text):
 @pytest.mark.parametrize("scope", [(), ("--project",)])
 def test_a_dry_run_writes_nothing_and_foretells_the_real_one(home, workspace, arguments, scope):
     [foretold] = command_json("install", *arguments, *scope, "--dry-run")
-    assert {*home.iterdir(), *workspace.iterdir(), *Path.home().iterdir()} <= {home / "cache"}
+    assert [*home.iterdir(), *workspace.iterdir(), *Path.home().iterdir()] == []
     [done] = command_json("install", *arguments, *scope)
     assert done == foretold | {"dry_run": False}
     paths = [Path(change["path"]) for change in done["changes"]]

@@ -91,7 +91,7 @@ def strategies(router: Router, seat: Seat) -> tuple[str, str] | None:
 
 def install_steps(host: str) -> list[str]:
     try:
-        router = Router()
+        router = Router(remember=False)
     except Refused as error:
         return [f"No child is stepped down until this is corrected: {error.message}"]
     seats = list(usual_parents(router, host))
