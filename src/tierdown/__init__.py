@@ -4,9 +4,11 @@ Importing this package has no side effects. Each name loads its module when it i
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # `typing` is loaded only once the command has turned the collector down
 if TYPE_CHECKING:
+    from typing import Any
+
     from tierdown.api.agent import Agent as Agent
     from tierdown.api.routing import route as route
     from tierdown.api.runs import Runs as Runs
@@ -47,7 +49,7 @@ _MODULES = {
 __all__ = list(_MODULES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _MODULES:
         raise AttributeError(f"module 'tierdown' has no attribute {name!r}")
     return getattr(importlib.import_module(f"tierdown.{_MODULES[name]}"), name)

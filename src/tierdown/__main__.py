@@ -2,14 +2,10 @@
 
 import gc
 import io
-import json
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-
-from tierdown.errors import TierdownError
-from tierdown.terminal import plain
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return serve([word for word in argv[1:] if word != "--json"])
     from tierdown.cli.table import dispatch
+    from tierdown.errors import TierdownError
+    from tierdown.terminal import plain, print_json
 
     try:
         return dispatch(argv)
@@ -34,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         code = error.code if isinstance(error, TierdownError) else "system"
         print(f"tierdown: {plain(str(error))}", file=sys.stderr)
         if "--json" in argv:
-            print(json.dumps({"error": {"code": code, "message": str(error)}}))
+            print_json({"error": {"code": code, "message": str(error)}})
         return 2
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tierdown.config.agents import define_agent
 from tierdown.config.places import Places
 from tierdown.decide.inputs import Definition, Tier
+from tierdown.errors import Refused
 
 
 class Agent(NamedTuple):
@@ -30,6 +31,8 @@ class Agent(NamedTuple):
 
 
 def definition_of(agent: Agent, places: Places) -> Definition:
+    if not isinstance(agent, Agent):
+        raise Refused("usage", f"`agent` must be an agent's name or a `tierdown.Agent`, not {type(agent).__name__}.")
     given = agent._asdict().items()
     return define_agent(
         places, {key: list(value) if type(value) is tuple else value for key, value in given if value is not None}

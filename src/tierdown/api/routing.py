@@ -3,8 +3,8 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from tierdown.api.agent import Agent, definition_of
 from tierdown.config.agents import find_agent, shipped_agents
 from tierdown.config.catalogue.models import load_catalogue, with_local_server
 from tierdown.config.evidence import store
@@ -18,6 +18,9 @@ from tierdown.decide.rules import decide
 from tierdown.decide.runnable import require_runnable
 from tierdown.errors import Refused
 from tierdown.types import StrPath
+
+if TYPE_CHECKING:
+    from tierdown.api.agent import Agent
 
 DEFAULT_AGENT = "worker"
 
@@ -91,15 +94,12 @@ class Router:
     def resolve_parent(self, parent: Parent | str | None) -> Parent | None:
         return parent if isinstance(parent, Parent) else self.parent(parent)
 
-    def definition(self, agent: str | Agent | None) -> Definition:
-        if isinstance(agent, Agent):
-            return definition_of(agent, self.places)
-        if not isinstance(agent, str | None):
-            raise Refused(
-                "usage", f"`agent` must be an agent's name or a `tierdown.Agent`, not {type(agent).__name__}."
-            )
-        name = DEFAULT_AGENT if agent is None else agent
-        return find_agent(self.places, name, self.settings)
+    def definition(self, agent: "str | Agent | None") -> Definition:
+        if isinstance(agent, str | None):
+            return find_agent(self.places, DEFAULT_AGENT if agent is None else agent, self.settings)
+        from tierdown.api.agent import definition_of
+
+        return definition_of(agent, self.places)
 
     def decide(
         self,
@@ -141,7 +141,7 @@ class Router:
         self,
         *,
         parent: Parent | str | None = None,
-        agent: str | Agent | None = None,
+        agent: "str | Agent | None" = None,
         model: str | None = None,
         thinking: str | None = None,
         strategy: str | None = None,
@@ -162,7 +162,7 @@ class Router:
 def route(
     *,
     parent: Parent | str | None = None,
-    agent: str | Agent = DEFAULT_AGENT,
+    agent: "str | Agent" = DEFAULT_AGENT,
     model: str | None = None,
     thinking: str | None = None,
     strategy: str | None = None,

@@ -16,7 +16,6 @@ from tierdown.decide.ladders import Ladder, Ladders, Rung
 from tierdown.decide.levels import LEVELS, Level
 from tierdown.engines.table import ENGINES
 from tierdown.errors import did_you_mean
-from tierdown.path_rules import anchored
 
 DEFAULT = "default"
 CALLER = "caller"
@@ -195,6 +194,8 @@ class _Layers:
                 elif project and key.project == ("turn off" if value else "turn on") and value != limit:
                     spot.warn(f"= {values.shown(value)} is ignored: a project may only {key.project} {name}.")
                 elif key.project == "add":
+                    from tierdown.path_rules import anchored  # here, since most settings have no rule
+
                     folder = Path(source).parents[1] if project else self._workspace
                     added = (glob if folder == self._workspace else anchored(glob, folder) for glob in value)
                     self._set(name, tuple(dict.fromkeys([*limit, *added])), source)

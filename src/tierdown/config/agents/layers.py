@@ -18,7 +18,6 @@ from tierdown.config.settings import Settings
 from tierdown.decide.grants import DEFAULT_TOOLS, READ_ONLY_TOOLS, server_prefix, wanted_tools
 from tierdown.decide.inputs import Definition
 from tierdown.errors import ConfigError, Refused
-from tierdown.path_rules import anchored
 from tierdown.types import McpServer
 
 _NEVER_INHERITED = READ_ONLY_TOOLS.difference(DEFAULT_TOOLS)
@@ -162,6 +161,8 @@ class _Stack:
         is_elsewhere = file.folder.layer == "project" and self.places and folder != self.places.workspace
         for field, globs in (("protect", permissions.protect), ("deny_read", permissions.deny_read)):
             if globs:
+                from tierdown.path_rules import anchored  # here, since most agents have no rule
+
                 self.paths[field] += [anchored(glob, folder) if is_elsewhere else glob for glob in globs]
                 self.origins[field] = file
 

@@ -13,8 +13,6 @@ from typing import Any, NamedTuple
 from tierdown.api.routing import Router
 from tierdown.config.places import locate
 from tierdown.config.trust import standing
-from tierdown.decide.answers import give_up_reason, question
-from tierdown.decide.host_children import after_failure, after_refusal
 from tierdown.decide.hosts import CHOSEN, Offer
 from tierdown.hosts import hook_log, table
 from tierdown.hosts.children import wording
@@ -118,6 +116,8 @@ def stop(child: Child, answer: str) -> Reply:
         return Reply()
     failed_before = verdict.failed_before or bool(verdict.signature and verdict.signature == state.known)
     own_lines = [line for line in lines_of(child.host, child.session) if line.child == child.id]
+    from tierdown.decide.host_children import after_failure  # here, since a launch does not need it
+
     move = after_failure(
         state.plan,
         state.rung,
@@ -140,6 +140,8 @@ def stop(child: Child, answer: str) -> Reply:
 
 
 def _verdict(router: Router, state: Entry, answer: str) -> tuple[Verdict, Entry]:
+    from tierdown.decide.answers import give_up_reason, question
+
     if give_up_reason(answer):
         return Verdict(failure="gave_up"), state
     if question(answer):
@@ -160,6 +162,8 @@ def fall_back(state: Entry) -> Entry | None:
     refused, level = state.plan[state.rung]
     if refused.partition("[")[0] == parent:
         return None
+    from tierdown.decide.host_children import after_refusal
+
     return record(state, "fell_back", plan=after_refusal(state.plan, state.rung, (parent, level)), refused=refused)
 
 
