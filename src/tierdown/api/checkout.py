@@ -16,7 +16,7 @@ from tierdown.api.routing import Router
 from tierdown.config.credentials import Credentials
 from tierdown.git import GitFailed
 from tierdown.path_rules import PathRules
-from tierdown.runtime.checks import ANSWER_VARIABLE, evidence
+from tierdown.runtime.checks import ANSWER_VARIABLE, evidence, with_status
 from tierdown.runtime.secrets import Secrets
 from tierdown.tools import sandbox
 from tierdown.tools.commands import Commands
@@ -85,9 +85,7 @@ class Checkout:
         protected = {path: edit for path, edit in edits.items() if rules.rule_for(self._root / path)}
         if not (undo := merge.plan(self._store, self._root, reverse(protected))[0]):
             return [], None
-        kept = self._store.folder / "kept" / f"host-{os.urandom(4).hex()}.patch"
-        kept.touch(0o600)
-        kept.write_bytes(self._store.show(reverse(undo), "--patch", "--binary").encode(errors="surrogateescape"))
+        kept = self._store.keep("host", undo)
         merge.place(self._store, self._root, undo)
         return list(undo), kept
 
@@ -143,17 +141,16 @@ class Checkout:
         if result.timed_out and left < limit:
             raise OutOfTime
         status = None if result.timed_out else _CANNOT_EXECUTE if result.exit_code is None else result.exit_code
-        end = "stopped at the time limit, command_timeout" if status is None else f"exit status {status}"
-        return Result(status, f"{evidence(copy.out_of(result.output) if copy else result.output)}\n({end})".strip())
+        return Result(status, with_status(evidence(copy.out_of(result.output) if copy else result.output), status))
 
     def _sandbox(self, copy: Worktree | None, temporary: Path, env: Mapping[str, str]) -> list[str]:
         places, settings = self._router.places, self._router.settings
-        denied = list(sandbox.denied_paths(PathRules(self._folder, settings.deny_read), self._root))
+        denied = sandbox.denied_paths(PathRules(self._folder, settings.deny_read), self._root, copy)
         return sandbox.wrapper(
             writable=copy.folder if copy else self._folder,
             temporary=temporary,
-            needed=[self._folder, temporary],
-            hidden=[*places.private, *denied, *(Path(copy.into(str(path))) for path in denied if copy)],
+            needed=[self._folder],
+            hidden=[*places.private, *denied],
             env=env,
             network=settings.sandbox_network,
         )

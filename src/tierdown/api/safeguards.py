@@ -50,8 +50,8 @@ def choose(
     is_function = callable(options.get("verify"))
     verify = options["verify"] if is_function else command("verify", definition.verify, standing.verify)
     isolate = _isolate(options, _first(definition.isolate or None, settings.isolate), warnings)
-    is_confined = _first(options.get("sandbox"), settings.sandbox)
-    if is_confined and (can_write or isinstance(verify, str)):
+    is_confined = _first(options.get("sandbox"), settings.sandbox) and (can_write or isinstance(verify, str))
+    if is_confined:
         sandbox.require_available()
     protect = (*standing.protect, *definition.protect, *strings(options.get("protect"), "protect"))
     PathRules(router.places.workspace, protect)  # which refuses a bad glob
@@ -61,7 +61,7 @@ def choose(
         protect=protect,
         isolate=isolate,
         hold=bool(options.get("hold")),
-        sandbox=is_confined and (can_write or isinstance(verify, str)),
+        sandbox=is_confined,
         baseline=_first(options.get("baseline"), settings.baseline),
         review=_first(options.get("review"), definition.review),
     )

@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     elif not args.resume:
         raise Refused("usage", "Give a FILE of tasks, or --resume ID. See `tierdown batch --help`.")
     given = {name: getattr(args, name) for name in (*_SETTINGS, "parent", "parent_thinking")}
-    given |= options.launch_options(args) | {"host": None, "catalogue": args.catalogue}
+    given |= options.launch_options(args) | {"catalogue": args.catalogue}
     plan["flags"] |= {name: value for name, value in given.items() if value not in (None, {})}
     return asyncio.run(_run(args, batch, plan, earlier))
 

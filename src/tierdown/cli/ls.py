@@ -46,9 +46,8 @@ def run(args: argparse.Namespace) -> int:
 
         def chosen() -> list[Run]:
             if args.batch:
-                return [
-                    each for each in runs.of_batch(args.batch)[::-1] if each.status in (args.status or [each.status])
-                ]
+                newest_first = reversed(runs.of_batch(args.batch))
+                return [each for each in newest_first if not args.status or each.status in args.status]
             return runs.ledger.with_status(args.status, limit) if args.status else runs.latest(limit)
 
         if args.watch:

@@ -84,7 +84,7 @@ def add_run_id(parser: argparse.ArgumentParser) -> None:
 def launch_options(args: argparse.Namespace) -> dict[str, Any]:
     names = ("agent", "model", "thinking", "strategy", "base_url", "verify", "schema", "attach", *LIMITS)
     given = {name: getattr(args, name) for name in (*names, *_SWITCHES, "protect", "setup")}
-    return given | {"host": host_rules(), "tags": dict(args.tag or ())}
+    return given | {"tags": dict(args.tag or ())}
 
 
 def _tag(text: str) -> tuple[str, str]:

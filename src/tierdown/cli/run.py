@@ -37,6 +37,7 @@ async def _launch(args: argparse.Namespace, task: str) -> int:
             parent=runtime.parent(args.parent, args.parent_thinking),
             conversation=args.conversation and read_conversation(args.conversation),
             background=args.background,
+            host=options.host_rules(),
             **options.launch_options(args),
         )
         return await follower.follow(launch, args.background)

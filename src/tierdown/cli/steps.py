@@ -9,6 +9,7 @@ from tierdown.api.jobs import Prepared
 from tierdown.api.runtime import Child, Runtime
 from tierdown.cli import options
 from tierdown.config import task_files
+from tierdown.config.instructions import HostRules
 from tierdown.decide.admission import conflict
 from tierdown.errors import Refused
 from tierdown.ledger.job import Job
@@ -37,7 +38,7 @@ class Steps:
         self.ended: dict[int, Run | Skipped] = {}
         self._runtime, self._batch, self._source = runtime, batch, source
         self._tasks, self._defaults = tasks, defaults
-        self._hosts = {".": options.host_rules(str(runtime.supervisor.services.places.workspace))}
+        self._hosts: dict[str, HostRules] = {}  # by folder
         self._is_stopped = False
         runtime.supervisor.services.unlaunched_writers = self._has_writer_after
 
@@ -128,8 +129,10 @@ class Steps:
 
     def _has_writer_after(self, failed: Job) -> bool:
         """Whether a writer will still be launched in the workspace of a run that has failed."""
+        if not self.waiting:
+            return False
         doomed = {failed.line}
-        for line in (line for wave in self.waves() for line in wave if line in self.waiting) if self.waiting else ():
+        for line in (line for wave in self.waves() for line in wave if line in self.waiting):
             job = self.waiting[line].job
             if doomed.intersection(self.needs[line]):
                 doomed.add(line)

@@ -87,10 +87,11 @@ def _load(path: str) -> Command:
 
 def build_parser(names: Collection[str] = COMMANDS, *, kind: type[_Parser] = _Parser) -> argparse.ArgumentParser:
     """The parser for the subcommands in `names`."""
-    parser = kind(prog="tierdown", usage="tierdown COMMAND ...", formatter_class=_formatter, epilog=_overview())
+    parser = kind(prog="tierdown", usage="tierdown COMMAND ...", formatter_class=_formatter)
     parser.description = "Run a delegated task on a cheaper model, check the work, and show what it cost."
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     if not names:
+        parser.epilog = _overview()
         return parser
     subparsers = parser.add_subparsers(metavar="COMMAND", prog="tierdown")
     for name in names:

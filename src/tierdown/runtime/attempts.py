@@ -165,9 +165,9 @@ class Attempts:
             return None
         async with workplace.turn_to_merge():
             try:
-                if self._job.verify and await workplace.has_moved():
+                if self._job.verify and (newer := await workplace.newer_files()):
                     await workplace.call(work.require_no_conflict)
-                    await workplace.start_from_the_workspace(carried=work.record.held)
+                    await workplace.start_from_the_workspace(carried=work.record.held, source=newer)
                     if wrong := await self._judge.run_and_log(answer, work.record.held):
                         return f"Merged with what changed meanwhile, the work fails its check:\n{wrong}"
                 await workplace.merge_in()

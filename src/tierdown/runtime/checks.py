@@ -114,11 +114,17 @@ async def run_command(
         return None
     output = evidence(result.output)
     if result.timed_out:
-        return f"{output}\n(stopped at the time limit, command_timeout)".strip()
+        return with_status(output, None)
     status = result.exit_code
     if status is None or cannot_start(command, result.output, status=status, task=task, changed=changed):
         raise CheckCannotRun(f"The check `{command}` could not start: {output}")
-    return f"{output}\n(exit status {status})".strip()
+    return with_status(output, status)
+
+
+def with_status(output: str, status: int | None) -> str:
+    """A check's output, and how it ended. A `status` of None means that it ran out of time."""
+    end = "stopped at the time limit, command_timeout" if status is None else f"exit status {status}"
+    return f"{output}\n({end})".strip()
 
 
 def missing_places(answer: str, space: Workspace) -> list[str]:

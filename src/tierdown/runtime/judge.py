@@ -83,7 +83,8 @@ class Judge:
             has_seen_work = job.review or self._function or checks.ANSWER_VARIABLE in (job.verify or "")
             has_seen_work = has_seen_work or self._context.journal.get("check_before") == "failed"
             shows_nothing = bool(job.verify) and not has_seen_work
-            self._context.warn(f"The child changed no file{', so its check shows nothing' * shows_nothing}.")
+            consequence = ", so its check shows nothing" if shows_nothing else ""
+            self._context.warn(f"The child changed no file{consequence}.")
             is_sound = is_sound and not shows_nothing
         return is_sound if job.is_checked else None
 

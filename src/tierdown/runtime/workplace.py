@@ -111,20 +111,21 @@ class Workplace:
             for record in mended:
                 self._services.ledger.set_changes(record.run_id, record.changes, record.files)
 
-    async def start_from_the_workspace(self, carried: Patch | None = None) -> None:
-        """Make the worktree as the user's files are now, with `carried` in it."""
-        assert self.work
-        try:
-            self._source = await self.call(self.work.snapshot, can_stop=True)
-        except NoSnapshot as reason:
-            raise _cannot_isolate(reason) from None
+    async def start_from_the_workspace(self, carried: Patch | None = None, source: Snapshot | None = None) -> None:
+        """Make the worktree as the user's files are now, with `carried` in it. `source` spares a new look at them."""
+        self._source = source or await self._snapshot()
         await self._reset(carried or {})
 
-    async def has_moved(self) -> bool:
-        """Whether the user's files differ from those that the worktree started from."""
-        assert self.work and self._source
+    async def newer_files(self) -> Snapshot | None:
+        """The user's files, if they differ from those that the worktree started from."""
+        assert self._source
+        now = await self._snapshot()
+        return now if now.state != self._source.state else None
+
+    async def _snapshot(self) -> Snapshot:
+        assert self.work
         try:
-            return (await self.call(self.work.snapshot, can_stop=True)).state != self._source.state
+            return await self.call(self.work.snapshot, can_stop=True)
         except NoSnapshot as reason:
             raise _cannot_isolate(reason) from None
 
@@ -293,14 +294,13 @@ class Workplace:
         )
 
     def _sandbox(self, folder: Path) -> list[str]:
-        job, worktree = self._job, self.work and self.work.worktree
-        denied = list(sandbox.denied_paths(PathRules(self._workspace, job.deny_read), Path(job.workspace_key)))
-        copies = [Path(worktree.into(str(path))) for path in denied] if worktree else []
+        job, worktree = self._job, self.work.worktree if self.work else None
+        denied = sandbox.denied_paths(PathRules(self._workspace, job.deny_read), Path(job.workspace_key), worktree)
         return sandbox.wrapper(
             writable=worktree.folder if worktree else folder,
             temporary=self.temporary,
             needed=[Path(job.workspace_key), *map(Path, job.also_read)],
-            hidden=[*self._private, *denied, *copies],
+            hidden=[*self._private, *denied],
             env=self._services.env,
             network=job.sandbox_network,
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tierdown.errors import Refused
 from tierdown.path_rules import PathRules
+from tierdown.tools.toolbox import Copy
 
 _BASE = ("--unshare-all", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _MOST_HIDDEN = 2000  # bubblewrap takes 9,000 arguments
@@ -82,7 +83,13 @@ def _hide(paths: Iterable[Path]) -> Iterator[str]:
         yield from ("--tmpfs", str(path)) if path.is_dir() else ("--ro-bind", os.devnull, str(path))
 
 
-def denied_paths(rules: PathRules, root: Path) -> Iterator[Path]:
+def denied_paths(rules: PathRules, root: Path, copy: Copy | None) -> list[Path]:
+    """What `rules` cover now, and the same places in the project's `copy`."""
+    denied = list(_covered(rules, root))
+    return denied + [Path(copy.into(str(path))) for path in denied if copy]
+
+
+def _covered(rules: PathRules, root: Path) -> Iterator[Path]:
     """The files and folders that `rules` cover now. A name for any depth is looked for under `root`."""
     if not rules:
         return

@@ -237,6 +237,14 @@ class Store:
         output = self.git.output("diff-tree", "-r", "--no-ext-diff", "--no-textconv", *options, before, after)
         return output.decode(errors="surrogateescape")
 
+    def keep(self, owner: str, edits: Patch) -> Path:
+        """Save what `edits` are about to overwrite, as a patch that puts it back. `owner` starts the file's name."""
+        kept = self.folder / "kept" / f"{owner}-{os.urandom(4).hex()}.patch"
+        text = self.show(reverse(edits), "--patch", "--binary")
+        kept.touch(0o600)
+        kept.write_bytes(text.encode(errors="surrogateescape"))
+        return kept
+
     def try_to_be_alone(self) -> bool:
         """Whether nobody else has the store open. If so, nobody can open it until this one is closed."""
         try:

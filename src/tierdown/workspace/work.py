@@ -76,10 +76,7 @@ class Work:
         patch, kept = self.patch(), None
         edits = merge.forced_plan(self._store, self.tracker.folder, reverse({path: patch[path] for path in paths}))
         if edits and not self.worktree:  # the user may have saved some of it while a command ran
-            kept = self._store.folder / "kept" / f"{self.record.run_id}-{os.urandom(3).hex()}.patch"
-            text = self._store.show(reverse(edits), "--patch", "--binary")
-            kept.touch(0o600)
-            kept.write_bytes(text.encode(errors="surrogateescape"))
+            kept = self._store.keep(self.record.run_id, edits)
         self.tracker.place(edits)
         return edits, kept
 
