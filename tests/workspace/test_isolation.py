@@ -170,3 +170,14 @@ async def test_a_merge_waits_for_a_writer_in_place(tmp_path):
 def test_the_callers_own_functions_cannot_be_isolated():
     with pytest.raises(tierdown.Refused, match="cannot be isolated"):
         once("$ true", isolate=True, verify=lambda answer: True)
+
+
+@pytest.mark.parametrize("has_started", [False, True])
+async def test_a_failure_in_place_does_not_harm_an_isolated_writer(tmp_path, has_started):
+    gate, check = tmp_path / "gate", "! grep bad a"
+    async with tierdown.Runtime(settings={"escalate": False, "concurrency": 2 if has_started else 1}) as runtime:
+        failing = await runtime.launch(after(gate, "echo bad > a"), verify=check)
+        isolated = await runtime.launch("$ echo x > b", verify=check, isolate=True)
+        await soon(lambda: not has_started or "turn to merge" in (isolated.snapshot().last_action or ""))
+        gate.touch()
+        assert ((await failing.wait()).changes, (await isolated.wait()).status) == ("held", "completed")

@@ -268,10 +268,13 @@ class Ledger:
         return sorted(Claim(*row) for row in self.db.rows(sql, (status, owner)))
 
     def has_waiting_writer(self, key: str) -> bool:
-        """Whether a queued run will write in this workspace. If the ledger cannot say, none will."""
+        """Whether a run has yet to write in this workspace, or to merge into it. If the ledger cannot say, none has."""
+        sql = f"""
+            SELECT DISTINCT project FROM runs JOIN jobs ON jobs.run = seq WHERE {_ACTIVE} AND NOT blocked AND CASE
+                WHEN lock_key NOT NULL THEN status = 'queued'
+                ELSE json_extract(job, '$.isolate') AND (status = 'queued' OR NOT json_extract(job, '$.hold')) END"""
         with suppress(LedgerFault), self.impatient():
             self.mark_orphans_interrupted()
-            sql = "SELECT DISTINCT lock_key FROM runs WHERE status = 'queued' AND lock_key NOT NULL AND NOT blocked"
             return any(conflict(key, row[0]) for row in list(self.db.rows(sql)))
         return False
 
