@@ -1,5 +1,6 @@
 """Batches as graphs of runs, and budgets that outlast a process."""
 
+import asyncio
 import json
 import os
 import pty
@@ -11,7 +12,7 @@ import pytest
 
 import tierdown
 from tests.in_process import command, command_json
-from tests.support import TIERDOWN, eventually
+from tests.support import TIERDOWN, cli_json, eventually
 from tests.writers import after, once, put, read
 from tierdown.testing import Reply, Usage, by_turn, call
 
@@ -202,3 +203,19 @@ def test_the_days_budget_holds_across_processes_and_prune(scripted):
     command("prune", "--older-than", "0s")
     assert command_json("run", "Go.", status=2)[0]["error"]["code"] == "budget_daily_cost"
     assert len(scripted.requests) == 3
+
+
+def test_a_project_lowers_the_days_budget_for_its_own_runs(scripted, tmp_path):
+    scripted.script(lambda _: Reply("Done.", usage=Usage(input=45_000)))  # nine cents
+    command("config", "set", "budget_daily_cost", "5")
+    put({".tierdown/config.toml": "budget_daily_cost = 0.05"})
+    once("Go.")
+    assert command_json("run", "Go.", status=2)[0]["error"]["code"] == "budget_daily_cost"
+    assert once("Go.", workspace=tmp_path).status == "completed"
+
+
+async def test_cancel_takes_several_ids(scripted):
+    scripted.script(lambda _: Reply(silent=True))
+    async with tierdown.Runtime() as runtime:
+        ids = [(await runtime.launch("Go.", agent="explore")).id for _ in range(2)]
+        assert statuses(await asyncio.to_thread(cli_json, "cancel", *ids)) == ["cancelled"] * 2

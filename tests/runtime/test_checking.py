@@ -2,15 +2,16 @@
 
 import json
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 import tierdown
 from tests.in_process import command, command_json
-from tests.support import TIERDOWN
+from tests.support import TIERDOWN, soon
 from tests.writers import obey, once, put, read, sh
-from tierdown.testing import by_turn, call
+from tierdown.testing import Reply, by_turn, call
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
 TESTS = "sh tests/test_a.sh"
@@ -199,3 +200,43 @@ def test_a_projects_agent_needs_trust_for_its_check():
     assert once("$ echo good >> a", agent="fixer").verified is None
     sh(f"{' '.join(TIERDOWN)} trust --yes")
     assert once("$ echo good >> a", agent="fixer").verified is True
+
+
+def test_an_agent_and_a_batch_line_can_ask_for_protection_and_review():
+    put({".tierdown/agents/careful.md": "---\ndescription: Careful\nprotect: [a]\nreview: true\n---\nWork."})
+    run = once("$ echo x | tee a b", agent="careful")
+    assert (run.files_changed, run.verified) == (("b",), True)
+    put({"tasks.jsonl": json.dumps({"task": "$ echo y | tee a b", "protect": "b", "review": True})})
+    assert [(each["files_changed"], each["verified"]) for each in command_json("batch", "tasks.jsonl")] == [
+        (["a"], True)
+    ]
+
+
+def test_a_review_counts_against_the_runs_limits(scripted):
+    run = tierdown.run("$ echo bad > a", review=True, max_turns=3)
+    assert (run.error_code, len(run.attempts), len(scripted.requests)) == ("max_turns", 1, 3)
+
+
+def test_a_standing_set_up_needs_trust():
+    command("config", "set", "setup", "echo ready > made.log")
+    untrusted = once("$ cat made.log", hold=True)
+    assert ("ready" in untrusted.text, any("not trusted" in each for each in untrusted.warnings)) == (False, True)
+    command("trust", "--yes")
+    assert once("$ cat made.log", hold=True).text == "Done.\nready"
+
+
+def test_a_measured_plan_runs_the_baseline_and_starts_each_attempt_from_the_same_files():
+    parent = tierdown.Parent("anthropic/claude-opus-5", "high")
+    run = tierdown.run("$ echo x >> a\n$$ echo good >> a", verify=TESTS, strategy="measured", parent=parent)
+    assert (run.check_before, len(run.attempts), read("a")) == ("failed", 2, "a\ngood\n")
+
+
+async def test_a_steer_during_the_last_call_gives_the_caller_both_answers(scripted):
+    gate = threading.Event()
+    scripted.script(by_turn(Reply("It is 42.", gate=gate), "Noted."))
+    async with tierdown.Runtime() as runtime:
+        child = await runtime.launch("What is it?", agent="explore")
+        await soon(lambda: scripted.requests)
+        await child.steer("Be brief.")
+        gate.set()
+        assert (await child.wait()).text == "It is 42.\n\nNoted."

@@ -236,3 +236,10 @@ def test_a_child_cannot_undo():
     run = once("$ echo x > a")
     assert "cannot delegate" in once(f"$ {' '.join(TIERDOWN)} undo {run.id}").text
     assert cli("undo", run.id).returncode == 0
+
+
+def test_with_a_full_store_the_run_goes_on_and_says_what_cannot_be_undone(monkeypatch):
+    monkeypatch.setattr(store, "STORE_BYTES", 0)
+    run = once("$ echo more >> a")
+    assert (run.status, run.files_changed) == ("completed", ("a",))
+    assert any("a cannot be undone" in each for each in run.warnings)

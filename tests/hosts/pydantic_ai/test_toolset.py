@@ -19,6 +19,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.usage import RunUsage
 
 from tests.support import eventually
+from tests.writers import once, read
 from tierdown import Parent, Refused, Runs, SubagentToolset
 from tierdown.testing import API_KEY, Reply, Usage, by_turn, call, error
 
@@ -231,3 +232,15 @@ async def test_cancelling_the_run_cancels_its_children_and_counts_what_they_spen
         await running
     assert [run.status for run in Runs().latest()] == ["cancelled"] * 2
     assert usage.input_tokens >= 10_000 and asyncio.all_tasks() == before
+
+
+def test_only_a_parent_that_may_write_sees_applies_and_undoes(busy_repo):
+    run = once("$ echo x > a", hold=True)
+
+    def outcome(action, **options):
+        return asyncio.run(delegate({"action": action, "id": run.id}, **options).run("Go.")).output
+
+    assert ("may change files" in outcome("apply"), read("a")) == (True, "a\n")
+    assert "\n+x" in outcome("diff", allow_write=True)
+    assert ("in the workspace" in outcome("apply", allow_write=True), read("a")) == (True, "x\n")
+    assert ("held" in outcome("undo", allow_write=True), read("a")) == (True, "a\n")
