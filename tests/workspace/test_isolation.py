@@ -181,3 +181,13 @@ async def test_a_failure_in_place_does_not_harm_an_isolated_writer(tmp_path, has
         await soon(lambda: not has_started or "turn to merge" in (isolated.snapshot().last_action or ""))
         gate.touch()
         assert ((await failing.wait()).changes, (await isolated.wait()).status) == ("held", "completed")
+
+
+def test_an_editable_install_in_an_outside_environment_on_the_path_tests_the_childs_code(tmp_path, monkeypatch):
+    put({"src/lib.py": "N = 1\n"})
+    sh(f"{sys.executable} -m venv --without-pip {tmp_path}")
+    sh(f"echo $PWD/src > $(echo {tmp_path}/lib/*/site-packages)/lib.pth")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin", prepend=":")
+    assert once(
+        "$ echo 'N = 2' > src/lib.py", isolate=True, verify="python -c 'import lib; assert lib.N == 2'"
+    ).verified
