@@ -3,6 +3,7 @@
 `report` reads every run, so it is measured against a ledger with a tenth as many.
 """
 
+import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ def fill(home: Path, count: int) -> str:
                 db.execute(f"CREATE TEMP TABLE original_{table} AS SELECT * FROM {table}")
                 db.execute(f"INSERT INTO {table} SELECT {values} FROM copies CROSS JOIN original_{table}")
         db.commit()
+        os.sync()  # or the disk would still be writing the copies while the launches are timed
         return db.execute("SELECT id FROM runs WHERE seq = ?", (count // 2 + 1,)).fetchone()[0]
 
 
