@@ -45,11 +45,18 @@ class Memo:
 
     def save(self) -> None:
         """Keep just the entries that were used, so that those of deleted files do not pile up."""
-        if self._file and self._used != self._stored:
-            used = self._used
+        used, stored = self._used, self._stored
+        self._used, self._stored = {}, used
+        if self._file and used != stored:
             with contextlib.suppress(OSError, ValueError):  # marshal cannot write one of TOML's dates
                 content = marshal.dumps(used) if self._binary else json.dumps(used, separators=(",", ":")).encode()
                 write_atomically(self._file, _checksum(content) + b"\n" + content)
+
+
+@functools.lru_cache(maxsize=64)
+def open_memo(cache: Path, topic: str) -> Memo:
+    """The memo for a look-up that every launch repeats. A process reads its file only once."""
+    return Memo(cache, topic)
 
 
 def _checksum(content: bytes) -> bytes:

@@ -7,6 +7,7 @@ level and the real effort in a trailing item. A child keeps one level, so here t
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tierdown.decide.catalogue import Model
@@ -82,6 +83,7 @@ _DEFAULTS: dict[str, Json] = {
 }
 
 
+@lru_cache(maxsize=64)
 def compat(model: Model) -> Json:
     """The model's own `compat`, over what its API, provider and base URL imply. A missing flag is false."""
     flags = dict(_DEFAULTS.get(model.api, ()))

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from tierdown.ledger.store import Ledger
+from tierdown.workspace.lock import try_lock
 
 _DOUBLING_SECONDS = 5.0
 _DOUBLINGS = 6
@@ -47,13 +48,7 @@ class Gate:
 
     def is_crowded(self) -> bool:
         """Whether another call on this model is under way. Ask when this one has ended, before `leave`."""
-        if self._under_way is None:
-            return False
-        try:
-            fcntl.flock(self._under_way, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        return False
+        return self._under_way is not None and not try_lock(self._under_way)
 
     def leave(self) -> None:
         for descriptor in (self._under_way, self._place):

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -42,8 +42,6 @@ class Workplace:
         self.temporary = context.services.ledger.state  # for files that commands must be able to read
         self._context, self._job, self._services, self._lock = context, context.job, context.services, lock
         self._workspace = Path(context.job.workspace)
-        self._store = Store(context.services.ledger.state)
-        self._thread = ThreadPoolExecutor(1, "tierdown-workplace")
         self._cleanup = ExitStack()
         self._toolbox: Toolbox | None = None
         self._source: Snapshot | None = None  # the user's files, as an isolated attempt starts from them
@@ -51,6 +49,14 @@ class Workplace:
         self._is_resumed = context.journal.standing(context.job)[1] > 0
         # A run from before snapshots has its files in the ledger alone.
         self._files_before = context.journal.files() if context.journal.get("changes") is None else []
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self._services.ledger.state)
+
+    @cached_property
+    def _thread(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, "tierdown-workplace")
 
     @property
     def _private(self) -> tuple[Path, ...]:

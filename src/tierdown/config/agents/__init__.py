@@ -12,7 +12,7 @@ from tierdown.config.agents.document import Document, read_document
 from tierdown.config.agents.folders import AgentFile, Folder, Index, agent_folders, build_index, shipped_files, stem
 from tierdown.config.agents.layers import Agent, merge
 from tierdown.config.agents.vocabulary import fold
-from tierdown.config.memo import Memo
+from tierdown.config.memo import Memo, open_memo
 from tierdown.config.places import Places
 from tierdown.config.settings import Settings
 from tierdown.decide.inputs import Definition
@@ -115,7 +115,7 @@ def _index(places: Places) -> Index:
 
 
 def _read(places: Places, path: str) -> Document:
-    memo = Memo(places.cache, f"file {path}")
+    memo = open_memo(places.cache, f"file {path}")
     document = read_document(path, memo)
     memo.save()
     return document

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, get_args
 from tierdown.config.agents.document import declared_name
 from tierdown.config.agents.vocabulary import Dialect
 from tierdown.config.files import DATA
-from tierdown.config.memo import Memo
+from tierdown.config.memo import Memo, open_memo
 from tierdown.config.places import Places
 from tierdown.errors import ConfigError
 
@@ -105,7 +105,7 @@ def build_index(folders: Iterable[Folder], cache: Path) -> Index:
     for folder in folders:
         if not os.path.isdir(folder.path):
             continue
-        memo = Memo(cache, f"names {folder.path}")
+        memo = open_memo(cache, f"names {folder.path}")
         for entry in _walk(folder, seen, index.skipped):
             name = _name(entry, folder, memo)
             if name is not None:

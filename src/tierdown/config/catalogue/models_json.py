@@ -24,12 +24,12 @@ _DEFAULTS = {
     "contextWindow": 128_000,
     "maxTokens": 16_384,
 }
-# How many levels of an object field merge; every other field is replaced.
 # The `compat` of a model that a gateway translates from its own API to Chat Completions. LiteLLM refuses `store` there.
 _TRANSLATED: dict[str, Json] = {
     ANTHROPIC: {"supportsStore": False, "cacheControlFormat": "anthropic"},
     GOOGLE: {"supportsStore": False},
 }
+# How many levels of an object field merge; every other field is replaced.
 _MERGE_DEPTH = {
     "thinkingLevelMap": 1,
     "cost": 1,
