@@ -225,6 +225,16 @@ def test_prune_frees_snapshots_and_worktrees_but_not_those_of_runs_that_stay(hom
     assert (stored_objects(home), list(home.rglob("untracked"))) == (b"", [])
 
 
+def test_prune_keeps_the_patch_of_a_hosts_child_until_it_is_old():
+    once("$ echo x > a")
+    kept = tierdown.Runs().ledger.state / "snapshots/kept"
+    for name in ("host-new.patch", "host-old.patch"):
+        (kept / name).write_text("the only copy of an edit")
+    os.utime(kept / "host-old.patch", (0, 0))
+    command("prune")
+    assert os.listdir(kept) == ["host-new.patch"]
+
+
 def test_a_diff_for_a_model_has_no_denied_file_and_no_key(monkeypatch):
     run = once("$ echo HIDDEN > b; echo sk-ant-0123456789abcdefghij > a")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-0123456789abcdefghij")

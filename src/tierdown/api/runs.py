@@ -176,5 +176,5 @@ class Runs:
         for pools in {self._places.worktrees(), self._places.worktrees(self._places.cache)}:
             worktrees.remove_idle(pools, days * 86400)
         removed = upkeep.prune(self.ledger, before)
-        changes.free(self.ledger.state, self.ledger.known_ids)
+        changes.free(self.ledger.state, self.ledger.known_ids, before=before)
         return removed

@@ -148,8 +148,11 @@ def editing(state: Path, run_id: str, settled: Settled) -> Iterator[OpenRecord |
             lock.release()
 
 
-def free(state: Path, is_kept: Callable[[Collection[str]], Collection[str]]) -> None:
-    """Remove the records of runs that `is_kept` does not give back. Their content goes once no run is under way."""
+def free(state: Path, is_kept: Callable[[Collection[str]], Collection[str]], *, before: float) -> None:
+    """Remove the records of runs that `is_kept` does not give back. Their content goes once no run is under way.
+
+    A kept patch goes once it is older than `before` and has no run. One for a host's child never has a run.
+    """
     if not (state / "snapshots").exists():
         return
     with _reporting_faults(), Store(state) as store:
@@ -157,8 +160,10 @@ def free(state: Path, is_kept: Callable[[Collection[str]], Collection[str]]) -> 
         for run_id in set(run_ids).difference(is_kept(run_ids)):
             (store.folder / "runs" / run_id).unlink(missing_ok=True)
         for patch in (store.folder / "kept").iterdir():
-            if not (store.folder / "runs" / patch.name.partition("-")[0]).exists():
-                patch.unlink(missing_ok=True)
+            has_run = (store.folder / "runs" / patch.name.partition("-")[0]).exists()
+            with suppress(FileNotFoundError):  # its run or another `prune` has just removed it
+                if not has_run and patch.stat().st_mtime < before:
+                    patch.unlink()
         if store.try_to_be_alone() and not os.listdir(store.folder / "open"):
             records = filter(None, (read_record(store, run_id) for run_id in os.listdir(store.folder / "runs")))
             with suppress(GitFailed):  # there is no room for the new pack, and the old ones stay
