@@ -1,1 +1,1 @@
-"""What every front calls, and the only place where the parts are wired together."""
+"""What the commands, the hosts and Python programs call: `Router`, `Runtime`, `Runs` and the `subagent` tool."""

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Literal, Unpack
 from urllib.parse import urlsplit
 
-from tierdown.api import agent_menu, folders
+from tierdown.api import folders
 from tierdown.api.jobs import CallerOptions, Prepared
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Runtime
+from tierdown.config.agents import agent_menu
 from tierdown.config.instructions import HostRules
 from tierdown.decide.catalogue import Catalogue
 from tierdown.errors import Refused

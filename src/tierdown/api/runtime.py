@@ -10,8 +10,6 @@ from dataclasses import replace
 from typing import Self, Unpack
 
 from tierdown.api import extras, jobs
-from tierdown.api.background import hand_over
-from tierdown.api.engines import Engines
 from tierdown.api.jobs import CallerOptions, Options, Prepared, TaskOptions
 from tierdown.api.routing import Router
 from tierdown.api.runs import CANCEL_SECONDS, Runs, require_text
@@ -26,7 +24,9 @@ from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.owners import OwnerLock
 from tierdown.ledger.records import Event, Run
 from tierdown.ledger.store import Ledger
+from tierdown.runtime.background import hand_over
 from tierdown.runtime.context import CallerCode
+from tierdown.runtime.engines import Engines
 from tierdown.runtime.events import Events, Listener
 from tierdown.runtime.limits import Budget, LimitReached, Meter
 from tierdown.runtime.secrets import Secrets

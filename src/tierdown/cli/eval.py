@@ -151,9 +151,8 @@ def _tell_progress(task: list[Trial]) -> None:
 def _text(results: Results) -> str:
     counts = results.counts
     left_out = ", ".join(f"{counts[name]} {words}" for name, words in _LEFT_OUT.items() if counts[name])
-    unpriced = f", leaving out {count(results.runs_without_cost, 'run')} with no price" * bool(
-        results.runs_without_cost
-    )
+    without_cost = results.runs_without_cost
+    unpriced = f", leaving out {count(without_cost, 'run')} with no price" if without_cost else ""
     summary = [
         f"Compared {counts['compared']} of {count(results.tasks, 'task')}.",
         left_out and f"Left out under every policy: {left_out}.",
@@ -165,9 +164,8 @@ def _text(results: Results) -> str:
         head = ["policy", "passed", "pass rate", "climbs", "cost", "per passed task", "against parent"]
         parts.append(columns([head, *map(_row, results.scores())]))
         parts.append("\n".join(_starts(results, policy) for policy in ("parent", "stepped_down")))
-        few = f", which needs {scores.FEWEST_FOR_BOOTSTRAP} of them" * (
-            counts["compared"] < scores.FEWEST_FOR_BOOTSTRAP
-        )
+        fewest = scores.FEWEST_FOR_BOOTSTRAP
+        few = f", which needs {fewest} of them" if counts["compared"] < fewest else ""
         parts.append(
             f"In brackets, {scores.CONFIDENCE:.0%} intervals: Wilson's for pass rates; for costs, a percentile "
             f"bootstrap over tasks{few}.\nCosts are the tokens really used, failed tasks included, at list prices."

@@ -147,7 +147,7 @@ KEYS: Mapping[str, Key] = {
     "isolate": Key(values.boolean, False, "turn on", "Give each writer a worktree of its own"),
     "sandbox": Key(values.boolean, False, "turn on", "Confine a child's shell and its check with bubblewrap"),
     "sandbox_network": Key(values.boolean, False, "turn off", "Let a sandboxed command use the network"),
-    "host_tiers": Key(_host_tiers, None, "no", "A Claude Code or Codex agent's name to its tier"),
+    "host_tiers": Key(_host_tiers, None, "no", "The name of a host's own agent to its tier"),
 }
 TABLES = ("families", "host_tiers")  # a layer replaces these entry by entry
 

@@ -106,7 +106,7 @@ def append(places: Places, entry: Entry) -> Entry:
         size = os.fstat(descriptor).st_size
         torn = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
         # One write in append mode: lines from hooks that run at once do not mix.
-        os.write(descriptor, b"\n" * torn + line.encode() + b"\n")
+        os.write(descriptor, (b"\n" if torn else b"") + line.encode() + b"\n")
         if size + len(line) >= MAX_BYTES:
             _rotate(descriptor, current)
     finally:

@@ -61,7 +61,7 @@ def copy_project(source: Path, target: Path, stop: threading.Event, leave_out: C
         (copier.shared, "links to a folder outside the project, which every copy shares and a command can change"),
     )
     return [
-        f"{paths[0]}{f' (and {len(paths) - 1:,} more)' * (len(paths) > 1)} {what}."
+        f"{paths[0]} (and {len(paths) - 1:,} more) {what}." if len(paths) > 1 else f"{paths[0]} {what}."
         for paths, what in sentences
         if paths
     ]

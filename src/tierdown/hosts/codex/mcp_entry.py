@@ -40,7 +40,7 @@ def with_server(path: Path, text: str) -> str:
     wanted = {"command": sys.executable, "args": [*MODULE, "mcp", *flags], "env_vars": [*passed, *missing]}
     if "tierdown" in servers and wanted.items() <= servers["tierdown"].items():
         return text
-    mark, body = "\ufeff" * text.startswith("\ufeff"), text.removeprefix("\ufeff")
+    mark, body = _split_mark(text)
     if "tierdown" in servers:
         document: Any = tomlkit.parse(body)
         document["mcp_servers"]["tierdown"].update(wanted)
@@ -54,9 +54,15 @@ def with_server(path: Path, text: str) -> str:
 def without_server(path: Path, text: str) -> str:
     if "tierdown" not in text or _flags(_servers(path, text).get("tierdown")) is None:
         return text
-    mark, body = "\ufeff" * text.startswith("\ufeff"), text.removeprefix("\ufeff")
+    mark, body = _split_mark(text)
     rest = _TABLE.sub("", body)
     return mark + _checked(path, body, rest.lstrip("\r\n") if body.startswith("[") else rest, present=False)
+
+
+def _split_mark(text: str) -> tuple[str, str]:
+    """The byte-order mark, if there is one, and the rest."""
+    body = text.removeprefix("\ufeff")
+    return text.removesuffix(body), body
 
 
 def _servers(path: Path, text: str) -> dict[str, Any]:

@@ -8,10 +8,11 @@ from contextlib import contextmanager
 import anyio
 from mcp import types
 
-from tierdown.api import agent_menu, subagent
+from tierdown.api import subagent
 from tierdown.api.delegation import Delegator, Reach
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
+from tierdown.config.agents import agent_menu
 from tierdown.config.instructions import HostRules
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.mcp import tool

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cached_property, partial
 
-from tierdown.api import agent_menu
 from tierdown.api.delegation import Delegator, where_changes_are
 from tierdown.api.routing import Router
 from tierdown.api.runs import Runs
 from tierdown.api.runtime import Child
 from tierdown.api.subagent import CHANGE_ACTIONS, checked_arguments, control_parameters
+from tierdown.config.agents import agent_menu
 from tierdown.decide.inputs import Parent
 from tierdown.engines.pi.channel import PROTOCOL, Channel, Closed, Message
 from tierdown.engines.pi.sessions import Sessions

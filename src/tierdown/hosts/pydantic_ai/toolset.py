@@ -17,10 +17,11 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from pydantic_ai.usage import RunUsage
 
-from tierdown.api import agent_menu, subagent
+from tierdown.api import subagent
 from tierdown.api.delegation import Delegator, catalogue_ref
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
+from tierdown.config.agents import agent_menu
 from tierdown.config.instructions import HostRules
 from tierdown.decide.inputs import Parent
 from tierdown.errors import Refused, TierdownError

@@ -1,4 +1,4 @@
-"""Hands a run to an owner of its own: a process in a session of its own, which `detached.py` is the program of.
+"""Hands a run to an owner of its own: a process in a session of its own, whose program is `api/detached.py`.
 
 The launcher takes the owner's lock, stores the run and passes the lock on, so the run is never without an owner.
 """
