@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import eventually
 from tierdown.config.agents import find_agent, folders, list_agents
+from tierdown.config.memo import open_memo
 from tierdown.config.places import locate
 
 TEXT = "---\nname: aaaaaaa\ndescription: Use it: now\ntools: read\n---\nPrompt."
@@ -55,13 +56,22 @@ def test_a_corrupt_cache_changes_nothing(settled, home, damage):
     assert len(files) == 3
     for file in files:
         file.write_bytes(damage(file.read_bytes()))
+    open_memo.cache_clear()  # as in a new process
     assert (find_agent(locate(), "aaaaaaa"), list_agents(locate())) == before
+
+
+def test_a_process_reads_the_cache_once(settled, home):
+    before = find_agent(locate(), "aaaaaaa")
+    shutil.rmtree(home / "cache")
+    assert [find_agent(locate(), "aaaaaaa") for _ in range(2)] == [before] * 2
+    assert not (home / "cache").exists()  # nothing had to be worked out again
 
 
 def test_an_unwritable_cache_changes_nothing(settled, home):
     before = find_agent(locate(), "aaaaaaa")
     shutil.rmtree(home / "cache")
     (home / "cache").write_text("a file in the way")
+    open_memo.cache_clear()
     assert find_agent(locate(), "aaaaaaa") == before
 
 
@@ -70,6 +80,7 @@ def test_writers_may_race(settled, home):
 
     def look_up(_):
         shutil.rmtree(home / "cache", ignore_errors=True)
+        open_memo.cache_clear()
         return find_agent(locate(), "aaaaaaa")
 
     with ThreadPoolExecutor(8) as pool:
