@@ -463,7 +463,7 @@ def test_claude_codes_screen_shows_the_children_their_spend_and_the_climb(claude
     variables = {"ANTHROPIC_API_KEY": DUMMY_KEY, "ANTHROPIC_BASE_URL": server.base_url("anthropic-messages"), **PINS}
     variables["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = 1
     options = ("--model", OPUS, "--effort", "high", "--permission-mode", mode, "--allowedTools", "Bash")
-    screen = screen_of(server, [CLAUDE, "Delegate.", *options], variables, "1 failed", "No higher rung")
+    screen = screen_of(server, [CLAUDE, "Delegate.", *options], variables, "· 1 failed", "No higher rung")
     children = "2 children" if mode == "auto" else "1 child"
     line = rf"{children} · \$0\.\d*[1-9]\d* at list prices · 2 climbs, the last to {OPUS} · 1 failed"
     assert re.search(line, screen), screen
