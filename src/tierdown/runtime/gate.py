@@ -68,10 +68,10 @@ class Gate:
             os.makedirs(folder, mode=0o700, exist_ok=True)
         descriptor = os.open(f"{folder}/{self._name}.{suffix}", os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        except OSError as error:
+            if try_lock(descriptor, kind):
+                return descriptor
+        except OSError:
             os.close(descriptor)
-            if isinstance(error, BlockingIOError):
-                return None
             raise
-        return descriptor
+        os.close(descriptor)
+        return None

@@ -247,12 +247,10 @@ class Store:
 
     def try_to_be_alone(self) -> bool:
         """Whether nobody else has the store open. If so, nobody can open it until this one is closed."""
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            fcntl.flock(self._lock, fcntl.LOCK_SH)  # a failed change of a lock may drop it
-            return False
-        return True
+        if try_lock(self._lock):
+            return True
+        fcntl.flock(self._lock, fcntl.LOCK_SH)  # a failed change of a lock may drop it
+        return False
 
     def collect(self, kept: Collection[str]) -> None:
         """Delete every object that the ids in `kept` do not reach. Call it only when alone."""
