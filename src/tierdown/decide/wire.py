@@ -85,7 +85,10 @@ _DEFAULTS: dict[str, Json] = {
 
 @lru_cache(maxsize=64)
 def compat(model: Model) -> Json:
-    """The model's own `compat`, over what its API, provider and base URL imply. A missing flag is false."""
+    """The model's own `compat`, over what its API, provider and base URL imply. A missing flag is false.
+
+    Callers share the result, so none may change it.
+    """
     flags = dict(_DEFAULTS.get(model.api, ()))
     url = model.base_url.lower()
     for providers, addresses, implied in _HOSTS.get(model.api, ()):
