@@ -12,7 +12,7 @@ import pytest
 
 import tierdown
 from tests.support import cli, eventually
-from tierdown.config.agents import describe_agent
+from tierdown.config.agents.lookup import describe_agent
 from tierdown.config.places import locate
 from tierdown.testing import Reply, ToolCall, call
 

@@ -39,3 +39,13 @@ def test_the_log_is_bounded_and_keeps_the_newest(home, monkeypatch):
         append(locate(), Entry("claude", "fault", str(number), agent="a" * 100_000))
     assert sum(path.stat().st_size for path in home.iterdir()) < 25_000
     assert notes()[-2:] == ["98", "99"]
+
+
+def test_a_sessions_lines_are_read_only_if_one_of_its_own_holds_the_sign():
+    places = locate()
+    append(places, Entry("claude", "started", "first", session="a"))
+    append(places, Entry("claude", "relaunch", "of another session", session="b"))
+    assert not list(read(places, holding="a", if_any_holds=["refused", "relaunch"]))
+    append(places, Entry("claude", "relaunch", "second", session="a"))
+    found = read(places, holding="a", if_any_holds=["refused", "relaunch"])
+    assert [entry.note for entry in found] == ["first", "second"]

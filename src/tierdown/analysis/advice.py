@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tierdown.analysis.tally import Line
 from tierdown.api.routing import Router
-from tierdown.config.agents import describe_agent
 from tierdown.config.agents.folders import shipped_files
+from tierdown.config.agents.lookup import describe_agent
 from tierdown.decide.inputs import Definition, Parent, Request
 from tierdown.decide.levels import RANK, Level
 from tierdown.errors import Refused, TierdownError

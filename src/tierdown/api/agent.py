@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tierdown.config.agents import define_agent
+from tierdown.config.agents.lookup import define_agent
 from tierdown.config.places import Places
 from tierdown.decide.inputs import Definition, Tier
 from tierdown.errors import Refused

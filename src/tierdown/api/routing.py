@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from tierdown.config.agents import find_agent, shipped_agents
 from tierdown.config.catalogue.models import load_catalogue, with_local_server
 from tierdown.config.evidence import store
 from tierdown.config.places import locate
@@ -95,6 +94,8 @@ class Router:
         return parent if isinstance(parent, Parent) else self.parent(parent)
 
     def definition(self, agent: "str | Agent | None") -> Definition:
+        from tierdown.config.agents.lookup import find_agent  # here, since a hook looks up no agent of tierdown's
+
         if isinstance(agent, str | None):
             return find_agent(self.places, DEFAULT_AGENT if agent is None else agent, self.settings)
         from tierdown.api.agent import definition_of
@@ -153,6 +154,8 @@ class Router:
 
     def matrix(self, parent_thinking: str | None = None, provider: str | None = None) -> Iterator[list[Decision]]:
         """For each catalogue model as parent, the decision for each shipped agent."""
+        from tierdown.config.agents.lookup import shipped_agents
+
         agents = shipped_agents()
         for model in self.catalogue:
             if provider in (None, model.provider):

@@ -3,8 +3,8 @@
 import argparse
 import os
 
-from tierdown.config.agents import describe_agent, list_agents
 from tierdown.config.agents.layers import Agent
+from tierdown.config.agents.lookup import describe_agent, list_agents
 from tierdown.config.places import locate
 from tierdown.config.settings import load_settings
 from tierdown.terminal import columns, one_line, print_json, print_result

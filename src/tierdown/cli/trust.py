@@ -5,7 +5,7 @@ import os
 import sys
 
 from tierdown.config import trust
-from tierdown.config.agents import list_agents
+from tierdown.config.agents.lookup import list_agents
 from tierdown.config.places import locate
 from tierdown.config.settings import load_settings
 from tierdown.errors import Refused

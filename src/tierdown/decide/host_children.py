@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-Option = tuple[str, str | None]  # a model as the host takes it, and a level or None to leave that alone
+from tierdown.decide.hosts import Option
+
 Movable = Literal["both", "model", "nothing"]  # which of a running child's model and level its host can change
 
 _EDITING_TOOLS = r"(?i)(?:multi|notebook)?edit|write|(?:apply_)?patch"

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from tierdown.decide.catalogue import Catalogue, Model
 from tierdown.decide.decision import Decision
-from tierdown.decide.host_children import Option
 from tierdown.decide.inputs import Definition, Obstacle, Parent, Policy, Request, Tier
 from tierdown.decide.ladders import Ladders
 from tierdown.decide.levels import LEVELS, Level, supported_levels
@@ -20,6 +19,8 @@ from tierdown.decide.runnable import obstacle
 
 EFFORTS: tuple[Level, ...] = ("low", "medium", "high", "xhigh", "max")  # what hosts take
 _OTHER_WORDS: Mapping[str, Level] = {"none": "off", "ultra": "max", "persistent": "max"}
+
+Option = tuple[str, str | None]  # a model as the host takes it, and a level or None to leave that alone
 
 INHERIT = "inherit"
 CALL = "the call"

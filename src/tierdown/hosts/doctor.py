@@ -10,7 +10,7 @@ from functools import partial
 from typing import Literal
 
 from tierdown.api.routing import Router
-from tierdown.config.agents import list_agents
+from tierdown.config.agents.lookup import list_agents
 from tierdown.config.catalogue.models_json import read_models_json
 from tierdown.config.credentials import Credentials
 from tierdown.config.places import Places, locate

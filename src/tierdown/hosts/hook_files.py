@@ -15,8 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tierdown.config.agents import read_host_agent
 from tierdown.config.agents.folders import agent_folders, build_index
+from tierdown.config.agents.host_agents import read_host_agent
 from tierdown.config.files import MEGABYTE, read_text, write_atomically
 from tierdown.config.places import Places
 from tierdown.errors import ConfigError, Refused

@@ -9,7 +9,7 @@ import json
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -128,17 +128,28 @@ def _previous(current: Path) -> Path:
     return current.with_suffix(".1.jsonl")
 
 
-def read(places: Places, since: float | None = None, holding: str | None = None) -> Iterator[Entry]:
+def read(
+    places: Places, since: float | None = None, holding: str | None = None, *, if_any_holds: Collection[str] = ()
+) -> Iterator[Entry]:
     """The entries from `since` (seconds since the epoch) on, oldest first. A damaged line is passed over.
 
-    With `holding`, only the lines that have that key or string are parsed.
+    With `holding`, only the lines that have that key or string are parsed. With `if_any_holds`, none of those is,
+    unless one of them also has one of these.
     """
-    marker = b"" if holding is None else json.dumps(holding).encode()
+    lines = list(_lines(places, b"" if holding is None else _marker(holding)))
+    if not if_any_holds or any(marker in line for marker in map(_marker, if_any_holds) for line in lines):
+        yield from (entry for entry in map(_parse, lines) if entry and entry.time >= (since or 0))
+
+
+def _marker(text: str) -> bytes:
+    return json.dumps(text).encode()
+
+
+def _lines(places: Places, marker: bytes) -> Iterator[bytes]:
     for file in (_previous(path(places)), path(places)):
         if file.is_file():
             with file.open("rb") as lines:
-                entries = (_parse(line) for line in lines if marker in line)
-                yield from (entry for entry in entries if entry and entry.time >= (since or 0))
+                yield from (line for line in lines if marker in line)
 
 
 def children(places: Places) -> defaultdict[str, dict[str, list[Entry]]]:

@@ -12,7 +12,8 @@ from tierdown.config.trust import standing
 from tierdown.decide.hosts import HostCall, Named, Offer, rewrite
 from tierdown.errors import Refused
 from tierdown.hosts import hook_log, table
-from tierdown.hosts.children import following, wording
+from tierdown.hosts.children import relaunches
+from tierdown.hosts.children.state import Child
 from tierdown.terminal import plain
 from tierdown.types import Json
 
@@ -43,22 +44,20 @@ def step_down(
     task = " ".join(f"{crc32(str(text).strip().casefold().encode(errors='replace')):x}" for text in call.task if text)
     entry = hook_log.Entry(host, "unchanged", "", agent=agent, workspace=str(router.places.workspace))
     entry = entry._replace(session=call.session, call=call.id, launcher=call.launcher, task=task)
-    lines = following.lines_of(host, call.session) if call.session else []
-    started = {line.call for line in lines if line.child}
-    for line in lines if call.named else ():
+    lines = relaunches.earlier_lines(host, call.session)
+    if first := relaunches.repeated_launch(lines, task, call.named):
         # The parent only repeats the hook's choice, so the child may still climb.
-        if (line.task, line.as_rewritten) == (task, repr(call.named)) and line.call not in started:
-            hook_log.append(router.places, line._replace(outcome="deferred", call=call.id, as_rewritten=None, time=0))
-            return line.note, None, None
+        hook_log.append(router.places, first._replace(outcome="deferred", call=call.id, as_rewritten=None, time=0))
+        return first.note, None, None
     try:
         launch, offer = read_launch(router)
     except LeftAlone as cause:
         note, model, effort = f"{agent} is left as it is, since {cause}.", None, None
     else:
-        if failed := following.failed_launch(lines, entry):
+        if failed := relaunches.failed_launch(lines, entry):
             launch = launch._replace(rung=failed.rung + 1)
             entry = entry._replace(retries=failed.child, known=failed.known, owes_check=failed.owes_check)
-        barred = dict.fromkeys(following.refused_words(lines, offer), "gave no answer a short while ago")
+        barred = dict.fromkeys(relaunches.refused_words(lines, offer), "gave no answer a short while ago")
         offer = offer._replace(barred={**offer.barred, **barred})
         decision, model, effort, plan = rewrite(
             launch, offer, router.catalogue, router.policy, router.settings.host_tiers
@@ -108,8 +107,10 @@ def call_of(event: Json, call_id: str | None, *task: object) -> Call:
     return Call(text_of(event, "session_id"), call_id, text_of(event, "agent_id"), task)
 
 
-def follow(event: Json, child: following.Child) -> Json | None:
+def follow(event: Json, child: Child) -> Json | None:
     """The answer to `SubagentStart` or `SubagentStop`."""
+    from tierdown.hosts.children import following  # here, since a launch does not need it
+
     if event["hook_event_name"] == "SubagentStart":
         return _context(event, following.start(child))
     reply = following.stop(child, str(event.get("last_assistant_message") or ""))
@@ -118,6 +119,8 @@ def follow(event: Json, child: following.Child) -> Json | None:
 
 def tell_parent(host: str, event: Json, *, ended: str | None = None) -> Json | None:
     """The answer to an event of the parent's that can carry text. A `Stop` is worth a new turn only after a failure."""
+    from tierdown.hosts.children import following, wording
+
     is_stop, session = event["hook_event_name"] == "Stop", text_of(event, "session_id")
     lines = following.take_notes(host, session, text_of(event, "agent_id"), ended=ended) if session else []
     if not lines:

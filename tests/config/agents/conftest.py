@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tierdown.config.agents import describe_agent
+from tierdown.config.agents.lookup import describe_agent
 from tierdown.config.places import locate
 
 

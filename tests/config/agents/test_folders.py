@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from tierdown.config.agents import HostAgent, describe_agent, find_agent, host_agent, list_agents
+from tierdown.config.agents.host_agents import HostAgent, host_agent
+from tierdown.config.agents.lookup import describe_agent, find_agent, list_agents
 from tierdown.config.places import locate
 from tierdown.errors import ConfigError, Refused
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tierdown.config.agents import describe_agent, find_agent, list_agents, shipped_agents
+from tierdown.config.agents.lookup import describe_agent, find_agent, list_agents, shipped_agents
 from tierdown.config.places import locate
 from tierdown.config.settings import load_settings
 from tierdown.decide.grants import wanted_tools

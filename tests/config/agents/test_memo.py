@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import eventually
-from tierdown.config.agents import find_agent, folders, list_agents
+from tierdown.config.agents import folders
+from tierdown.config.agents.lookup import find_agent, list_agents
 from tierdown.config.memo import open_memo
 from tierdown.config.places import locate
 
@@ -26,7 +27,7 @@ def settled(put):
 def test_a_repeated_look_up_opens_only_its_own_file_and_no_yaml_reader(put, settled):
     script = """if True:
         import sys
-        from tierdown.config.agents import find_agent
+        from tierdown.config.agents.lookup import find_agent
         from tierdown.config.places import locate
         sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".md") and print(args[0]))
         find_agent(locate(), sys.argv[1])

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from tierdown.config.agents import list_agents
 from tierdown.config.agents.folders import shipped_files
+from tierdown.config.agents.lookup import list_agents
 from tierdown.config.places import Places
 from tierdown.decide.inputs import Definition
 

@@ -2,11 +2,12 @@
 
 import os
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierdown.config.agents.vocabulary import broken, fold
 from tierdown.config.files import read_text
-from tierdown.config.memo import Memo
+from tierdown.config.memo import Memo, open_memo
 from tierdown.errors import ConfigError
 
 _OPENING = re.compile(r"\s*+---+[^\S\n]*(?:\n|\Z)")
@@ -41,6 +42,14 @@ def split(path: str, text: str) -> Parts | None:
     if not (closing := re.search(_CLOSING, rest, re.MULTILINE)):
         raise broken(path, max(above, 1), "the front matter that starts here never ends. Close it with a line of ---.")
     return Parts("\n" * above + rest[: closing.start()], rest[closing.end() :].strip())
+
+
+def read_cached(path: str, cache: Path) -> Document:
+    """As `read_document`, with a memo of that file alone."""
+    memo = open_memo(cache, f"file {path}")
+    document = read_document(path, memo)
+    memo.save()
+    return document
 
 
 def read_document(path: str, memo: Memo) -> Document:

@@ -4,9 +4,10 @@ A snapshot is JSON Lines. The first line gives each provider's date, key variabl
 follow in that order, so one provider's can be parsed without the others'.
 """
 
+import io
 import json
 from collections.abc import Mapping
-from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,10 +48,6 @@ class Snapshot:
         except (ValueError, LookupError, TypeError, AttributeError):
             raise self._damaged() from None
 
-    @cached_property
-    def _lines(self) -> list[bytes]:
-        return self._content.split(b"\n")
-
     @property
     def latest(self) -> str:
         return max(map(self.date_of, self.sections), default=self.date)
@@ -65,7 +62,8 @@ class Snapshot:
     def models(self, provider: str) -> list[Json]:
         section = self.sections[provider]
         try:
-            models: list[Json] = json.loads(b"[" + b",".join(self._lines[section.start : section.stop]) + b"]")
+            lines = islice(io.BytesIO(self._content), section.start, section.stop)
+            models: list[Json] = json.loads(b"[" + b",".join(lines) + b"]")
             if len(models) == section.stop - section.start and all(
                 model["provider"] == provider and model["id"] for model in models
             ):

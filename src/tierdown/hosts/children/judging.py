@@ -20,12 +20,13 @@ from tierdown.config.trust import Standing
 from tierdown.decide.checking import cannot_start, failure_signature, had_nothing_to_weaken, tampering
 from tierdown.decide.host_children import Action, authored
 from tierdown.hosts import hook_log, table
-from tierdown.hosts.children.following import PATIENCE, Verdict, record
+from tierdown.hosts.children.state import Verdict, record
 from tierdown.hosts.history import MALFORMED, Activity
 from tierdown.hosts.hook_log import ENDED, Entry
 from tierdown.terminal import listed
 from tierdown.workspace.store import Patch
 
+PATIENCE = 1800  # seconds that a host is told to wait for a hook that may run the check
 _MARGIN = 30  # seconds of the host's patience that are kept for answering
 _IDLE = 900  # seconds without a sign of life, after which a child that never stopped counts as ended
 _PASSED = "passed"  # in place of a signature

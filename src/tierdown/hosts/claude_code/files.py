@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tierdown.config.agents import HostAgent, host_agent, host_agent_in, servers
 from tierdown.config.agents.folders import Folder, user_homes
+from tierdown.config.agents.host_agents import HostAgent, host_agent, host_agent_in
 from tierdown.config.agents.vocabulary import fold
 from tierdown.config.files import read_json_object
 from tierdown.config.places import Places
@@ -68,10 +68,6 @@ def session_env(places: Places) -> dict[str, str]:
     """What a session started here would have, and hand to its hooks."""
     added = (settings_env(settings) for settings in read_settings(places).values())
     return {name: value for env in (os.environ, *added) for name, value in env.items()}
-
-
-def has_mcp_server(places: Places) -> bool:
-    return servers.look_up(places, "tierdown")[0] is not None
 
 
 def account(places: Places, env: Mapping[str, str], parent: str = "") -> Account:

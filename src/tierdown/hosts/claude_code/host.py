@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tierdown.api.delegation import catalogue_ref
 from tierdown.api.routing import Router
+from tierdown.config.agents import servers
 from tierdown.config.instructions import HostRules
 from tierdown.config.places import Places
 from tierdown.decide.hosts import INHERIT
@@ -53,7 +54,7 @@ class ClaudeCode(HookedHost):
         if changes:
             steps.append("Start Claude Code again, so that it reads the hooks and the mod.")
         steps += (f"{found.message} {found.fix}" for found in _obstacles(places))
-        if mcp and not files.has_mcp_server(places):
+        if mcp and not _has_mcp_server(places):
             # Claude Code rewrites the file that holds its servers all the time, so only it can edit that safely.
             scope = "local" if project else "user"
             add = ["claude", "mcp", "add", "--scope", scope, "tierdown", "--", sys.executable, *MODULE, "mcp"]
@@ -68,7 +69,7 @@ class ClaudeCode(HookedHost):
         for folder in () if dry_run else (mod / "hooks", mod / ".claude-plugin", mod):
             with suppress(OSError):
                 folder.rmdir()
-        steps = ["To remove the MCP server, run: claude mcp remove tierdown"] if files.has_mcp_server(places) else []
+        steps = ["To remove the MCP server, run: claude mcp remove tierdown"] if _has_mcp_server(places) else []
         if self.has_plugin(places):
             steps.append("The marketplace's plugin still acts. Run: claude plugin uninstall tierdown@tierdown")
         return Outcome(changes, steps)
@@ -88,7 +89,7 @@ class ClaudeCode(HookedHost):
     def check(self, places: Places) -> Iterator[Finding]:
         program = shutil.which("claude")
         hooked = yield from self.check_hook(places, program)
-        if files.has_mcp_server(places):
+        if _has_mcp_server(places):
             yield Finding("claude", "ok", "The MCP server is registered.")
         if program or hooked:
             yield from _obstacles(places)
@@ -168,6 +169,10 @@ def _obstacles(places: Places) -> Iterator[Finding]:
     if excluded := [alias for alias in lower if not account.allows(alias)]:
         message = f"Claude Code's availableModels leaves out {' and '.join(excluded)}."
         yield Finding("claude", "warning", message, "Add that to the list, or ask whoever manages it.")
+
+
+def _has_mcp_server(places: Places) -> bool:
+    return servers.look_up(places, "tierdown")[0] is not None
 
 
 HOST = ClaudeCode()

@@ -6,16 +6,17 @@ from tierdown.api.routing import Router
 from tierdown.decide.hosts import CHOSEN, HostCall, Named
 from tierdown.hosts import hook_log, hooks
 from tierdown.hosts.children import following, wording
+from tierdown.hosts.children.state import Child, lines_of, record, state_of
 from tierdown.hosts.claude_code import files
 from tierdown.hosts.claude_code.aliases import bare_id
-from tierdown.hosts.claude_code.hook import effort_of, with_offer
+from tierdown.hosts.claude_code.launch import effort_of, with_offer
 from tierdown.hosts.hook_log import Entry
 from tierdown.types import Json
 
 
 def answer(event: Json) -> Json | None:
     session = hooks.required(event, "session_id")
-    lines = following.lines_of("claude", session)
+    lines = lines_of("claude", session)
     if event.get("about") == "status":
         return {"status": _status([line for line in lines if line.child])}
     child_id = hooks.required(event, "agent_id")
@@ -41,19 +42,17 @@ def _option(state: Entry) -> Json:
 def _take_over(line: Entry, event: Json) -> tuple[Entry, str | None]:
     """Marks the child, at its first request, as one that climbs in place. Routes it too, if the hook could not."""
     call = files.child_facts(line.transcript or "").get("toolUseId")
-    child = following.Child(
-        "claude", str(line.session), str(line.child), str(line.agent), str(line.workspace), call=call
-    )
-    state, note, model = following.state_of(child, guess=False), None, hooks.required(event, "model")
+    child = Child("claude", str(line.session), str(line.child), str(line.agent), str(line.workspace), call=call)
+    state, note, model = state_of(child, guess=False), None, hooks.required(event, "model")
     if state.parent and not state.plan:
         launch = hooks.Call(child.session, call, state.launcher)
         note, _, _ = hooks.step_down("claude", child.workspace, state.agent or "", _launch(state, event), launch)
-        state = following.state_of(child, guess=False)
+        state = state_of(child, guess=False)
     plan, first = state.plan, state.plan and state.plan[state.rung][0]
     if first and (first in model or state.model_reason not in CHOSEN):
         # The host has already made an id of the first attempt's word, with its version and window.
         plan = tuple((model if word == first else word, level) for word, level in plan)
-    return following.record(state, "started", in_place=True, plan=plan), note
+    return record(state, "started", in_place=True, plan=plan), note
 
 
 def _launch(deferred: Entry, event: Json) -> hooks.ReadLaunch:

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tierdown.config.agents import HostAgent, host_agent
 from tierdown.config.agents.folders import user_homes
+from tierdown.config.agents.host_agents import HostAgent, host_agent
 from tierdown.config.files import MEGABYTE, read_text
 from tierdown.config.memo import Memo
 from tierdown.config.places import Places

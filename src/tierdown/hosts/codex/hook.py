@@ -3,11 +3,11 @@
 import os
 
 from tierdown.api.routing import Router
-from tierdown.config.agents import HostAgent
+from tierdown.config.agents.host_agents import HostAgent
 from tierdown.decide.hosts import CALL, HostCall, Offer
 from tierdown.errors import Refused
 from tierdown.hosts import hooks
-from tierdown.hosts.children.following import Child
+from tierdown.hosts.children.state import Child
 from tierdown.hosts.codex import files
 from tierdown.hosts.hooks import first_named, text_of
 from tierdown.hosts.table import HOSTS

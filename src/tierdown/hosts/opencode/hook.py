@@ -10,7 +10,7 @@ from tierdown.api.routing import Router
 from tierdown.decide.hosts import HostCall, Offer, host_model
 from tierdown.hosts import hooks
 from tierdown.hosts.children import following, wording
-from tierdown.hosts.children.following import Child
+from tierdown.hosts.children.state import Child, record, state_of
 from tierdown.hosts.hook_log import Entry
 from tierdown.hosts.hooks import LeftAlone, first_named, required
 from tierdown.hosts.table import HOSTS
@@ -31,11 +31,11 @@ def answer(event: Json) -> Json | None:
 
 def _start(child: Child, event: Json) -> Json:
     note = None
-    if not following.state_of(child).plan:  # a child that its parent resumes keeps its rung
+    if not state_of(child).plan:  # a child that its parent resumes keeps its rung
         call = hooks.Call(child.session, child.id)
         note, _, _ = hooks.step_down("opencode", child.workspace, child.agent, lambda each: _launch(each, event), call)
     brief = following.start(child, in_place=True)
-    return {"model": _model(following.state_of(child)), "brief": brief, "toast": _toast(note, "info")}
+    return {"model": _model(state_of(child)), "brief": brief, "toast": _toast(note, "info")}
 
 
 def _launch(router: Router, event: Json) -> tuple[HostCall, Offer]:
@@ -71,7 +71,7 @@ def _model(state: Entry) -> Json:
 
 
 def _error(child: Child, event: Json) -> Json:
-    state = following.state_of(child)
+    state = state_of(child)
     moved = _fall_back(state, event["error"])
     following.close(moved or state)
     return {"toast": _toast(moved and f"{moved.refused} was refused, so the next launch passes over it.", "warning")}
@@ -85,13 +85,13 @@ def _stop(child: Child, event: Json) -> Json:
     text, error, reply = str(event.get("text") or ""), event.get("error"), following.Reply()
     if not error:
         reply = following.stop(child, text)
-    elif moved := _fall_back(state := following.state_of(child), error):
+    elif moved := _fall_back(state := state_of(child), error):
         reply = following.Reply(wording.CONTINUE, wording.going_on(moved))
     else:
         cause = str(error.get("data", {}).get("message") or error.get("name"))[:300]
-        following.record(state, "failed", wording.ended(state, f"was stopped by an error, unfinished: {cause}."))
+        record(state, "failed", wording.ended(state, f"was stopped by an error, unfinished: {cause}."))
     if reply.to_child:
-        model = _model(following.state_of(child))
+        model = _model(state_of(child))
         return {"prompt": reply.to_child, "model": model, "toast": _toast(reply.to_user, "warning")}
     notes = following.take_notes("opencode", child.session, None, child=child.id)
     result = str(event["result"])
