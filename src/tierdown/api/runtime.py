@@ -9,11 +9,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Self, Unpack
 
-from tierdown.api import extras, jobs
+from tierdown.api import jobs
 from tierdown.api.jobs import CallerOptions, Options, Prepared, TaskOptions
 from tierdown.api.routing import Router
 from tierdown.api.runs import CANCEL_SECONDS, Runs, require_text
-from tierdown.api.safeguards import strings
 from tierdown.config.credentials import Credentials
 from tierdown.decide.catalogue import Catalogue
 from tierdown.decide.decision import Decision
@@ -28,10 +27,12 @@ from tierdown.runtime.background import hand_over
 from tierdown.runtime.context import CallerCode
 from tierdown.runtime.engines import Engines
 from tierdown.runtime.events import Events, Listener
+from tierdown.runtime.jobs import extras
+from tierdown.runtime.jobs.safeguards import strings
 from tierdown.runtime.limits import Budget, LimitReached, Meter
-from tierdown.runtime.secrets import Secrets
 from tierdown.runtime.services import Services
 from tierdown.runtime.supervisor import Supervisor
+from tierdown.tools.secrets import Secrets
 from tierdown.types import StrPath
 from tierdown.workspace.changes import Diff
 from tierdown.workspace.lock import refuse_recursion, workspace_key
@@ -309,7 +310,8 @@ class Runtime:
         job = self.runs.ledger.job_of(run_id)
         await self._ready(job.engine)
         self.supervisor.owner = owner
-        servers = extras.servers_again(job, self._router.in_folder(job.workspace if job.servers else None))
+        router = self._router.in_folder(job.workspace if job.servers else None)
+        servers = extras.servers_again(job, router.definition)
         self.supervisor.take(run_id, job, CallerCode(agents_servers=servers))
         return Child(self, run_id, job.decision)
 

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Hashable
 
+ANSWER_VARIABLE = "TIERDOWN_ANSWER_FILE"
 REFUSAL_TO_DELEGATE = "A child cannot delegate further"
 SAME_FAILURES = 3  # runs of a batch that must fail alike before their check counts as broken
 
+_EXCERPT_CHARACTERS = 3000
 _CANNOT_EXECUTE = (126, 127)  # the shell's own statuses
 # How programs say that what they were asked to run is not there. The group is its name.
 _MISSING = (
@@ -56,6 +58,21 @@ def cannot_start(command: str, output: str, *, status: int, task: str, changed: 
         return not childs & {"Makefile", "makefile", "package.json", "justfile"} or status in _CANNOT_EXECUTE
     is_childs_script = any(_names(f"{command}\n{output}", name) for name in childs)
     return status in _CANNOT_EXECUTE and not is_childs_script
+
+
+def excerpt(output: str) -> str:
+    """The start and, where test runners put their verdict, the end."""
+    output = output.strip()
+    if len(output) <= _EXCERPT_CHARACTERS:
+        return output
+    head = _EXCERPT_CHARACTERS // 4
+    return f"{output[:head]}\n[...]\n{output[head - _EXCERPT_CHARACTERS :]}"
+
+
+def with_status(output: str, status: int | None) -> str:
+    """A check's output, and how it ended. A `status` of None means that it ran out of time."""
+    end = "stopped at the time limit, command_timeout" if status is None else f"exit status {status}"
+    return f"{output}\n({end})".strip()
 
 
 def failure_signature(output: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tierdown.decide import answers
 from tierdown.decide.catalogue import Model
-from tierdown.decide.checking import SAME_FAILURES
+from tierdown.decide.checking import SAME_FAILURES, excerpt
 from tierdown.decide.decision import Decision
 from tierdown.decide.grants import writes
 from tierdown.engines.faults import Fault
@@ -80,7 +80,7 @@ class Attempts:
                 raise
             raise LimitReached("max_time", f"Reached the limit of {seconds:g} seconds") from None
         except checks.CheckCannotRun as error:
-            if f"`{self._job.verify}`" in str(error):  # and not the reviewer's fault
+            if isinstance(error, checks.CommandCannotStart):
                 self._count_check(str(error), "check_cannot_run")
             return Ending("failed", self._context.text_so_far, str(error), "check_cannot_run")
         except Fault as fault:
@@ -216,7 +216,7 @@ class Attempts:
                 self._keep_for_the_caller(answer)
                 continue
             if reason := answers.give_up_reason(answer):
-                return _Verdict(answer, "gave_up", checks.evidence(reason))
+                return _Verdict(answer, "gave_up", excerpt(reason))
             if answers.question(answer):
                 return _Verdict(answer, is_question=True)
             verdict, prompt = await self._slip_in(answer, decision)
@@ -239,7 +239,7 @@ class Attempts:
             if schema is not None:
                 output = checks.structured(answer, schema, self._context.code.parse)
         except ValueError as problem:
-            wrong = checks.evidence(str(problem))
+            wrong = excerpt(str(problem))
             return _Verdict(answer, "invalid_result", wrong), prompts.repair(wrong)
         if _is_look_up(decision) and not self._context.found_tools and answers.citations(answer):
             search = partial(checks.missing_places, answer, self._workplace.toolbox.space)

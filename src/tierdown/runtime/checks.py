@@ -15,20 +15,22 @@ from pathlib import Path
 from typing import Any
 
 from tierdown.decide.answers import citations
-from tierdown.decide.checking import cannot_start
+from tierdown.decide.checking import ANSWER_VARIABLE, cannot_start, excerpt, with_status
 from tierdown.errors import Refused
 from tierdown.tools.output import ToolError
 from tierdown.tools.paths import Workspace, open_regular
 from tierdown.tools.toolbox import Toolbox
 from tierdown.types import Json
 
-ANSWER_VARIABLE = "TIERDOWN_ANSWER_FILE"
-_EVIDENCE_CHARACTERS = 3000
 _MOST_CITATIONS, _MOST_FILES = 200, 200_000
 
 
 class CheckCannotRun(Exception):
     """The check is at fault and not the child, so a better model would not help."""
+
+
+class CommandCannotStart(CheckCannotRun):
+    """The check's command is at fault, and so it will be in every run of a batch."""
 
 
 def validator(schema: Json, source: str = "The schema") -> Any:
@@ -112,19 +114,13 @@ async def run_command(
         raise CheckCannotRun(f"The answer could not be stored for the check: {error}") from None
     if result.exit_code == 0:
         return None
-    output = evidence(result.output)
+    output = excerpt(result.output)
     if result.timed_out:
         return with_status(output, None)
     status = result.exit_code
     if status is None or cannot_start(command, result.output, status=status, task=task, changed=changed):
-        raise CheckCannotRun(f"The check `{command}` could not start: {output}")
+        raise CommandCannotStart(f"The check `{command}` could not start: {output}")
     return with_status(output, status)
-
-
-def with_status(output: str, status: int | None) -> str:
-    """A check's output, and how it ended. A `status` of None means that it ran out of time."""
-    end = "stopped at the time limit, command_timeout" if status is None else f"exit status {status}"
-    return f"{output}\n({end})".strip()
 
 
 def missing_places(answer: str, space: Workspace) -> list[str]:
@@ -164,23 +160,14 @@ async def run_function(check: Callable[[str], object], answer: str) -> str | Non
         if inspect.isawaitable(verdict):
             verdict = await verdict
     except AssertionError as error:
-        return evidence(str(error)) or "An assertion in the check failed."
+        return excerpt(str(error)) or "An assertion in the check failed."
     except (Exception, SystemExit) as error:  # a SystemExit would end the loop, and every sibling with it
         raise CheckCannotRun(f"The check raised {type(error).__name__}: {error}") from error
     if verdict is True or isinstance(verdict, re.Match):
         return None
     if verdict is False or verdict is None or isinstance(verdict, str):
-        return evidence(verdict or "") or f"The check returned {verdict!r}."
+        return excerpt(verdict or "") or f"The check returned {verdict!r}."
     raise CheckCannotRun(
         f"The check returned a value of type {type(verdict).__name__}, which could mean either. "
         "Return True, False, or a string that says what is wrong."
     )
-
-
-def evidence(output: str) -> str:
-    """The start and, where test runners put their verdict, the end."""
-    output = output.strip()
-    if len(output) <= _EVIDENCE_CHARACTERS:
-        return output
-    head = _EVIDENCE_CHARACTERS // 4
-    return f"{output[:head]}\n[...]\n{output[head - _EVIDENCE_CHARACTERS :]}"

@@ -80,7 +80,7 @@ class Judge:
             self._context.warn(doubt)
         if self._changed_nothing:
             # A check of the answer, or one that failed at first, has still seen something that the child did.
-            has_seen_work = job.review or self._function or checks.ANSWER_VARIABLE in (job.verify or "")
+            has_seen_work = job.review or self._function or checking.ANSWER_VARIABLE in (job.verify or "")
             has_seen_work = has_seen_work or self._context.journal.get("check_before") == "failed"
             shows_nothing = bool(job.verify) and not has_seen_work
             consequence = ", so its check shows nothing" if shows_nothing else ""
@@ -147,6 +147,6 @@ class Judge:
         finally:
             await toolbox.aclose()
         if (is_accepted := answers.accepts(review)) is None:
-            raise CheckCannotRun(f"The reviewer gave no verdict:\n{checks.evidence(review)}")
+            raise CheckCannotRun(f"The reviewer gave no verdict:\n{checking.excerpt(review)}")
         self._context.journal.log("check", "the reviewer accepted it" if is_accepted else "the reviewer rejected it")
-        return None if is_accepted else f"{prompts.REJECTED}:\n{checks.evidence(review)}"
+        return None if is_accepted else f"{prompts.REJECTED}:\n{checking.excerpt(review)}"

@@ -1,10 +1,14 @@
-"""Counts what a run and its whole session have used, against their limits."""
+"""A run's limits, and the count of what it and its whole session have used against them."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from tierdown.ledger.cost import dollars
-from tierdown.ledger.job import Limits
+from tierdown.config.settings import Settings
+from tierdown.errors import Refused
+from tierdown.ledger.cost import dollars, is_priced
+from tierdown.ledger.job import Job, Limits
 from tierdown.ledger.records import Ending, Run
 from tierdown.tokens import Usage
 
@@ -89,3 +93,27 @@ class Meter:
         if (daily := self.limits.daily_cost) is None or self.spent_today() < _WARN_AT * daily:
             return None
         return f"Over {_WARN_AT:.0%} of today's budget of {dollars(daily)} is spent (budget_daily_cost)."
+
+
+def with_limits(job: Job, options: Mapping[str, Any], settings: Settings) -> Job:
+    """The request's limits over the job's, and what it means for them that a model has no price."""
+    turns, seconds, cost = options.get("max_turns"), options.get("max_time"), options.get("max_cost")
+    for flag, value, kinds in (("turns", turns, (int,)), ("time", seconds, (int, float)), ("cost", cost, (int, float))):
+        if value is not None and (type(value) not in kinds or not 0 < value < math.inf):
+            what = "a whole number" if flag == "turns" else "a number"
+            raise Refused("usage", f"--max-{flag} must be {what} above 0, not {value!r}.")
+    limits = Limits(
+        turns or job.limits.turns, seconds or job.limits.seconds, cost or job.limits.cost, settings.budget_daily_cost
+    )
+    refs = (*job.decision.models, *([job.review.decision.model] if job.review else ()))
+    unpriced = next((ref for ref in refs if not is_priced(job.models[ref])), None)
+    if unpriced and cost:
+        raise Refused(
+            "no_price",
+            f"--max-cost cannot hold, since {unpriced} has no price. "
+            "Use --max-turns or --max-time, or give the model a `cost` in models.json.",
+        )
+    caps = {"max_cost": limits.cost, "budget_cost": settings.budget_cost, "budget_daily_cost": limits.daily_cost}
+    unheld = [name for name, value in caps.items() if value]
+    warnings = [f"{' and '.join(unheld)} cannot hold on {unpriced}, which has no price."] if unpriced and unheld else []
+    return job._replace(limits=limits, warnings=(*job.warnings, *warnings))

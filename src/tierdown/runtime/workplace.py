@@ -9,11 +9,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
+from tierdown.decide.checking import excerpt
 from tierdown.errors import TierdownError
 from tierdown.git import GitFailed
 from tierdown.ledger.database import LedgerFault
 from tierdown.path_rules import PathRules
-from tierdown.runtime.checks import evidence
 from tierdown.runtime.context import RunContext
 from tierdown.terminal import listed
 from tierdown.tools import sandbox
@@ -260,7 +260,7 @@ class Workplace:
         await self.toolbox.aclose()
         if result.exit_code != 0:
             how = "ran past command_timeout" if result.timed_out else "failed"
-            raise TierdownError("setup_failed", f"The set-up `{command}` {how}:\n{evidence(result.output)}")
+            raise TierdownError("setup_failed", f"The set-up `{command}` {how}:\n{excerpt(result.output)}")
 
     async def _renew_toolbox(self) -> None:
         job, services, work = self._job, self._services, self.work

@@ -22,9 +22,9 @@ from tierdown.errors import Refused
 from tierdown.git import GitFailed
 from tierdown.ledger.store import Ledger
 from tierdown.runtime.limits import Budget
-from tierdown.runtime.secrets import Secrets
 from tierdown.terminal import one_line
 from tierdown.tools.commands import CommandResult
+from tierdown.tools.secrets import Secrets
 from tierdown.tools.toolbox import Toolbox
 from tierdown.workspace.copies import Stopped, copy_project, environment_for, relocate
 

@@ -14,12 +14,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from tierdown.api.checkout import CannotCompare, Checkout, OutOfTime, Result
 from tierdown.api.routing import Router
 from tierdown.config.trust import Standing
 from tierdown.decide.checking import cannot_start, failure_signature, had_nothing_to_weaken, tampering
 from tierdown.decide.host_children import Action, authored
 from tierdown.hosts import hook_log, table
+from tierdown.hosts.children.checkout import CannotCompare, Checkout, OutOfTime, Result
 from tierdown.hosts.children.state import Verdict, record
 from tierdown.hosts.history import MALFORMED, Activity
 from tierdown.hosts.hook_log import ENDED, Entry

@@ -14,12 +14,12 @@ from typing import NamedTuple, Self
 
 from tierdown.api.routing import Router
 from tierdown.config.credentials import Credentials
+from tierdown.decide.checking import ANSWER_VARIABLE, excerpt, with_status
 from tierdown.git import GitFailed
 from tierdown.path_rules import PathRules
-from tierdown.runtime.checks import ANSWER_VARIABLE, evidence, with_status
-from tierdown.runtime.secrets import Secrets
 from tierdown.tools import sandbox
 from tierdown.tools.commands import Commands
+from tierdown.tools.secrets import Secrets
 from tierdown.workspace import merge
 from tierdown.workspace.copies import environment_for
 from tierdown.workspace.lock import inside, try_lock, workspace_key
@@ -141,7 +141,7 @@ class Checkout:
         if result.timed_out and left < limit:
             raise OutOfTime
         status = None if result.timed_out else _CANNOT_EXECUTE if result.exit_code is None else result.exit_code
-        return Result(status, with_status(evidence(copy.out_of(result.output) if copy else result.output), status))
+        return Result(status, with_status(excerpt(copy.out_of(result.output) if copy else result.output), status))
 
     def _sandbox(self, copy: Worktree | None, temporary: Path, env: Mapping[str, str]) -> list[str]:
         places, settings = self._router.places, self._router.settings

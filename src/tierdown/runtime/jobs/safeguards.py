@@ -3,15 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from tierdown.api.routing import Router
 from tierdown.config import trust
+from tierdown.config.places import Places
+from tierdown.config.settings import Settings
 from tierdown.decide import grants
 from tierdown.decide.inputs import Definition, Parent
 from tierdown.errors import Refused
 from tierdown.path_rules import PathRules
 from tierdown.tools import sandbox
-
-REVIEWER = "reviewer"
 
 
 class Safeguards(NamedTuple):
@@ -26,14 +25,20 @@ class Safeguards(NamedTuple):
 
 
 def choose(
-    options: Mapping[str, Any], definition: Definition, parent: Parent | None, router: Router, warnings: list[str]
+    options: Mapping[str, Any],
+    definition: Definition,
+    parent: Parent | None,
+    *,
+    places: Places,
+    settings: Settings,
+    warnings: list[str],
 ) -> Safeguards:
     """It adds to `warnings` whatever was asked for in a file and cannot be had."""
-    settings, read_only = router.settings, options.get("read_only", False)
+    read_only = options.get("read_only", False)
     tools = grants.wanted_tools(definition, parent)
     can_write = grants.writes(set(tools).difference(grants.beyond_caller(tools, parent, read_only)))
     has_shell = grants.has_shell(parent, read_only)
-    standing = trust.standing(router.places, settings)
+    standing = trust.standing(places, settings)
 
     def command(purpose: str, of_agent: str | None, of_settings: str | None) -> str | None:
         if (given := options.get(purpose)) is not None:
@@ -54,7 +59,7 @@ def choose(
     if is_confined:
         sandbox.require_available()
     protect = (*standing.protect, *definition.protect, *strings(options.get("protect"), "protect"))
-    PathRules(router.places.workspace, protect)  # which refuses a bad glob
+    PathRules(places.workspace, protect)  # which refuses a bad glob
     return Safeguards(
         verify=verify,
         setup=command("setup", None, standing.setup) if isolate else None,

@@ -1,9 +1,8 @@
 """What a child gets beyond tierdown's own tools: the caller's Python, and MCP servers. None of it is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from tierdown.api.routing import Router
 from tierdown.config.agents.servers import read_servers
 from tierdown.decide import grants
 from tierdown.decide.inputs import Definition, Parent
@@ -48,10 +47,10 @@ def agents_servers(
     return tuple(granted)
 
 
-def servers_again(job: Job, router: Router) -> tuple[McpServer, ...]:
+def servers_again(job: Job, definition_of: Callable[[str], Definition]) -> tuple[McpServer, ...]:
     """A stored job's servers as its agent's file has them now. Their entries may hold secrets, so it has only names."""
     try:
-        servers = router.definition(job.decision.agent).mcp_servers if job.servers else ()
+        servers = definition_of(job.decision.agent).mcp_servers if job.servers else ()
     except Refused:
         return ()  # the run warns of each one that it lacks
     return tuple(each for each in servers if each.name in job.servers and (each.read_only or not job.extras_only_read))

@@ -1,0 +1,198 @@
+"""A job before its decision: the child's texts, tools and safeguards, and from those what to ask `decide`."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tierdown.config import attachments
+from tierdown.config.instructions import Guides, HostRules
+from tierdown.config.places import Places
+from tierdown.config.settings import Settings
+from tierdown.decide import grants
+from tierdown.decide.catalogue import Catalogue, Model
+from tierdown.decide.decision import Decision
+from tierdown.decide.inputs import Definition, Parent, Request
+from tierdown.engines.contract import Engine, is_in_a_host
+from tierdown.errors import Refused
+from tierdown.ledger.job import Job, Limits
+from tierdown.path_rules import PathRules
+from tierdown.runtime import checks, prompts
+from tierdown.runtime.jobs import extras, safeguards
+from tierdown.tokens import IMAGE_TOKENS, estimate_tokens
+from tierdown.tools.specs import SPECS
+from tierdown.types import Json, McpServer, StrPath
+from tierdown.workspace.lock import workspace_key
+
+_UNBOUND_SHELL = "The rules that deny reading bind the child's file tools, but not its `bash`. --sandbox binds both."
+_MOST_TAGS = 20
+_TAG = r"[\w.-]{1,64}"
+
+
+class Draft:
+    def __init__(
+        self,
+        task: str,
+        options: Mapping[str, Any],
+        definition: Definition,
+        *,
+        parent: Parent | None,
+        places: Places,
+        settings: Settings,
+        project_folders: Sequence[Path],
+        engine: Engine,
+        redact: Callable[[str], str],
+    ) -> None:
+        self._task, self._options, self._definition, self._parent = task, options, definition, parent
+        self._workspace, self._settings, self._engine, self._redact = places.workspace, settings, engine, redact
+        self._host: HostRules = options.get("host") or HostRules()
+        self._deny_read = (*settings.deny_read, *definition.deny_read, *self._host.deny_read)
+        denied = PathRules(self._workspace, self._deny_read)
+        guides = Guides(project_folders, self._host, denied)
+        self._warnings = [*definition.cautions, *guides.warnings]
+
+        self.safeguards = safeguards.choose(
+            options, definition, parent, places=places, settings=settings, warnings=self._warnings
+        )
+        self._command = self.safeguards.verify if isinstance(self.safeguards.verify, str) else None
+        if any(text and redact(text) != text for text in (self._command, self.safeguards.setup)):
+            raise Refused(
+                "usage", "The check's command holds a provider's key, and commands are given none. Leave it out."
+            )
+        self._schema, parse = _schema(options.get("schema"), self._workspace)
+        servers = self._agents_servers()
+        self.code = extras.caller_code(options)._replace(parse=parse, agents_servers=servers)
+
+        texts, self._images = attachments.read_attachments(_attached(options, parent), self._workspace, denied)
+        self._instructions = redact(prompts.instructions(definition.prompt, guides.texts))
+        self._prompt = redact(prompts.opening(task, _conversation(options, definition), texts))
+        quoted = None if options.get("hide_verify") else self._command
+        self._requirements = redact(prompts.requirements(quoted, self._schema))
+
+    def _agents_servers(self) -> tuple[McpServer, ...]:
+        asked, read_only = self._options.get("sandbox"), self._options.get("read_only", False)
+        obstacle = "only the native engine starts one" if is_in_a_host(self._engine) else None
+        if asked or (asked is None and self._settings.sandbox):
+            obstacle = "the sandbox cannot hold it"
+        return extras.agents_servers(
+            self._definition, self._parent, self._warnings, read_only=read_only, obstacle=obstacle
+        )
+
+    def request(self) -> Request:
+        options, guards = self._options, self.safeguards
+        specs = [SPECS[name] for name in grants.wanted_tools(self._definition, self._parent) if name in SPECS]
+        specs += (function.spec for function in self.code.functions.values())
+        text = self._instructions + self._prompt + self._requirements + json.dumps(specs)
+        return Request(
+            model=options.get("model"),
+            thinking=options.get("thinking"),
+            images=bool(self._images),
+            tokens=estimate_tokens(text) + len(self._images) * IMAGE_TOKENS,
+            read_only=options.get("read_only", False),
+            functions=tuple(self.code.functions),
+            host_tools=_host_tools(self._engine, self._parent, is_confined=guards.isolate or guards.sandbox),
+            strategy=options.get("strategy"),
+            checked=guards.verify is not None,
+        )
+
+    def job(self, decision: Decision, catalogue: Catalogue) -> Job:
+        definition, settings, guards, code = self._definition, self._settings, self.safeguards, self.code
+        has_unbound_shell = self._deny_read and "bash" in decision.tools and not guards.sandbox
+        job = Job(
+            task=self._redact(self._task),
+            decision=decision,
+            models=_models(decision, catalogue),
+            engine=self._engine.name,
+            workspace=str(self._workspace),
+            workspace_key=workspace_key(self._workspace),
+            instructions=self._instructions,
+            prompt=self._prompt,
+            requirements=self._requirements,
+            limits=Limits(
+                turns=definition.max_turns or settings.max_turns,
+                seconds=settings.max_time,
+                cost=definition.max_cost or settings.max_cost,
+            ),
+            images=tuple(self._images),
+            verify=self._command,
+            schema=self._schema,
+            functions=tuple(code.functions),
+            verify_is_function=code.verify is not None,
+            toolsets=code.count_toolsets(),
+            servers=tuple(server.name for server in code.agents_servers),
+            extras_only_read=code.only_reads(),
+            warnings=(*self._warnings, *([_UNBOUND_SHELL] if has_unbound_shell else [])),
+            deny_read=self._deny_read,
+            also_read=definition.skill_folders,
+            protect=(*guards.protect, *self._host.protect),
+            hold=guards.hold,
+            keep_failed=bool(self._options.get("keep_failed")),
+            setup=guards.setup,
+            sandbox=guards.sandbox,
+            sandbox_network=settings.sandbox_network,
+            baseline=guards.baseline or decision.is_measured,
+            tags=_tags(self._options.get("tags"), self._redact),
+        )
+        return job._replace(isolate=True) if guards.isolate and job.is_writer else job
+
+
+def _schema(given: Any, workspace: Path) -> tuple[Json | None, Callable[[str], object] | None]:
+    if given is None:
+        return None, None
+    if isinstance(given, str | os.PathLike):
+        path = workspace / given
+        schema = attachments.schema_file(path)
+        checks.require_usable(schema, str(path))
+        return schema, None
+    if isinstance(given, dict):
+        checks.require_usable(given)
+        return given, None
+    from pydantic import PydanticUserError, TypeAdapter
+
+    try:
+        adapter = TypeAdapter(given)
+        return adapter.json_schema(), adapter.validate_json
+    except PydanticUserError:
+        raise Refused("bad_schema", f"{given!r} is no JSON Schema, path, or type that pydantic can check.") from None
+
+
+def _attached(options: Mapping[str, Any], parent: Parent | None) -> Sequence[StrPath]:
+    attach = options.get("attach") or ()
+    if attach and grants.beyond_caller(["read"], parent, False):
+        raise Refused("not_allowed", "An attachment reads a file, and this caller cannot. Leave `attach` out.")
+    return [attach] if isinstance(attach, str | os.PathLike) else attach
+
+
+def _conversation(options: Mapping[str, Any], definition: Definition) -> str | None:
+    conversation: str | None = options.get("conversation") if definition.context == "conversation" else None
+    if conversation and len(conversation) > attachments.CONVERSATION_BYTES:
+        raise Refused("too_large", "The parent's conversation is over the limit of 16 MB. Pass a part of it.")
+    return conversation and conversation.encode(errors="replace").decode()
+
+
+def _host_tools(engine: Engine, parent: Parent | None, *, is_confined: bool) -> tuple[str, ...] | None:
+    """A host's own tools work in the host's folder, outside any worktree or sandbox."""
+    if not is_in_a_host(engine):
+        return None
+    tools = engine.host_tools() if parent is None or parent.tools is None else parent.tools
+    return tuple(tool for tool in tools if not is_confined or tool in grants.READ_ONLY_TOOLS)
+
+
+def _tags(given: object, redact: Callable[[str], str]) -> dict[str, str]:
+    tags = {} if given is None else given
+    if not isinstance(tags, Mapping) or not all(isinstance(each, str) for pair in tags.items() for each in pair):
+        raise Refused("usage", '`tags` must map strings to strings, such as {"team": "search"}.')
+    if len(tags) > _MOST_TAGS or any(len(value) > 200 or not re.fullmatch(_TAG, key) for key, value in tags.items()):
+        raise Refused(
+            "usage",
+            f"A run takes {_MOST_TAGS} tags. A key has up to 64 letters, digits, dots, dashes and underscores, "
+            "and a value up to 200 characters.",
+        )
+    return {key: redact(value.encode(errors="replace").decode()) for key, value in tags.items()}
+
+
+def _models(decision: Decision, catalogue: Catalogue) -> dict[str, Model]:
+    refs = [*decision.models, decision.parent and decision.parent.model]
+    return {ref: model for ref in refs if ref and (model := catalogue.get(ref))}
