@@ -35,7 +35,7 @@ from tierdown.runtime.supervisor import Supervisor
 from tierdown.tools.secrets import Secrets
 from tierdown.types import StrPath
 from tierdown.workspace.changes import Diff
-from tierdown.workspace.lock import refuse_recursion, workspace_key
+from tierdown.workspace.lock import refuse_recursion
 
 
 class Child:
@@ -202,7 +202,7 @@ class Runtime:
         """The first half of `launch`: everything that can refuse it, with nothing stored."""
         jobs.require_known(options, Options)
         router = self._router.in_folder(options.get("workspace"))
-        refuse_recursion(router.places.state, workspace_key(router.places.workspace))
+        refuse_recursion(router.places.state, router.places.workspace)
         needs = [self.runs.ledger.full_id(each) for each in strings(options.get("needs"), "needs")]
         name = self._engines.given.name if self._engines.given else router.settings.engine
         engine, offered = await self._ready(name)

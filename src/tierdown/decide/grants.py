@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from tierdown.decide.catalogue import Model
 from tierdown.decide.inputs import Definition, Parent, Request
@@ -27,6 +28,7 @@ def writes(tools: Iterable[str]) -> bool:
     return not READ_ONLY_TOOLS.issuperset(tools)
 
 
+@lru_cache(maxsize=256)  # a launch asks about each tool for each of its attempts
 def delegates(tool: str) -> bool:
     """Whether `tool` starts or controls subagents, under the name that any host gives it."""
     name = tool.lower()

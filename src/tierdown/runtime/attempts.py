@@ -62,8 +62,8 @@ class Attempts:
 
     async def _run_baseline(self) -> None:
         """It runs outside the time limit, since a baseline never ends a run."""
-        is_first = self._journal.attempt == 1 and self._journal.standing(self._job)[1] == 0
-        if self._job.baseline and is_first and await self._judge.baseline() and self._job.decision.unchecked:
+        is_due = self._job.baseline and self._journal.attempt == 1 and self._journal.standing(self._job)[1] == 0
+        if is_due and await self._judge.baseline() and self._job.decision.unchecked:
             self._context.job = self._job = self._job._replace(decision=self._job.decision.unchecked)
             await self._move_to(self._job.models[self._job.decision.model])
             self._journal.replace_plan(self._job)

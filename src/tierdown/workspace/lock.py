@@ -13,12 +13,13 @@ from pathlib import Path
 from tierdown.decide.admission import conflict
 from tierdown.decide.checking import REFUSAL_TO_DELEGATE
 from tierdown.errors import Refused
+from tierdown.types import StrPath
 
 # Set in a child's shell: the [state folder, workspace key] of each run that the shell is inside.
 INSIDE_VARIABLE = "TIERDOWN_INSIDE"
 
 
-def workspace_key(workspace: Path) -> str:
+def workspace_key(workspace: StrPath) -> str:
     """The git top level, else the real path."""
     folder = real = os.path.realpath(workspace)
     while not os.path.exists(os.path.join(folder, ".git")):
@@ -62,9 +63,9 @@ def inside(env: Mapping[str, str], state: Path, key: str) -> dict[str, str]:
     return {**env, INSIDE_VARIABLE: json.dumps([*_enclosing(env), [str(state), key]])}
 
 
-def refuse_recursion(state: Path, key: str) -> None:
+def refuse_recursion(state: Path, workspace: StrPath) -> None:
     for their_state, their_key in _enclosing(os.environ):
-        if their_state == str(state) or conflict(their_key, key):
+        if their_state == str(state) or conflict(their_key, workspace_key(workspace)):
             raise Refused(
                 "nested_launch",
                 f"{REFUSAL_TO_DELEGATE}: this shell belongs to a tierdown run with the same home or an "

@@ -60,7 +60,7 @@ def project_homes(places: Places) -> list[tuple[Dialect, str]]:
 
 
 def project_boundary(places: Places) -> str | None:
-    return os.path.realpath(places.projects[-1]) if places.projects else None
+    return str(places.projects[-1]) if places.projects else None  # `locate` has resolved its links
 
 
 def agent_folders(places: Places) -> list[Folder]:
