@@ -94,7 +94,7 @@ def _known(kind: str, name: str, known: list[str]) -> str:
 
 
 def _engine_obstacle(places: Places, settings: Settings) -> Callable[[Model], Obstacle | None] | None:
-    if settings.engine == "pi":  # Pi has every API, and logins that are not seen from here
+    if settings.engine != "native":  # another engine has APIs and logins that are not seen from here
         return None
     credentials = Credentials(places)
 

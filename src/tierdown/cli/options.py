@@ -115,6 +115,11 @@ def add_period(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--until", type=_end, metavar="WHEN", help="likewise; a date counts whole")
 
 
+def require_one_format(args: argparse.Namespace) -> None:
+    if args.csv and args.json:
+        raise Refused("usage", "--csv and --json both print to standard output. Choose one.")
+
+
 def require_period(args: argparse.Namespace) -> None:
     if None not in (args.since, args.until) and args.since >= args.until:
         raise Refused("usage", "--since is not before --until, so no time is left between them.")

@@ -6,7 +6,6 @@ from tierdown.analysis import report
 from tierdown.analysis.report import Report
 from tierdown.cli import options, pages, report_page, report_text
 from tierdown.cli.figures import print_csv
-from tierdown.errors import Refused
 from tierdown.ledger.rows import Selection
 from tierdown.terminal import columns, plain, print_json, print_result
 
@@ -38,8 +37,7 @@ def _grouping(text: str) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.csv and args.json:
-        raise Refused("usage", "--csv and --json both print to standard output. Choose one.")
+    options.require_one_format(args)
     options.require_period(args)
     selection = Selection(args.since, args.until, args.batch)
     if args.html is not None:

@@ -7,7 +7,6 @@ from tierdown.analysis.usage.summary import DIMENSIONS, Cell, Spend, Summary
 from tierdown.api.routing import Router
 from tierdown.cli import options
 from tierdown.cli.figures import count, money, percent, print_csv, routed_rows
-from tierdown.errors import Refused
 from tierdown.hosts.history import KINDS
 from tierdown.hosts.table import HOSTS
 from tierdown.terminal import columns, one_line, print_json, print_result
@@ -27,8 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.csv and args.json:
-        raise Refused("usage", "--csv and --json both print to standard output. Choose one.")
+    options.require_one_format(args)
     options.require_period(args)
     summary = Summary(Router(), dict.fromkeys(args.host or HOSTS), args.since, args.until)
     if args.json:

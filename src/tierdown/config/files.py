@@ -3,8 +3,10 @@
 import io
 import json
 import os
+import re
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tierdown.errors import ConfigError
@@ -12,6 +14,7 @@ from tierdown.types import Json
 
 MEGABYTE = 1024 * 1024
 DATA = Path(__file__).parent.parent / "data"
+_JSON_STRING = r'"(?:[^"\\]|\\.)*+"?'  # an unclosed one runs to the end, so that no text is scanned twice
 
 
 def read_text(path: str | os.PathLike[str], limit: int = MEGABYTE) -> str:
@@ -54,6 +57,28 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     except BaseException:
         Path(temporary).unlink(missing_ok=True)
         raise
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Writers of the folder's files take turns. A file is replaced whole, so it cannot carry the lock itself."""
+    import fcntl
+
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def plain_json(text: str, *, block_comments: bool = False) -> str:
+    """`text` without `//` comments and trailing commas. They are blanked, so an error keeps its line and column."""
+    comment = r"//[^\n]*|/\*.*?(?:\*/|\Z)" if block_comments else r"//[^\n]*"
+    for extra in (comment, r",(?=\s*+[}\]])"):
+        text = re.sub(f"(?s)({_JSON_STRING})|{extra}", lambda match: match[1] or " " * len(match[0]), text)
+    return text
 
 
 def read_json_object(path: Path) -> Json:

@@ -59,6 +59,11 @@ def open_memo(cache: Path, topic: str) -> Memo:
     return Memo(cache, topic)
 
 
+def stamp_of(status: os.stat_result) -> str:
+    """A stamp that changes with the file. An editor can restore the modification time, but not the change time."""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def _checksum(content: bytes) -> bytes:
     return b"%08x" % zlib.crc32(content, _code_version())
 

@@ -1,6 +1,5 @@
 """Showing the settings in force, and changing one in the user's config.toml with the rest left as it was written."""
 
-import fcntl
 import os
 import re
 from collections.abc import Iterator, MutableMapping
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import tomlkit
 
 from tierdown.config import values
-from tierdown.config.files import read_text, write_atomically
+from tierdown.config.files import locked, read_text, write_atomically
 from tierdown.config.places import locate
 from tierdown.config.profiles import profile_data
 from tierdown.config.settings import DEFAULT, KEYS, TABLES, Settings, load_settings, user_file
@@ -155,10 +154,7 @@ def _spelling(table: _Table, name: str, *, entry: bool) -> str:
 
 @contextmanager
 def _editing(path: Path) -> Iterator[_Table]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)  # the file itself is replaced, so its folder carries the lock
+    with locked(path.parent):
         before = read_text(path) if os.path.lexists(path) else ""
         values.parse_toml(before, str(path))
         try:
@@ -170,5 +166,3 @@ def _editing(path: Path) -> Iterator[_Table]:
         if after != before:
             values.parse_toml(after, f"{path} was not changed. Edit it by hand: the result")
             write_atomically(path, after.replace("\n", "\r\n") if before and b"\r\n" in path.read_bytes() else after)
-    finally:
-        os.close(folder)

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, get_args
 from tierdown.config.agents.document import declared_name
 from tierdown.config.agents.vocabulary import Dialect
 from tierdown.config.files import DATA
-from tierdown.config.memo import Memo, open_memo
+from tierdown.config.memo import Memo, open_memo, stamp_of
 from tierdown.config.places import Places
 from tierdown.errors import ConfigError
 
@@ -153,8 +153,7 @@ def _name(entry: os.DirEntry[str], folder: Folder, memo: Memo) -> str | None:
         return stem(entry.name)
     if entry.is_symlink() and escapes(entry.path, folder.boundary):
         return stem(entry.name)
-    # An editor can restore the modification time, but not the change time.
-    stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    stamp = stamp_of(status)
     remembered: list[str | None] | None = memo.get(entry.path, stamp)
     if remembered is None:
         settled = _has_settled(status)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import reduce
 from pathlib import Path
@@ -10,13 +9,12 @@ from typing import NamedTuple
 
 from tierdown.config.catalogue.model_schema import MODELS_JSON, TRAITS, Misfit, check, is_provider_name, picked
 from tierdown.config.catalogue.urls import is_http_url, public_url
-from tierdown.config.files import read_text
+from tierdown.config.files import plain_json, read_text
 from tierdown.config.places import Places
 from tierdown.decide.wire import ANTHROPIC, COMPLETIONS, GOOGLE
 from tierdown.errors import ConfigError
 from tierdown.types import Json
 
-_STRING = r'"(?:[^"\\]|\\.)*+"?'  # an unclosed one runs to the end, so that no text is scanned twice
 _DEFAULTS = {
     "reasoning": False,
     "input": ["text"],
@@ -74,9 +72,7 @@ def read_models_json(places: Places) -> ModelsFile:
 
 
 def _parse(text: str) -> Json:
-    """JSON with Pi's `//` comments and trailing commas. They are blanked, so an error keeps its line and column."""
-    for extra in (r"//[^\n]*", r",(?=\s*+[}\]])"):
-        text = re.sub(f"(?s)({_STRING})|{extra}", lambda match: match[1] or " " * len(match[0]), text)
+    text = plain_json(text)
     document: Json = json.loads(text, object_pairs_hook=_unique) if text.strip() else {"providers": {}}
     return document
 

@@ -8,14 +8,13 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tierdown.config.files import DATA, write_atomically
-from tierdown.config.memo import Memo
+from tierdown.config.files import DATA, locked, write_atomically
+from tierdown.config.memo import Memo, stamp_of
 from tierdown.config.places import Places
 from tierdown.decide.catalogue import ListPrice
 from tierdown.decide.evidence import Measure, Source, Totals
@@ -67,7 +66,7 @@ def _totals_of(path: Path, memo: Memo) -> list[Json]:
         status = path.stat()
     except OSError as error:
         raise ConfigError("bad_file", f"{path} cannot be read: {error.strerror}.") from None
-    stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    stamp = stamp_of(status)
     found: list[Json] | None = memo.get(path.name, stamp)
     if found is None:
         from tierdown.config.evidence.totals import sources_of
@@ -99,7 +98,7 @@ def add(places: Places, name: str, new: Iterable["Trial"]) -> int:
     from tierdown.config.evidence.trials import HEADING, MAX_BYTES, to_csv, to_row
 
     path, new = _file_of(places, name), list(new)
-    with _locked(path.parent):
+    with locked(path.parent):
         old = trials(places, name)
         rows = list(map(to_row, old))
         added = list((Counter(map(to_row, new)) - Counter(rows)).elements())
@@ -117,22 +116,9 @@ def append(places: Places, name: str, trial: "Trial") -> None:
     from tierdown.config.evidence.trials import to_csv, to_row
 
     path = _file_of(places, name)
-    with _locked(path.parent), path.open("r+b") as file:
+    with locked(path.parent), path.open("r+b") as file:
         file.seek(0, os.SEEK_END)
         file.write(to_csv([to_row(trial)]).encode())
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    import fcntl
-
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def remove(places: Places, name: str) -> None:

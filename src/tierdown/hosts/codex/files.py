@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tierdown.config.agents.folders import user_homes
 from tierdown.config.agents.host_agents import HostAgent, host_agent
 from tierdown.config.files import MEGABYTE, read_text
-from tierdown.config.memo import Memo
+from tierdown.config.memo import Memo, stamp_of
 from tierdown.config.places import Places
 from tierdown.config.values import read_toml
 from tierdown.decide.catalogue import Catalogue
@@ -88,8 +88,7 @@ class Config:
         """The models in `source`, from the cache: asking for them takes longer than all the rest of a hook."""
         if not source.is_file():
             return None
-        status = source.stat()
-        stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {period}"
+        stamp = f"{stamp_of(source.stat())} {period}"
         memo = Memo(self._places.cache, f"codex models {source}")
         if (rows := memo.get(str(source), stamp)) is None:
             try:

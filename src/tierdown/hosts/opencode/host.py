@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tierdown.api.routing import Router
 from tierdown.config.agents.folders import user_homes
-from tierdown.config.files import read_text
+from tierdown.config.files import plain_json, read_text
 from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
 from tierdown.errors import Refused
@@ -89,10 +89,7 @@ def _settings(places: Places) -> list[dict[str, object]]:
     found = []
     for path in (folder / f"opencode.{end}" for folder in (_home(places), *projects) for end in ("json", "jsonc")):
         with suppress(Refused, ValueError, TypeError, RecursionError):
-            text = read_text(path)
-            for extra in (r"//[^\n]*|/\*.*?(?:\*/|\Z)", r",(?=\s*[]}])"):
-                text = re.sub(rf'(?s)("(?:[^"\\]|\\.)*+"?)|{extra}', r"\1", text)
-            found.append(dict(json.loads(text)))
+            found.append(dict(json.loads(plain_json(read_text(path), block_comments=True))))
     return found
 
 
