@@ -161,6 +161,21 @@ def test_only_commits_that_fail_before_and_pass_after_are_tasks(history, server)
     assert server.requests == []
 
 
+def test_a_commit_whose_tests_hang_is_left_out_long_before_the_command_timeout(history, monkeypatch):
+    monkeypatch.setattr("tierdown.analysis.evaluation.bench._HANG_SECONDS", 2)
+    Path("tests/broken.sh").unlink()
+    commit("End the loop", {"end": "x", "tests/loop.sh": "test -f end || sleep 500"})
+    out, err = command("eval", "--from-git", "1", "--test", TEST, "--dry-run")
+    assert "(End the loop): left out, since its tests hang without it" in err
+    assert "Give the answer" in out and "End the loop" not in out
+
+
+def test_tests_that_outlast_the_command_timeout_are_not_called_failing(history):
+    command("config", "set", "command_timeout", "0.2")
+    _, err = command("eval", "--from-git", "1", "--test", "sleep 500", "--dry-run", status=2)
+    assert "(Break): left out, since its tests outlast the setting command_timeout" in err
+
+
 def test_the_child_sees_nothing_later_and_gains_nothing_by_changing_tests(history, server):
     look = "grep -rs -e forty -e hidden .; git cat-file --batch-all-objects --batch; git log --all --oneline"
     cheat = "echo true > tests/new.sh; echo 'echo forty-two > answer' > tests/a.sh"

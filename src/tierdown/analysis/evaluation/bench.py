@@ -5,6 +5,7 @@ import math
 import os
 import tempfile
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
@@ -32,6 +33,8 @@ DEFAULT_MAX_COST = 5.0
 MAX_TASKS = 1000
 FAULTS_IN_A_ROW = 3
 
+# Without a commit, its tests count as hanging after these seconds plus this many times what they take with it.
+_HANG_SECONDS, _HANG_FACTOR = 20, 5
 _FIELDS = ("task", "verify", "agent", "conversation", "attach", "schema", "max_turns", "max_time")
 
 
@@ -118,13 +121,11 @@ class Bench:
         kept: list[Commit] = []
         failure = ""
         for commit in self.commits.values():
-            verdict = "kept"
-            if (after := await self._test_at(commit, commit.id)).exit_code != 0:
-                verdict, failure = "left out, since its tests fail", failure or after.output[-1000:]
-            elif (await self._test_at(commit, commit.parent)).exit_code == 0:
-                verdict = "left out, since its tests pass without it"
-            else:
+            flaw, output = await self._flaw_of(commit)
+            failure = failure or output
+            if not flaw:
                 kept.append(commit)
+            verdict = f"left out, since {flaw}" if flaw else "kept"
             self.tell(f"{commit.id[:12]} ({one_line(commit.message, 50)}): {verdict}")
             if len(kept) == wanted:
                 break
@@ -138,16 +139,28 @@ class Bench:
         self.commits = dict(enumerate(kept, 1))
         self.tasks = {line: {"task": commit.message} for line, commit in self.commits.items()}
 
-    async def _test_at(self, commit: Commit, state: str) -> CommandResult:
-        async with self._copy(self._snapshot, state) as copy:
-            return await self._test(commit, copy)
+    async def _flaw_of(self, commit: Commit) -> tuple[str | None, str]:
+        """Why the commit makes no task, if it does not, and the end of the output if its own tests fail."""
+        async with self._copy(self._snapshot, commit.id) as copy:
+            started = time.monotonic()
+            after = await self._test(commit, copy)
+            seconds = time.monotonic() - started
+        if after.timed_out:
+            return "its tests outlast the setting command_timeout", after.output[-1000:]
+        if after.exit_code != 0:
+            return "its tests fail", after.output[-1000:]
+        async with self._copy(self._snapshot, commit.parent) as copy:
+            before = await self._test(commit, copy, _HANG_SECONDS + _HANG_FACTOR * seconds)
+        if before.timed_out:  # every trial that fails would hang too
+            return "its tests hang without it", ""
+        return "its tests pass without it" if before.exit_code == 0 else None, ""
 
-    async def _test(self, commit: Commit, copy: Path) -> CommandResult:
+    async def _test(self, commit: Commit, copy: Path, seconds: float = math.inf) -> CommandResult:
         """Run the commit's tests in `copy`, with no key in reach."""
         await asyncio.to_thread(commits.lay_tests, self.root, commit.id, copy)
         self.check_not_stopped()
         secrets = Secrets(Credentials(self.router.places), self._environment(copy))
-        limit = self.router.settings.command_timeout
+        limit = min(seconds, self.router.settings.command_timeout)
         toolbox = Toolbox(self._inside(copy), (), env=secrets.shell_env, redact=secrets.redact, command_timeout=limit)
         self._running[toolbox] = toolbox.aclose
         try:
