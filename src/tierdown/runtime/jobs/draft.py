@@ -72,9 +72,9 @@ class Draft:
         self._requirements = redact(prompts.requirements(quoted, self._schema))
 
     def _agents_servers(self) -> tuple[McpServer, ...]:
-        asked, read_only = self._options.get("sandbox"), self._options.get("read_only", False)
+        read_only = self._options.get("read_only", False)
         obstacle = "only the native engine starts one" if is_in_a_host(self._engine) else None
-        if asked or (asked is None and self._settings.sandbox):
+        if safeguards.wants_sandbox(self._options, self._settings):
             obstacle = "the sandbox cannot hold it"
         return extras.agents_servers(
             self._definition, self._parent, self._warnings, read_only=read_only, obstacle=obstacle

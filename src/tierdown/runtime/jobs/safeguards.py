@@ -55,7 +55,7 @@ def choose(
     is_function = callable(options.get("verify"))
     verify = options["verify"] if is_function else command("verify", definition.verify, standing.verify)
     isolate = _isolate(options, _first(definition.isolate or None, settings.isolate), warnings)
-    is_confined = _first(options.get("sandbox"), settings.sandbox) and (can_write or isinstance(verify, str))
+    is_confined = wants_sandbox(options, settings) and (can_write or isinstance(verify, str))
     if is_confined:
         sandbox.require_available()
     protect = (*standing.protect, *definition.protect, *strings(options.get("protect"), "protect"))
@@ -70,6 +70,11 @@ def choose(
         baseline=_first(options.get("baseline"), settings.baseline),
         review=_first(options.get("review"), definition.review),
     )
+
+
+def wants_sandbox(options: Mapping[str, Any], settings: Settings) -> bool:
+    """Whether the sandbox is on, even for a child that has no command to confine."""
+    return _first(options.get("sandbox"), settings.sandbox)
 
 
 def strings(given: object, name: str) -> tuple[str, ...]:
