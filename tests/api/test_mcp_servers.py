@@ -101,6 +101,15 @@ async def test_its_tools_count_as_writing_unless_the_user_says_otherwise(scripte
     assert (job.servers, job.is_writer) == (("notes",), False)
 
 
+@pytest.mark.parametrize(("setting", "option"), [("true", None), ("false", True)])
+async def test_the_sandbox_withholds_an_agents_server_unless_the_launch_turns_it_off(scripted, home, setting, option):
+    write_agent(home / "agents", {"notes": NOTES}, "tools: read")
+    assert cli("config", "set", "sandbox", setting).returncode == 0
+    job = await prepared(sandbox=option)
+    assert job.servers == () and "the sandbox cannot hold it" in job.warnings[0]
+    assert (await prepared(sandbox=False)).servers == ("notes",)
+
+
 @pytest.mark.parametrize("where", ["agent", ".mcp.json", "the user's"])
 async def test_a_projects_file_starts_no_server_without_trust(scripted, home, workspace, where):
     def name(fields):
