@@ -27,7 +27,8 @@ def test_growth_over_the_earlier_commit_is_a_miss_whatever_the_peer():
     figure = Figure("CPU", "ms", [11], {"peer": [20]}, must=1, aim=None, earlier=[10, 10, 99])
     slower = figure._replace(ours=[12])
     assert figure.passes and not slower.passes
-    assert "| 12.0 ms | 0.60 of peer | 1 | 1.20 **missed** |" in report.summary([slower], (), "abc")
+    assert report.tables([slower], ()).endswith(": 1.20 **missed** |")
+    assert report.summary([slower], ()).endswith("| CPU | 12.0 ms | 0.60 of peer |")
 
 
 def test_two_commits_take_turns_sample_by_sample(tmp_path):

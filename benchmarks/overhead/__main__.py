@@ -97,7 +97,7 @@ def main() -> int:
         print("Some rows were not measured" + ", so nothing was written" * options.write + ".", file=sys.stderr)
         return 2
     if options.write:
-        report.publish(f"{report.summary(figures, rig.unstreamed, options.against)}\n\n{conditions}")
+        report.publish(f"{report.summary(figures, rig.unstreamed)}\n\n{conditions}")
     return 0 if all(figure.passes for figure in figures) else 1
 
 

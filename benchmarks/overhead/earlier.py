@@ -15,9 +15,9 @@ from benchmarks.overhead import environments
 from benchmarks.overhead.figures import Figure
 from benchmarks.overhead.rig import Rig, rig_in
 
-ROWS = (  # those that the first release can run
-    *("route", "hooks", "agent-files", "cpu", "warm", "memory", "cold"),
-    *("pi-cpu", "pi-warm", "crowd", "more-children", "more-turns", "ledger"),
+ROWS = (  # those that the last release can run
+    *("route", "measured", "hooks", "agent-files", "cpu", "warm", "memory", "cold"),
+    *("pi-cpu", "pi-warm", "crowd", "more-children", "more-turns", "ledger", "report", "grep"),
 )
 
 

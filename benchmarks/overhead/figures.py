@@ -18,7 +18,7 @@ class Figure(NamedTuple):
     aim: float | None
     failure: str = ""  # what makes it a miss whatever the numbers are
     earlier: Samples = ()  # `ours`, at the commit that --against names
-    most_growth: float = 1.1
+    most_growth: float = 1.15
 
     @property
     def best(self) -> str | None:

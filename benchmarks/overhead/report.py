@@ -52,16 +52,15 @@ def tables(figures: Sequence[Figure], unstreamed: Collection[str]) -> str:
     return text
 
 
-def summary(figures: Sequence[Figure], unstreamed: Collection[str], commit: str | None) -> str:
-    """The page's table: medians alone."""
+def summary(figures: Sequence[Figure], unstreamed: Collection[str]) -> str:
+    """The page's table: medians alone. Limits and an earlier commit are for whoever runs the benchmark."""
 
     def row(figure: Figure) -> list[str]:
         ours = _spread([statistics.median(figure.ours)], figure.unit)
         best = f"{figure.best}{' (does not stream)' if figure.best in unstreamed else ''}"
-        limit = f"{figure.must:g}" + ("" if figure.meets(figure.must) else " **missed**")
-        return [figure.title, ours, f"{figure.value:.2f} of {best}" if figure.best else "", limit, _growth(figure)]
+        return [figure.title, ours, f"{figure.value:.2f} of {best}" if figure.best else ""]
 
-    return _table(["Figure", "Median", "Ratio", "Limit", f"Over {commit}" if commit else ""], map(row, figures))
+    return _table(["Figure", "Median", "Ratio"], map(row, figures))
 
 
 def conditions(rounds: int, load: float) -> str:

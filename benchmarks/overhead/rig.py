@@ -63,6 +63,11 @@ class Rig:
         subprocess.run(["git", "init", "-q", self.workspace], check=True)
         (self.workspace / work.FILE).write_text(work.CONTENT + "\n")
 
+    @property
+    def checkout(self) -> Path:
+        """The folder whose `.venv` holds that Python."""
+        return self.python.parents[2]
+
     def wants(self, *rows: str) -> bool:
         return any(row in self.options.rows for row in rows)
 

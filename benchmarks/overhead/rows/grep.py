@@ -3,14 +3,12 @@
 import json
 import os
 import shutil
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.overhead.figures import Figure, split
 from benchmarks.overhead.rig import TIERDOWN, Broken, Rig
-from tests.support import ROOT
 
 ROWS = ("grep",)
 FILES, LOG_MEGABYTES = 10_000, 200
@@ -35,7 +33,8 @@ def measure(rig: Rig) -> Iterator[Figure]:
     if not (ripgrep := shutil.which("rg")):
         raise Broken("ripgrep is not installed")
     project = make_project(rig.scratch / "searched")
-    env = rig.env(rig.home()) | {"PYTHONPATH": str(ROOT), "PATH": os.environ["PATH"]}
+    # The driver calls no public API, so each commit is measured with its own.
+    env = rig.env(rig.home()) | {"PYTHONPATH": str(rig.checkout), "PATH": os.environ["PATH"]}
     in_log = {"pattern": "connection reset", "path": "server.log", "ignoreCase": True}
     for where, arguments, flags in (
         (f"in {FILES:,} files", {"pattern": r"def retry_\w+"}, [r"def retry_\w+", "."]),
@@ -44,7 +43,7 @@ def measure(rig: Rig) -> Iterator[Figure]:
         samples, found = defaultdict(list), set()
         for contender in rig.interleaved([TIERDOWN, "ripgrep"], quick=True):
             if contender == TIERDOWN:
-                driver = (sys.executable, "-m", "benchmarks.overhead.drivers.grep", json.dumps(arguments))
+                driver = (rig.python, "-m", "benchmarks.overhead.drivers.grep", json.dumps(arguments))
                 cpu_ms, _, output = rig.process(*driver, env=env, cwd=project)[1].partition("\n")
             else:
                 cpu_ms, output = rig.process(ripgrep, "-Hn", *flags, env=env, cwd=project)
