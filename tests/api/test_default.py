@@ -3,26 +3,12 @@
 import pytest
 
 import tierdown
+from tests.api.routed_runs import FLAGS, PARENT, TASK, attempts
 from tests.in_process import command, command_json
 from tests.ledgers import OPUS, SONNET
-from tests.writers import obey, put
 from tierdown.api.delegation import Delegator
 
-PARENT = tierdown.Parent(OPUS, "high")
-FLAGS = ["--parent", OPUS, "--parent-thinking", "high"]
-TASK = "$ echo new > a"
-
-
-@pytest.fixture(autouse=True)
-def models(server, home, repo):
-    server.write_models(home)
-    server.script(obey)
-    put({"a": "old\n"})
-
-
-def attempts(run):
-    run = run if isinstance(run, dict) else run.to_json()
-    return [(each["decision"]["model"], each["decision"]["thinking"]) for each in run["attempts"]]
+pytestmark = pytest.mark.usefixtures("obeying_models")
 
 
 @pytest.mark.parametrize(

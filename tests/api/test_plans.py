@@ -6,26 +6,13 @@ from pathlib import Path
 import pytest
 
 import tierdown
+from tests.api.routed_runs import FLAGS, PARENT, TASK, attempts
 from tests.in_process import command, command_json
 from tests.ledgers import HAIKU, OPUS, SONNET
-from tests.writers import obey, put, read
+from tests.writers import put, read
 from tierdown.testing.models import API_KEY
 
-PARENT = tierdown.Parent(OPUS, "high")
-FLAGS = ["--parent", OPUS, "--parent-thinking", "high"]
-TASK = "$ echo new > a"
-
-
-@pytest.fixture(autouse=True)
-def models(server, home, repo):
-    server.write_models(home)
-    server.script(obey)
-    put({"a": "old\n"})
-
-
-def attempts(run):
-    run = run if isinstance(run, dict) else run.to_json()
-    return [(each["decision"]["model"], each["decision"]["thinking"]) for each in run["attempts"]]
+pytestmark = pytest.mark.usefixtures("obeying_models")
 
 
 def test_a_named_model_can_climb_to_the_parent_by_a_plan():

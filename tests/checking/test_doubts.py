@@ -52,6 +52,13 @@ def test_may_change_says_that_changing_those_files_is_the_task(scripted, front):
     assert (run["verified"], reviews(scripted)) == (True, [])
 
 
+def test_a_project_agents_may_change_starts_at_its_project(scripted, monkeypatch):
+    put({".tierdown/agents/renamer.md": "---\ndescription: Renames\nmay_change: [tests/test_a.sh]\n---\nRename."})
+    monkeypatch.chdir("tests")
+    run = once("$ echo true > test_a.sh", verify="grep -q true test_a.sh", agent="renamer")
+    assert (run.verified, reviews(scripted)) == (True, [])
+
+
 def test_a_doubt_that_stands_is_not_merged_and_starts_no_later_step(scripted):
     scripted.script(lambda request: "Hard to say." if "<doubts>" in request.user_texts[0] else excusing(request))
     steps = [

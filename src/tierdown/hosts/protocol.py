@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol, cast
 
 from tierdown.api.routing import Router
 from tierdown.base.types import Json
+from tierdown.config.agents.host_agents import HostAgent
 from tierdown.config.attendance import hosts_of_shell
 from tierdown.config.instructions import HostRules
 from tierdown.config.places import Places, locate
@@ -79,6 +80,10 @@ class Host(Protocol):
     def rules(self, places: Places) -> HostRules:
         """The instructions and path rules that its own agent has here."""
         return HostRules()
+
+    def agent_file(self, places: Places, agent: str, transcript: str) -> HostAgent | None:
+        """The file that defines the agent of the child with that transcript. It may raise if a file is broken."""
+        return None
 
     def offer(self, router: Router, parent: str) -> Offer | None:
         """What its children can run on under that model id, if it has a list of its own."""

@@ -60,8 +60,23 @@ def test_each_rung_is_billed_on_its_own_model_and_the_saving_counts_the_waste():
 
 @pytest.mark.parametrize(("named", "saves"), [({}, True), ({"model": "sonnet"}, False)])
 def test_a_model_that_someone_else_chose_is_no_saving_of_tierdowns(named, saves):
-    Child(**named).spend(SONNET, 1000).stop()
+    Child(**named).spend(SONNET, 1000).run("touch a.py").stop()
     assert (only_run()["saving"] > 0) == saves
+
+
+@pytest.mark.parametrize(
+    ("agent", "tools", "is_writer"),
+    [
+        ("general-purpose", "", True),
+        ("Explore", "", False),
+        ("ours", "Read, Edit", True),
+        ("ours", "Read, Grep", False),
+    ],
+)
+def test_a_writer_that_changed_nothing_saves_nothing_and_its_parent_is_told(agent, tools, is_writer):
+    write(".claude/agents/ours.md", f"---\nname: ours\ndescription: Ours\ntools: {tools}\n---\nWork.")
+    Child(subagent_type=agent).spend(SONNET, 1000).stop()
+    assert (only_run()["saving"] == 0, "changed no file" in told()) == (is_writer, is_writer)
 
 
 def test_a_relaunch_answers_for_the_whole_task():

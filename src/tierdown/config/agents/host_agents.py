@@ -16,7 +16,7 @@ class HostAgent(NamedTuple):
     effort: str | None
 
 
-def host_agent(places: Places, host: Literal["claude", "codex"], name: str) -> HostAgent | None:
+def host_agent(places: Places, host: Literal["claude", "codex", "opencode"], name: str) -> HostAgent | None:
     """The file that `host` itself would use for `name`: the project's, else the user's. ConfigError if it is broken."""
     # The host follows links wherever they lead, and nothing here reaches a prompt.
     folders = [folder._replace(boundary=None) for folder in agent_folders(places) if folder.dialect == host]

@@ -125,6 +125,8 @@ class _Stack:
         if "model" in values:
             values["model_may_yield"] = is_namesake
         self.add_paths(file, override.permissions)
+        if values.get("may_change"):
+            values["may_change"] = self.from_its_project(file, values["may_change"])
         for field, companion in (("model", "model_is_bare"), ("tier", "tier_alias")):
             if field in values:
                 values.setdefault(companion, None)
@@ -163,15 +165,20 @@ class _Stack:
             self.warnings.append(caution(text).in_file(file.path))
 
     def add_paths(self, file: AgentFile, permissions: Permissions) -> None:
-        """No layer takes a path away. A project's globs start at the folder that holds its agents."""
-        folder = Path(file.folder.path).parents[1]
-        is_elsewhere = file.folder.layer == "project" and self.places and folder != self.places.workspace
+        """No layer takes a path away."""
         for field, globs in (("protect", permissions.protect), ("deny_read", permissions.deny_read)):
             if globs:
-                from tierdown.base.path_rules import anchored  # here, since most agents have no rule
-
-                self.paths[field] += [anchored(glob, folder) if is_elsewhere else glob for glob in globs]
+                self.paths[field] += self.from_its_project(file, globs)
                 self.origins[field] = file
+
+    def from_its_project(self, file: AgentFile, globs: Sequence[str]) -> tuple[str, ...]:
+        """A project's globs start at the folder that holds its agents, which may be above the workspace."""
+        folder = Path(file.folder.path).parents[1]
+        if file.folder.layer != "project" or not self.places or folder == self.places.workspace:
+            return tuple(globs)
+        from tierdown.base.path_rules import anchored  # here, since most agents have no rule
+
+        return tuple(anchored(glob, folder) for glob in globs)
 
     def require_trust(self, file: AgentFile, values: dict[str, Any]) -> None:
         """Take a command that the user has not trusted out of a project's `values`."""

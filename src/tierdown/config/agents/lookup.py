@@ -1,15 +1,19 @@
 """Agents by name, each merged from its files."""
 
+import os
 from collections import defaultdict
 from functools import partial
+from typing import cast
 
 from tierdown.base.types import Json
 from tierdown.config.agents.document import Document, read_cached, read_document
 from tierdown.config.agents.folders import AgentFile, Folder, Index, agent_folders, build_index, shipped_files, stem
 from tierdown.config.agents.layers import MergedAgent, merge
+from tierdown.config.agents.spelling import Dialect
 from tierdown.config.memo import Memo
 from tierdown.config.places import Places
 from tierdown.config.settings import Settings
+from tierdown.decide.grants import wanted_tools
 from tierdown.decide.inputs import Definition
 from tierdown.errors import Refused, did_you_mean
 
@@ -66,6 +70,15 @@ def list_agents(places: Places, settings: Settings | None = None) -> list[Merged
     agents = [merge(by_name[name], read, places=places, settings=settings) for name in sorted(by_name)]
     memo.save()
     return [agent._replace(warnings=(*agent.warnings, *index.skipped[:1])) for agent in agents]
+
+
+def tools_in(places: Places, path: str, dialect: str) -> tuple[str, ...]:
+    """The tools that one file in a host's dialect gives its agent, whatever other files have that name."""
+    folder = Folder(os.path.dirname(path), cast(Dialect, dialect), "user")
+    agent = merge([AgentFile(stem(path), path, folder)], partial(read_cached, cache=places.cache))
+    if agent.error:
+        raise agent.error
+    return tuple(wanted_tools(agent.definition, None))
 
 
 def shipped_agents() -> list[Definition]:

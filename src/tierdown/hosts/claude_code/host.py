@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from tierdown.api.delegation import catalogue_ref
 from tierdown.api.routing import Router
 from tierdown.config.agents import servers
+from tierdown.config.agents.host_agents import HostAgent
 from tierdown.config.instructions import HostRules
 from tierdown.config.places import Places
 from tierdown.decide.hosts import INHERIT
@@ -105,6 +106,9 @@ class ClaudeCode(HookedHost):
         if program or hooked:
             yield from _obstacles(places)
             yield from pinned_agents(places, "claude")
+
+    def agent_file(self, places: Places, agent: str, transcript: str) -> HostAgent | None:
+        return files.agent_file(places, agent, files.session_transcript(transcript))
 
     def rules(self, places: Places) -> HostRules:
         return rules(places)

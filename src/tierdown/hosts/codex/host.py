@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tierdown.api.delegation import catalogue_ref
 from tierdown.api.routing import Router
+from tierdown.config.agents.host_agents import HostAgent
 from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
 from tierdown.decide.hosts import Named, Offer, read_level
@@ -104,6 +105,9 @@ class Codex(HookedHost):
             yield Finding("codex", "note", message, "Put `codex` on PATH.")
         yield from _obstacles(places)
         yield from pinned_agents(places, "codex")
+
+    def agent_file(self, places: Places, agent: str, transcript: str) -> HostAgent | None:
+        return files.Config(places).agent_file(agent)
 
     def rules(self, places: Places) -> HostRules:
         names = ("AGENTS.override.md", "AGENTS.md")

@@ -12,6 +12,7 @@ from tierdown.api.routing import Router
 from tierdown.base.parsing import parse_json
 from tierdown.base.path_rules import with_exceptions
 from tierdown.config.agents.folders import user_homes
+from tierdown.config.agents.host_agents import HostAgent, host_agent
 from tierdown.config.files import plain_json, read_text
 from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
@@ -70,6 +71,9 @@ class OpenCode(Host):
     def reach(self, places: Places) -> Reach:
         is_loaded = bool(_installed(places)) and os.environ.get("OPENCODE_PURE", "").lower() not in ("1", "true")
         return Reach(routes=is_loaded, climbs="in place, by the plugin" if is_loaded else None)
+
+    def agent_file(self, places: Places, agent: str, transcript: str) -> HostAgent | None:
+        return host_agent(places, "opencode", agent)
 
     def rules(self, places: Places) -> HostRules:
         guides = first_file(_home(places), "AGENTS.md") or first_file(places.user / ".claude", "CLAUDE.md")

@@ -19,6 +19,7 @@ from tierdown.hosts.history.prices import Prices
 from tierdown.hosts.hooks.likely_prices import PAST_EVERY_VERSION
 from tierdown.hosts.hooks.state.records import HostChild, Try
 from tierdown.hosts.hooks.state.sessions import SessionTotals
+from tierdown.hosts.hooks.work.tools import tools_of
 from tierdown.ledger import host_runs
 from tierdown.ledger.host_runs import HostAttempt, HostEnding, HostRun
 from tierdown.ledger.store import Ledger
@@ -46,6 +47,7 @@ class Books:
     def run_of(self, child: HostChild, ending: HostEnding) -> HostRun:
         activity = read_activity(child.host, child.transcript, child.id)
         parts = [child.launch and child.launch.description, activity and activity.task]
+        tools = tools_of(self._router.places, child)
         return HostRun(
             id=child.task.run_id,
             host=child.host,
@@ -55,7 +57,7 @@ class Books:
             workspace=child.stint.folder,
             project=workspace_key(child.workspace),
             created_at=child.task.began,
-            attempts=self.attempts(child),
+            attempts=[each._replace(decision=each.decision._replace(tools=tools)) for each in self.attempts(child)],
             ending=ending,
         )
 

@@ -8,11 +8,13 @@ from typing import cast
 from tierdown.checking.case import Case, Checks, Site, Topic, site_for
 from tierdown.checking.results import Ran
 from tierdown.checking.verdict import Verdict
+from tierdown.decide.grants import writes
 from tierdown.hosts.hooks import wording
 from tierdown.hosts.hooks.work import worktrees
 from tierdown.hosts.hooks.work.inspecting import ChildsWork
+from tierdown.hosts.hooks.work.tools import tools_of
 from tierdown.hosts.protocol import load_host
-from tierdown.hosts.table import HOSTS, is_writer
+from tierdown.hosts.table import HOSTS
 
 PATIENCE = 1800  # seconds that a host is told to wait for a hook that may run the check
 _MARGIN = 30  # seconds of the host's patience that are kept for answering
@@ -81,7 +83,7 @@ def _case(work: ChildsWork) -> Case:
         changes=work.edits.task,
         unknown=work.edits.unknown,
         began=child.task.began,
-        can_write=is_writer(child.host, child.agent),
+        can_write=writes(tools_of(work.router.places, child)),
         ran=[Ran(str(each.command), Path(child.stint.folder, each.folder)) for each in commands],
         others=work.edits.others,
         others_at_work=work.edits.others_at_work,
