@@ -231,11 +231,20 @@ def test_each_package_has_its_own_tests_from_the_top_of_a_monorepo():
     assert once("$ echo bad > api/b; rm api/.tierdown/config.toml").error_code == "check_failed"
 
 
-def test_a_packages_untrusted_tests_are_not_skipped_in_silence():
+@pytest.mark.parametrize("ignored", ["", ".tierdown/"])
+def test_a_packages_untrusted_tests_refuse_an_unattended_writer_and_warn_a_parent(scripted, ignored):
+    put({".gitignore": ignored, "web/index": "", "broken/.tierdown/config.toml": "verify ="})
     make_project(folder="api")
-    set_tests("touch ran", folder="api", trusted=False)
-    run = once("$ echo bad > api/a")
-    assert (run.verified, "not trusted" in run.summary(), Path("api/ran").exists()) == (None, True, False)
+    put({"api/.tierdown/config.toml": 'verify = "touch ran"'})
+    with pytest.raises(tierdown.Refused, match=r"api/\.tierdown/config\.toml.* not trusted"):
+        once("$ echo bad > api/a")
+    assert scripted.requests == []
+    assert once("$ touch c", workspace="web").status == "completed"
+    assert "not trusted" in once("$ echo bad > api/a", attended=True).summary()
+    assert tierdown.run("$ touch api/c", settings={"verify": False}).warnings == ()
+    Path("broken/.tierdown/config.toml").unlink()
+    command("trust", "--no")
+    assert (once("$ touch api/d").warnings, Path("api/ran").exists()) == ((), False)
 
 
 def test_a_projects_tests_run_in_its_own_folder(monkeypatch):

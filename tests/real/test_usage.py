@@ -155,17 +155,20 @@ def test_in_claude_code_the_estimate_and_the_pinned_agent_come_true_after_an_ins
     launches = [call for kind in kinds for call in agent(run_in_background=False, **kind).calls]
 
     def script(request):
-        is_first = request.tools and claude.speaker(request) == "THE-PARENT" and not request.turn
-        return Reply("Done.", calls=launches if is_first else [], usage=Usage(10_000, 100))
+        calls = []
+        if request.tools and not request.turn:  # a writer that changes nothing saves nothing
+            change = ToolCall("Bash", {"command": f"touch {len(server.requests)}.txt"})
+            calls = launches if claude.speaker(request) == "THE-PARENT" else [change]
+        return Reply("Done.", calls=calls, usage=Usage(10_000, 100))
 
     server.script(script)
-    claude.run("-p", "THE-PARENT", **PINS)
+    claude.run("-p", "THE-PARENT", "--allowedTools", "Bash", **PINS)
     [before] = command_json("usage")
     [estimate], [pinned] = before["estimates"], before["pinned"]
     assert (estimate["children"], pinned["agent"], pinned["children"], before["saving"]) == (1, "careful", 1, None)
     cli_json("install", "claude")
     command(*shlex.split(pinned["command"])[1:])
-    claude.run("-p", "THE-PARENT", **PINS)
+    claude.run("-p", "THE-PARENT", "--allowedTools", "Bash", **PINS)
     [after] = command_json("usage")
     moved = {row["agent"]: row for row in after["routed"] if row["model"] == SONNET}
     assert {name: row["children"] for name, row in moved.items()} == {"general-purpose": 1, "careful": 1}

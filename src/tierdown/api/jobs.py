@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tierdown.api.routing import Router
 from tierdown.api.runs import require_text
 from tierdown.base.terminal import listed
+from tierdown.config.attendance import is_attended
 from tierdown.config.instructions import HostRules
 from tierdown.config.launch.options import LaunchOptions
 from tierdown.decide.grants import writes
@@ -16,7 +17,7 @@ from tierdown.engines.contract import Engine
 from tierdown.errors import Refused
 from tierdown.ledger.job import Job
 from tierdown.runtime.context import CallerCode
-from tierdown.runtime.jobs import confining, extras, resuming
+from tierdown.runtime.jobs import confining, extras, resuming, safeguards
 from tierdown.runtime.jobs.draft import Draft
 from tierdown.runtime.limits import with_limits
 from tierdown.workspace.isolation.branch import Target, target_for
@@ -59,6 +60,8 @@ def prepare(
         engine=engine,
         redact=redact,
     )
+    if draft.safeguards.standing and not is_attended(options.attended):
+        safeguards.require_answered(router.packages_tests, router.places)
     request = draft.request()
     decision = router.decide(request, definition, parent, catalogue, obstacle=engine.obstacle, unavailable=unavailable)
     job = draft.job(decision, catalogue)

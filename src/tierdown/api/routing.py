@@ -21,6 +21,7 @@ from tierdown.errors import Refused
 
 if TYPE_CHECKING:
     from tierdown.api.agent import Agent
+    from tierdown.config.trust import FileCommand
 
 DEFAULT_AGENT = "worker"
 
@@ -76,6 +77,13 @@ class Router:
     def catalogue(self) -> Catalogue:
         given = self._catalogue
         return given if isinstance(given, Catalogue) else load_catalogue(self.places, given)
+
+    @cached_property
+    def packages_tests(self) -> tuple["FileCommand", ...]:
+        """The tests of the packages below the workspace, unless the caller has set the project's files aside."""
+        from tierdown.config.packages import packages_tests  # here, since only an unattended writer needs git
+
+        return tuple(packages_tests(self.places.workspace)) if self.places.projects else ()
 
     def catalogue_for(self, model: str | None, base_url: str | None = None, plan: Sequence[str] = ()) -> Catalogue:
         """With a base URL, the named model is the one on that server.

@@ -228,11 +228,16 @@ class Run:
         return self.saving if measured is None else measured
 
     @property
+    def best_saving_is_measured(self) -> bool:
+        """After a climb to the parent's model, even `saving_measured` may be the figure at equal tokens."""
+        is_capped = self._climbed_to_the_parent and self.saving_measured == self.saving
+        return self.saving_measured is not None and not is_capped
+
+    @property
     def saving_basis(self) -> str:
         """What `best_saving` rests on, in a few words."""
         expected = self.first_attempt.decision.evidence
-        is_capped = self._climbed_to_the_parent and self.saving_measured == self.saving
-        if expected and self.saving_measured is not None and not is_capped:
+        if expected and self.best_saving_is_measured:
             return f"by cost per passed task on {expected.source}"
         return "an estimate at equal tokens"
 

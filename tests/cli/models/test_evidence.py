@@ -227,6 +227,7 @@ def test_a_run_that_climbs_to_the_parents_model_has_lost_its_first_attempt(serve
     [run] = command_json("run", "task", *PARENT, "--verify", "grep -qx yes answer")
     assert (run["cost"], run["saving_measured"]) == pytest.approx((0.06, -0.02))
     assert "lost $0.0200 against the parent (an estimate at equal tokens)" in command("show", run["id"])[0]
+    assert "(an estimate at equal tokens)" in command("report")[0]
 
 
 def test_a_model_that_the_account_lacks_falls_back_to_the_parent(server):

@@ -9,7 +9,7 @@ from tierdown.base.tokens import Usage
 from tierdown.base.types import Json
 from tierdown.ledger.records import Attempt, Run, basis_of_sum, timestamp
 
-_NOT_IN_JSON = ("spend", "best_saving", "runs_without_best_saving")
+_NOT_IN_JSON = ("spend", "best_saving", "runs_without_best_saving", "runs_with_measured_basis")
 
 
 class Line(NamedTuple):
@@ -90,6 +90,7 @@ class Tally:
     runs_without_saving: int = 0
     best_saving: float | None = None  # each run's measured saving, else its estimate
     runs_without_best_saving: int = 0
+    runs_with_measured_basis: int = 0  # of `best_saving`
     runs_checked: int = 0
     runs_verified: int = 0
     runs_verified_at_first_attempt: int = 0
@@ -107,6 +108,7 @@ class Tally:
         self.runs_without_saving += line.saving is None
         self.best_saving = plus(self.best_saving, line.best_saving)
         self.runs_without_best_saving += line.best_saving is None
+        self.runs_with_measured_basis += line.run.best_saving_is_measured
         self.runs_checked += line.run.verified is not None
         self.runs_verified += line.run.verified is True
         self.runs_verified_at_first_attempt += line.run.verified is True and not line.climbs
@@ -130,7 +132,7 @@ class Tally:
     @property
     def saving_basis(self) -> str:
         """What `best_saving` rests on, in a few words."""
-        return basis_of_sum(self.runs - self.runs_without_saving_measured, self.runs - self.runs_without_best_saving)
+        return basis_of_sum(self.runs_with_measured_basis, self.runs - self.runs_without_best_saving)
 
     @property
     def runs_unchecked(self) -> int:

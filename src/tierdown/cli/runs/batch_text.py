@@ -170,7 +170,7 @@ def cost_cell(run: Run) -> str:
 def _totals(statuses: Counter[str], runs: Sequence[Run]) -> str:
     line = ", ".join(f"{count} {status}" for status, count in statuses.most_common()) + "."
     savings = [run.best_saving for run in runs]
-    measured = sum(run.saving_measured is not None for run in runs)
+    measured = sum(run.best_saving_is_measured for run in runs)
     basis = basis_of_sum(measured, len(savings) - savings.count(None))
     return f"{line} Cost: {_sum([run.cost for run in runs])}. Saving: {_sum(savings, f' ({basis})')}."
 

@@ -2,19 +2,17 @@
 
 import argparse
 import os
-from contextlib import suppress
 
-from tierdown.base.git import Git, GitFailed, nul_split
 from tierdown.base.terminal import print_json, print_note, print_result
 from tierdown.cli.setup.asking import agrees
 from tierdown.config import trust
 from tierdown.config.agents.lookup import list_agents
+from tierdown.config.packages import packages_below
 from tierdown.config.places import Places, locate
 from tierdown.config.settings import PROJECT_FILE, load_settings
 from tierdown.errors import Refused
 from tierdown.workspace.lock import INSIDE_VARIABLE
 
-_SETTINGS_PATHS = (f"/{PROJECT_FILE}", "/.tierdown/")  # git names an ignored folder, and not its files
 EXAMPLE = """\
 tierdown trust
 tierdown trust --no"""
@@ -63,15 +61,8 @@ def run(args: argparse.Namespace) -> int:
 def _packages_commands(places: Places) -> list[trust.FileCommand]:
     """Those that apply in the other folders of the repository, such as a monorepo's packages."""
     top = places.projects[-1] if places.projects else places.workspace
-    folders = [top]
-    with suppress(GitFailed):  # it is no repository
-        git = Git(str(top), os.environ, variables={"GIT_LITERAL_PATHSPECS": "0"}, reads_files=False)
-        tracked = git.output("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", f"*/{PROJECT_FILE}")
-        ignored = git.output("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-        names = nul_split(tracked + ignored)
-        folders += (top / name.rpartition(".tierdown/")[0] for name in names if name.endswith(_SETTINGS_PATHS))
     commands: list[trust.FileCommand] = []
-    for folder in sorted(set(folders)):
+    for folder in (top, *packages_below(top)):
         if (folder / PROJECT_FILE).is_file():
             commands += trust.settings_commands(load_settings(locate(folder)))
     return commands

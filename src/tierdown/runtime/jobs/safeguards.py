@@ -1,13 +1,13 @@
 """How a launch's work is checked and confined, from its options, then its agent, then the settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from tierdown.base.path_rules import PathRules
 from tierdown.config import attendance, trust
 from tierdown.config.launch.options import LaunchOptions
 from tierdown.config.places import Places
-from tierdown.config.settings import DEFAULT, Settings
+from tierdown.config.settings import CALLER, DEFAULT, Settings
 from tierdown.decide import grants
 from tierdown.decide.inputs import Definition, Parent
 from tierdown.errors import Refused
@@ -54,7 +54,7 @@ def choose(
         warnings.append("The `verify` command of the settings was not run, since this caller has no shell.")
     if can_write and has_shell and "verify" in standing.warnings:
         if not attendance.is_attended(options.attended):
-            raise _not_trusted(settings)
+            raise _not_trusted(str(settings.verify), settings.sources["verify"])
         warnings.append(standing.warnings["verify"])
     isolate = _isolate(options, _first(definition.isolate or None, settings.isolate), warnings)
     may_work_in_place = not isolate and can_write and _is_isolated_as_a_sibling(options, definition, settings)
@@ -71,9 +71,11 @@ def choose(
     protect = (*standing.protect, *definition.protect, *options.protect)
     may_change = (*definition.may_change, *options.may_change)
     PathRules(places.workspace, (*protect, *may_change))  # which refuses a bad glob
+    # The caller's word is above every file's, and so above those of a monorepo's packages.
+    caller_wants_no_tests = standing.runs_no_tests and settings.sources["verify"] == CALLER
     return Safeguards(
         verify=verify,
-        standing=standing if can_write and has_shell else None,
+        standing=standing if can_write and has_shell and not caller_wants_no_tests else None,
         setup=setup,
         protect=protect,
         may_change=may_change,
@@ -86,12 +88,19 @@ def choose(
     )
 
 
-def _not_trusted(settings: Settings) -> Refused:
+def require_answered(packages_tests: Iterable[trust.FileCommand], places: Places) -> None:
+    """For an unattended writer, which may come to change any package."""
+    for command in packages_tests:
+        if not trust.is_trusted(places, command) and not trust.is_declined(places, command):
+            raise _not_trusted(command.text, command.source)
+
+
+def _not_trusted(command: str, source: str) -> Refused:
     """Nobody may read a warning of an unattended launch, so it waits for the user's answer."""
     return Refused(
         "not_trusted",
-        f"The tests `{str(settings.verify)[:200]}` (verify in {settings.sources['verify']}) are not trusted in this "
-        "project. Run `tierdown trust` to allow them, or `tierdown trust --no` to go without.",
+        f"The tests `{command[:200]}` (verify in {source}) are not trusted in this project. "
+        "Run `tierdown trust` to allow them, or `tierdown trust --no` to go without.",
     )
 
 
