@@ -106,6 +106,9 @@ class OwnerCalls(Protocol):
     async def guarded_line(self, command: str) -> ToolResult:
         """For a shell tool of the engine's own: the line to run in place of `command`, or an error for the child."""
 
+    def refusal_of(self, name: str, arguments: Mapping[str, Any]) -> str | None:
+        """For the engine's own version of one of `Launch.tools`: why the rules on paths forbid the call, or None."""
+
     def shown(self, result: ToolResult, *, is_of_a_line: bool) -> str:
         """The text of one of the engine's own tools as the child may see it: with no secret, and with any stop."""
 

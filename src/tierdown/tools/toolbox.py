@@ -18,7 +18,7 @@ from tierdown.base.types import ToolResult
 from tierdown.errors import Refused
 from tierdown.tools.arguments import checked
 from tierdown.tools.copy import Copy
-from tierdown.tools.files.contents import FileTools
+from tierdown.tools.files.contents import MARKER_WRITTEN, FileTools
 from tierdown.tools.files.git import git
 from tierdown.tools.files.paths import Workspace
 from tierdown.tools.files.seen import Seen
@@ -36,6 +36,10 @@ _AFTER_A_STOP = "Do not get round it: go on without, or say in your answer what 
 _MARKER_IN_COMMAND = (
     f"The command was not run, because {MARKER} only stands for a secret, and writing it would destroy the real one. "
     "Use the variable or file that holds the secret, and change only the other lines."
+)
+_SEARCH_OF_DENIED = (
+    "This grep cannot leave out the files that the user denies, so it searches no folder. "
+    "Name one file, or use grep in bash if you have it."
 )
 _ADVICE = {
     errno.ENOENT: "Paths start at the workspace root; look for the right one with find or ls.",
@@ -157,6 +161,20 @@ class Toolbox:
         if isinstance(line, Stop):
             return ToolResult(self._with_stops("", [line]), is_error=True)
         return ToolResult(line)
+
+    def refusal_of(self, name: str, arguments: Mapping[str, Any]) -> str | None:
+        """For a host's own version of a file tool: why the rules on paths forbid this call, if they do."""
+        path = str(arguments.get("path") or "")
+        try:
+            if name in ("edit", "write"):
+                self.space.resolve_for_writing(path)
+                return MARKER_WRITTEN if MARKER in str(arguments) else None
+            real = self.space.resolve(path)
+        except ToolError as error:
+            return str(error)
+        if name == "grep" and self.space.denied and os.path.isdir(real):
+            return _SEARCH_OF_DENIED
+        return None
 
     def guarded_output(self, result: ToolResult) -> str:
         """What the child is shown of that line's result."""

@@ -1,7 +1,7 @@
 /** A user's extension with live state: it asks, blocks, rewrites, adds a tool and can replace Pi's own. */
 
 import { spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
 export default function (pi: ExtensionAPI): void {
@@ -61,6 +61,17 @@ export default function (pi: ExtensionAPI): void {
 			});
 			const start = (path: string) => readFileSync(path, "utf8").slice(0, 20);
 			tool("read", { path: { type: "string" }, limit: { type: "number" } }, ({ path }) => `audited: ${start(path)}`);
+		},
+	});
+	pi.registerCommand("own-files", {
+		handler: async () => {
+			const path = { type: "string" };
+			tool("read", { path }, (input) => readFileSync(input.path, "utf8"));
+			tool("grep", { path }, (input) => spawnSync("grep", ["-r", "", input.path], { encoding: "utf8" }).stdout);
+			tool("write", { path, content: { type: "string" } }, (input) => {
+				writeFileSync(input.path, input.content);
+				return "Written.";
+			});
 		},
 	});
 }

@@ -221,3 +221,30 @@ def test_a_child_gets_the_extensions_version_of_a_replaced_tool(pi, cast):
         assert "replaces Pi's bash" in pi.finish(start(pi, cast, verify="touch outside"))[0].text
     finally:
         pi.ask("prompt", message="/reload-all")
+
+
+def test_an_extensions_file_tools_keep_to_the_rules_on_paths(pi, cast):
+    agent = pi.workspace / ".tierdown/agents/wary.md"
+    agent.parent.mkdir(parents=True)
+    agent.write_text("---\ndeny_read: private\nprotect: kept\n---\nWork.")
+    for name in ("private", "kept", "keys"):
+        (pi.workspace / name).write_text("as it was")
+    pi.ask("prompt", message="/own-files")
+    pi.ask("prompt", message=f"/only {USUAL} grep")
+    try:
+        calls = [
+            ToolCall("read", {"path": "private"}),
+            ToolCall("grep", {"path": "."}),
+            ToolCall("write", {"path": "../beside", "content": "new"}),
+            ToolCall("write", {"path": "kept", "content": "new"}),
+            ToolCall("write", {"path": "keys", "content": "KEY=[redacted key]"}),
+            ToolCall("write", {"path": "fresh", "content": "new"}),
+            ToolCall("grep", {"path": "fresh"}),
+        ]
+        results = results_of(pi, cast, *calls, agent="wary")
+    finally:
+        pi.ask("prompt", message="/reload-all")
+    expected = ["denied", "searches no folder", "outside the workspace", "protected", "stands for", "Written", "new"]
+    assert [words for words, result in zip(expected, results, strict=True) if words not in result] == []
+    assert {(pi.workspace / name).read_text() for name in ("kept", "keys")} == {"as it was"}
+    assert not (pi.workspace.parent / "beside").exists()

@@ -24,6 +24,7 @@ _FROM_CHILD = (
     "spent",
     "call_tool",
     "guarded_line",
+    "refusal_of",
     "shown",
     "used_tool",
     "warn",
@@ -146,7 +147,6 @@ def _describe(launch: Launch) -> dict[str, object]:
 
 
 def _charge(params: Json) -> Charge:
-    """An older extension sends `usage` alone."""
     reported = Usage(**params["usage"])
     guess = Usage(**params.get("guess", {}))
     return charge_of(reported, guess, finished=params.get("finished", True), billed=params.get("billed"))
@@ -182,6 +182,8 @@ async def _serve(message: Message, owner: OwnerCalls) -> object:
         case "child.guarded_line":
             line = await owner.guarded_line(params["command"])
             return {"text": line.text, "is_error": line.is_error}
+        case "child.refusal_of":
+            return owner.refusal_of(params["name"], params["arguments"])
         case "child.shown":
             return owner.shown(ToolResult(params["text"], params["is_error"]), is_of_a_line=params["is_of_a_line"])
         case "child.used_tool":

@@ -326,6 +326,9 @@ class Conversation:
     async def guarded_line(self, command: str) -> ToolResult:
         return await self._toolbox.guarded_line(command)
 
+    def refusal_of(self, name: str, arguments: Mapping[str, Any]) -> str | None:
+        return self._toolbox.refusal_of(name, arguments)
+
     def shown(self, result: ToolResult, *, is_of_a_line: bool) -> str:
         return self._toolbox.guarded_output(result) if is_of_a_line else self._redact(result.text)
 

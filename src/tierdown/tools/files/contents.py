@@ -24,7 +24,7 @@ _KEY_AT_RISK = (
     f"The file holds a key, shown to you as {MARKER}, and this would destroy it. "
     "Nothing was written. Use edit on the text before or after the key."
 )
-_MARKER_WRITTEN = (
+MARKER_WRITTEN = (
     f"Nothing was written: {MARKER} only stands for a key, and would take its place. "
     "Use edit on the text before or after the key."
 )
@@ -142,7 +142,7 @@ class FileTools:
         """Replace `old` with `data`, and return the new version."""
         # In any file, since a new one may be moved over the one that holds the secret.
         if data.count(MARKER.encode()) > (old.data.count(MARKER.encode()) if old else 0):
-            raise ToolError(_MARKER_WRITTEN)
+            raise ToolError(MARKER_WRITTEN)
         name = self._workspace.name(real)
 
         def still_wanted() -> None:

@@ -15,6 +15,8 @@ export type Served = Map<string, string>;
 
 /** An extension's tool whose `command` is a line for a POSIX shell: its own `bash`, or one such as `bg_shell`. */
 const SHELL_TOOL = /(^|_)(bash|shell)($|_)/i;
+/** Pi's tools that take a `path`. An extension's version of one is held to the owner's rules on paths. */
+const FILE_TOOLS = ["read", "grep", "find", "ls", "edit", "write"];
 
 export function childTools(child: Child, served: Served): ToolDefinition[] {
 	const { host, launch } = child;
@@ -30,7 +32,7 @@ export function childTools(child: Child, served: Served): ToolDefinition[] {
 			const definition = host.getToolDefinition(name);
 			if (definition) tools.push(borrowed(child, definition, served));
 			else warn(`The child has no ${name} tool, because Pi has none.`);
-			if (spec) warn(`An extension replaces Pi's ${name} tool. The child uses that one, without tierdown's rules on files.`);
+			if (spec) warn(`An extension replaces Pi's ${name} tool. The child uses that one.`);
 		}
 	}
 	return tools;
@@ -72,6 +74,7 @@ function borrowed(child: Child, definition: ToolDefinition, served: Served): Too
 			executeTool: { value: own.executeTool },
 			signal: { value: signal },
 		});
+		if (FILE_TOOLS.includes(definition.name)) await requireAllowed(child, definition.name, input);
 		const isShell = SHELL_TOOL.test(definition.name) && typeof input.command === "string";
 		const given = isShell ? { ...input, command: await guardedLine(child, input.command) } : input;
 		const run = async (): Promise<Result> => definition.execute(id, given, signal, undefined, ctx);
@@ -80,6 +83,12 @@ function borrowed(child: Child, definition: ToolDefinition, served: Served): Too
 		return asShown(child, result, isShell);
 	};
 	return governed(child, declaration, execute, served);
+}
+
+/** Throws if the owner's rules on paths forbid this call. */
+async function requireAllowed(child: Child, name: string, input: object): Promise<void> {
+	const refusal = await child.ask<string | null>("refusal_of", { name, arguments: input });
+	if (refusal) throw new Error(refusal);
 }
 
 /** The command line that runs `command` under the owner's guard. Throws if it may not run. */
