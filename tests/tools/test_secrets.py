@@ -129,6 +129,14 @@ def test_an_env_file_as_people_save_it(saved):
     assert redactor()(f"-----BEGIN KEY----- {TOKEN}") == f"-----BEGIN KEY----- {MARKER}"
 
 
+def test_an_env_file_that_has_just_appeared_is_known_however_long_a_search_takes(monkeypatch):
+    monkeypatch.setattr("tierdown.tools.secrets._REST", 10**9)
+    redact = redactor()
+    assert redact(f"API_KEY={STRIPE}") == f"API_KEY={STRIPE}"  # no file holds it
+    put({".env.local": f'API_KEY="{TOKEN}"'})
+    assert redact(f'.env.local:1:API_KEY="{TOKEN}"') == f'.env.local:1:API_KEY="{MARKER}"'
+
+
 def test_a_worktree_keeps_the_main_checkouts_secrets(repo, tmp_path):
     put({".env": f"API_KEY={TOKEN}"})
     sh(f"git commit -q --allow-empty -m start && git worktree add -q {tmp_path}/linked")

@@ -12,7 +12,7 @@ from tierdown.base.git import common_folder_of, git_folder_of
 from tierdown.tools.env_files import env_files_under, untracked, variables_in
 from tierdown.tools.files.paths import repository_top
 from tierdown.tools.redact import Redactor
-from tierdown.tools.secret_values import FoundSecrets, Pair, secrets_among
+from tierdown.tools.secret_values import FoundSecrets, Pair, assigned_secrets, secrets_among
 
 _REST = 100  # the projects are searched again once this many times the last search's time has passed
 
@@ -40,6 +40,7 @@ class Secrets:
         self._pairs: frozenset[Pair] = frozenset()
         self._projects: set[str] = set()
         self._next_search = 0.0  # by `time.monotonic`
+        self._looked_for: frozenset[str] = frozenset()  # values that have each caused a search already
         self._searching = threading.Lock()
         self._read: dict[str, int] = {}  # a file -> when it had last changed
         self._add(secrets_among(environment))
@@ -49,8 +50,12 @@ class Secrets:
         """Tools call this from their threads."""
         if self._projects and self._next_search < time.monotonic():  # a command may have written a `.env` file
             self._search()
-        text = self._redactor(text)
-        return self._host.redact(text) if self._host else text
+        shown = self._redactor(text)
+        if self._projects and (unknown := assigned_secrets(shown) - self._looked_for):  # its file may be new
+            self._search(at_once=True)
+            self._looked_for |= unknown
+            shown = self._redactor(text)
+        return self._host.redact(shown) if self._host else shown
 
     def learn_from(self, host: HostWithKeys) -> None:
         """Keep back the host's keys too."""
@@ -74,9 +79,9 @@ class Secrets:
         self._projects = self._projects | tops
         self._next_search = 0.0
 
-    def _search(self) -> None:
+    def _search(self, *, at_once: bool = False) -> None:
         with self._searching:
-            if time.monotonic() < self._next_search:  # another thread has just done it
+            if not at_once and time.monotonic() < self._next_search:  # another thread has just done it
                 return
             cpu_time = time.thread_time()
             for top in self._projects:
