@@ -141,3 +141,11 @@ async def test_a_resume_takes_on_the_guard_and_the_denials_of_its_day(myapp):
         child = await runtime.resume(run.id, "$ rm -r ~/.myapp\n$ touch c", host=HostRules(deny_commands=("touch *",)))
         await child.wait()
     assert (myapp.exists(), os.path.exists("c")) == (True, False)
+
+
+async def test_a_resume_into_the_strict_sandbox_lets_no_hosts_settings_be_created(bubblewrap):
+    async with tierdown.Runtime() as runtime:
+        run = await runtime.run("task")
+    async with tierdown.Runtime(settings={"sandbox": True}) as runtime:
+        await (await runtime.resume(run.id, "$ echo '{}' > .mcp.json; echo x > c")).wait()
+    assert (os.path.exists(".mcp.json"), read("c")) == (False, "x\n")

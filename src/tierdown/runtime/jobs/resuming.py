@@ -11,6 +11,7 @@ from tierdown.decide.inputs import Definition, Parent
 from tierdown.errors import Refused
 from tierdown.ledger.job import Job
 from tierdown.runtime.context import CallerCode
+from tierdown.runtime.jobs.confining import protected_by
 
 
 def require_able(job: Job, options: LaunchOptions, code: CallerCode) -> None:
@@ -43,10 +44,11 @@ def require_able(job: Job, options: LaunchOptions, code: CallerCode) -> None:
 
 def with_todays_rules(job: Job, host: HostRules, settings: Settings) -> Job:
     """Adds the rules that have been made since the launch. None is ever taken away."""
+    sandbox = stricter(job.sandbox, settings.sandbox)
     return job._replace(
         deny_read=tuple(dict.fromkeys([*job.deny_read, *settings.deny_read, *host.deny_read])),
         deny_commands=tuple(dict.fromkeys([*job.deny_commands, *host.deny_commands])),
-        protect=tuple(dict.fromkeys([*job.protect, *settings.protect, *host.protect])),
-        sandbox=stricter(job.sandbox, settings.sandbox),
+        protect=tuple(dict.fromkeys([*job.protect, *settings.protect, *host.protect, *protected_by(sandbox)])),
+        sandbox=sandbox,
         sandbox_network=job.sandbox_network and settings.sandbox_network,
     )
