@@ -78,6 +78,15 @@ def test_a_cost_limit_needs_a_price(scripted):
     assert "authorization" not in scripted.requests[0].headers
 
 
+def test_a_reviews_cost_is_not_taken_for_that_of_a_child_with_no_price(scripted):
+    parent = scripted.model("anthropic-messages")
+    url = scripted.base_url("openai-completions")
+    scripted.script("Done.", "ACCEPT")
+    done = tierdown.run("task", parent=parent, plan=["local/tiny", parent], base_url=url, review=True)
+    [attempt] = done.attempts
+    assert (done.status, done.cost, done.saving, attempt.review_cost > 0) == ("completed", None, None, True)
+
+
 @pytest.mark.parametrize("limit", [{"max_turns": 0}, {"max_turns": 1.5}, {"max_cost": float("nan")}, {"max_time": -1}])
 def test_a_senseless_limit_is_refused(scripted, limit):
     with pytest.raises(tierdown.Refused, match="above 0"):

@@ -319,8 +319,11 @@ class _ReviewersJournal(Journal):
     def spend(
         self, job: Job, decision: Decision, usage: Usage, turns: int, *, billed: float | None = None
     ) -> float | None:
+        is_unpriced = self._attempts[-1]["cost"] is None
         with self.step():
             cost = super().spend(job, decision, usage, turns, billed=billed)
+            if is_unpriced:  # the review alone must not pass for the cost of the whole attempt
+                self.set_in_attempt(cost=None)
             self.set_in_attempt(review_cost=self._attempts[-1]["review_cost"] + (cost or 0))
         return cost
 
