@@ -162,7 +162,8 @@ def _value(name: str, typed: str) -> object:
         return False
     if name in ("verify", "setup"):
         return typed
-    if name in ("models", "candidates", "protect", "deny_read", "sandbox_allow") and not typed.startswith("["):
+    is_list = name == "models" or KEYS[name].default == ()
+    if is_list and not typed.startswith("["):
         return [glob.strip() for glob in re.split(r",(?![^{]*})", typed) if glob.strip()] or typed
     if typed.lower() in ("true", "false"):
         return typed.lower() == "true"

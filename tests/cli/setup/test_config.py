@@ -49,6 +49,7 @@ def test_each_value_is_shown_with_its_source(home, project):
         ("parent_thinking", "OFF", {"parent_thinking": "off"}),
         ("models", "anthropic/*, openai/*,", {"models": ["anthropic/*", "openai/*"]}),
         ("models", '["a/*"]', {"models": ["a/*"]}),
+        ("host_unpin", "critic, planner", {"host_unpin": ["critic", "planner"]}),
         ("host_tiers.My.Agent", "small", {"host_tiers": {"my.agent": "small"}}),
         (
             "families.own",
