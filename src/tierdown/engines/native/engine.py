@@ -5,8 +5,8 @@ import gc
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, cast
 
 from tierdown.base.types import Access
 from tierdown.decide.inputs import Obstacle
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from tierdown.engines.native.apis import Api
     from tierdown.engines.native.transport import Transport
 
-_MODULES = {
-    wire.ANTHROPIC: "anthropic_messages",
-    wire.RESPONSES: "openai_responses",
-    wire.COMPLETIONS: "openai_completions",
-    wire.GOOGLE: "google_generative_ai",
+_CLASSES = {
+    wire.ANTHROPIC: "anthropic_messages:AnthropicApi",
+    wire.RESPONSES: "openai_responses:ResponsesApi",
+    wire.COMPLETIONS: "openai_completions:CompletionsApi",
+    wire.GOOGLE: "google_generative_ai:GoogleApi",
 }
 
 
@@ -63,7 +63,7 @@ class NativeEngine:
             await transport.aclose()
 
     def _access_or_obstacle(self, model: Model) -> Access | Obstacle:
-        if model.api in _MODULES:
+        if model.api in _CLASSES:
             return self._access(model)
         api = f"its API is {model.api}" if model.api else "its catalogue entry names no API"
         return Obstacle(
@@ -76,27 +76,27 @@ class NativeEngine:
         async with self._loading:
             if (name, base_url) not in self._apis:
                 # In a thread, so that children on another API keep streaming and a cancel is heard.
-                module = await asyncio.to_thread(_load, _MODULES[name])
+                api_class = await asyncio.to_thread(_load, _CLASSES[name])
                 from tierdown.engines.native.transport import Transport
 
                 self._transport = self._transport or Transport()
                 try:
-                    self._apis[name, base_url] = module.Api(base_url, self._transport)
+                    self._apis[name, base_url] = api_class(base_url, self._transport)
                 except Exception as error:
                     raise Fault("engine", f"No {name} client could be made for this base URL: {error}") from error
             return self._apis[name, base_url]
 
 
-def _load(module: str) -> ModuleType:
+def _load(module_and_class: str) -> "type[Api]":
     """Import with the collector paused: it would walk the growing heap many times and find next to nothing."""
-    name = f"{__package__}.apis.{module}"
-    if name in sys.modules:
-        return import_module(name)
+    name = f"{__package__}.apis.{module_and_class}"
+    if name.partition(":")[0] in sys.modules:
+        return cast("type[Api]", resolve_name(name))
     collecting = gc.isenabled()
     gc.disable()
     try:
         import_module(f"{__package__}.conversation")
-        return import_module(name)
+        return cast("type[Api]", resolve_name(name))
     finally:
         # Straight to the oldest generation, or out of the collector's sight in a program that freezes its heap.
         freezes = gc.get_freeze_count()

@@ -1,4 +1,4 @@
-"""One module for each provider API, each with a class `Api` and each importing only its own SDK.
+"""One module for each provider API, each with a subclass of `Api` and each importing only its own SDK.
 
 The catalogue alone says what a model takes. pydantic-ai's profiles guess that from the model's name, and would refuse
 or rewrite requests that a gateway accepts, so `SdkProvider` offers none of them.

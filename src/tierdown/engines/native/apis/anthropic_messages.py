@@ -19,7 +19,7 @@ _UNSIGNED = "unsigned"
 _DEFAULT_ANSWER = 8192  # this API must be given a limit, even for a model whose own is not known
 
 
-class Api(apis.Api):
+class AnthropicApi(apis.Api):
     key_header = "x-api-key"
 
     def connect(self, base_url: str, transport: Transport) -> apis.SdkProvider[Any]:

@@ -24,7 +24,7 @@ _BY_GENERATION = (
 )
 
 
-class Api(apis.Api):
+class GoogleApi(apis.Api):
     key_header = "x-goog-api-key"
 
     def connect(self, base_url: str, transport: Transport) -> apis.SdkProvider[Any]:

@@ -18,7 +18,7 @@ from tierdown.engines.native.apis import openai_client
 from tierdown.engines.native.transport import Transport
 
 
-class Api(apis.Api):
+class CompletionsApi(apis.Api):
     def connect(self, base_url: str, transport: Transport) -> apis.SdkProvider[Any]:
         provider = openai_client.connect(base_url, transport)
         openai_client.send_as_is(provider.client.chat.completions, "messages", "tools")
