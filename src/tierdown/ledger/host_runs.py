@@ -15,6 +15,7 @@ from tierdown.decide.decision import Decision
 from tierdown.ledger.database import FILE_NAME
 from tierdown.ledger.journal import cut
 from tierdown.ledger.lifecycle import Status
+from tierdown.ledger.statements import insert, update
 from tierdown.ledger.store import Ledger
 
 
@@ -70,17 +71,16 @@ def store(ledger: Ledger, run: HostRun) -> None:
     with db.transaction():
         seq = db.value("SELECT seq FROM runs WHERE id = ?", (run.id,))
         if seq is None:
-            seq = _insert(ledger, "runs", _new_row(run) | ending)
-            _insert(ledger, "jobs", {"run": seq, "task": run.task, "job": "{}"})
+            seq = db.execute(*insert("runs", _new_row(run) | ending)).lastrowid
+            db.execute(*insert("jobs", {"run": seq, "task": run.task, "job": "{}"}))
         else:
-            assignments = ", ".join(f"{column} = ?" for column in ending)
-            db.execute(f"UPDATE runs SET {assignments} WHERE seq = ?", (*ending.values(), seq))
+            db.execute(*update("runs", ending, seq=seq))
             db.execute("DELETE FROM attempts WHERE run = ? AND host_child = ?", (seq, run.child))
         last = db.value("SELECT coalesce(max(number), 0) FROM attempts WHERE run = ?", (seq,))
         for number, attempt in enumerate(run.attempts, last + 1):
             columns = attempt._asdict() | attempt.usage.to_json() | {"decision": json.dumps(attempt.decision.to_json())}
             del columns["usage"]
-            _insert(ledger, "attempts", {"run": seq, "number": number, "host_child": run.child} | columns)
+            db.execute(*insert("attempts", {"run": seq, "number": number, "host_child": run.child} | columns))
 
 
 def _new_row(run: HostRun) -> dict[str, object]:
@@ -94,11 +94,6 @@ def _new_row(run: HostRun) -> dict[str, object]:
         "created_at": run.created_at,
         "started_at": run.created_at,
     }
-
-
-def _insert(ledger: Ledger, table: str, columns: dict[str, object]) -> int | None:
-    sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-    return ledger.db.execute(sql, tuple(columns.values())).lastrowid
 
 
 def of_session(ledger: Ledger, host: str, session: str) -> list[str]:

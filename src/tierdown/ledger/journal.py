@@ -18,9 +18,9 @@ from tierdown.ledger.database import open_private
 from tierdown.ledger.job import Job
 from tierdown.ledger.lifecycle import move_statement
 from tierdown.ledger.records import Ending, Failure, Run
+from tierdown.ledger.statements import Statement, insert, update
 from tierdown.ledger.writer import Writer
 
-_THIS_ATTEMPT = "run = ? AND number = ?"
 _TOKENS = ("input", "output", "cache_read", "cache_write")
 _MOST_WARNINGS = 20
 # Hosts cut a tool's output at about 20 KB, and the note and the bill must fit beside the text.
@@ -56,7 +56,7 @@ class Journal:
     def set(self, **columns: object) -> None:
         """Set columns of the run's row. Its status moves only through `lifecycle`."""
         self._remember(**columns)
-        self._writer.execute(f"UPDATE runs SET {_assignments(columns)} WHERE seq = ?", (*columns.values(), self.seq))
+        self._writer.execute(*update("runs", columns, seq=self.seq))
 
     def _remember(self, **columns: object) -> None:
         self._row.update(columns)
@@ -111,7 +111,7 @@ class Journal:
         }
         self._attempts.append(attempt)
         self._history = ()
-        self._writer.execute(*_attempt_statement(attempt))
+        self._writer.execute(*insert("attempts", attempt, or_replace=True))
 
     def replace_plan(self, job: Job) -> None:
         """Before the first call: the job's decision is another one."""
@@ -122,8 +122,7 @@ class Journal:
 
     def set_in_attempt(self, **columns: object) -> None:
         self._attempts[-1].update(columns)
-        sql = f"UPDATE attempts SET {_assignments(columns)} WHERE {_THIS_ATTEMPT}"
-        self._writer.execute(sql, (*columns.values(), self.seq, self.attempt))
+        self._writer.execute(*update("attempts", columns, run=self.seq, number=self.attempt))
 
     def standing(self, job: Job) -> tuple[Decision, int]:
         """This attempt's decision, and how many turns it has had."""
@@ -204,9 +203,9 @@ class Journal:
             for statement in self._history_statements(new, replace=replace):
                 self._writer.execute(*statement)
 
-    def _history_statements(self, messages: Sequence[str], *, replace: bool) -> list[tuple[str, Sequence[object]]]:
+    def _history_statements(self, messages: Sequence[str], *, replace: bool) -> list[Statement]:
         where = (self.seq, self.attempt)
-        statements: list[tuple[str, Sequence[object]]] = []
+        statements: list[Statement] = []
         if replace:
             statements.append(("DELETE FROM messages WHERE run = ? AND attempt = ?", where))
         return statements + [("INSERT INTO messages VALUES (NULL, ?, ?, ?)", (*where, body)) for body in messages]
@@ -299,7 +298,7 @@ class Journal:
     def _store_the_bill_and_history(self) -> None:
         db = self._writer.db
         for attempt in self._attempts:
-            db.execute(*_attempt_statement(attempt))
+            db.execute(*insert("attempts", attempt, or_replace=True))
         for statement in self._history_statements(self.history(), replace=True):
             db.execute(*statement)
         for seq in self._delivered:
@@ -350,15 +349,6 @@ class _ReviewersJournal(Journal):
 
 def _late_steer_warning(steer: str) -> str:
     return f"A steer came too late, and reaches the child only if the run is resumed: {steer[:200]}"
-
-
-def _assignments(columns: Iterable[str]) -> str:
-    return ", ".join(f"{column} = ?" for column in columns)
-
-
-def _attempt_statement(attempt: dict[str, Any]) -> tuple[str, Sequence[object]]:
-    marks = ", ".join("?" * len(attempt))
-    return f"INSERT OR REPLACE INTO attempts ({', '.join(attempt)}) VALUES ({marks})", tuple(attempt.values())
 
 
 def cut(text: str) -> str:

@@ -154,9 +154,8 @@ class Ledger:
     def last_in(self, project: str, *, with_changes: bool = False) -> Run | None:
         """The newest run whose workspace is in this repository or folder."""
         changed = "AND changes != 'none'" if with_changes else ""
-        return next(
-            iter(list(self._select(f"WHERE project = ? {changed} ORDER BY seq DESC LIMIT 1", (project,)))), None
-        )
+        found = list(self._select(f"WHERE project = ? {changed} ORDER BY seq DESC LIMIT 1", (project,)))
+        return found[0] if found else None
 
     def since(self, start: float) -> Iterator[Run]:
         """Runs created from `start` on, oldest first, one in memory at a time."""
