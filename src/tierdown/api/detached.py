@@ -1,4 +1,4 @@
-"""The program of a background run's owner. `runtime.background.hand_over` starts it."""
+"""The program of a background run's owner. `runtime.queue.background.hand_over` starts it."""
 
 import asyncio
 import json

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.base.git import Git, GitFailed
+from tierdown.base.git import Git, GitFailed, nul_split
 from tierdown.config.files import read_json_object, read_text
 from tierdown.config.places import Places
 from tierdown.config.settings import PROJECT_FILE
@@ -88,7 +88,7 @@ def _file_names(project: Path) -> list[str]:
     with suppress(GitFailed):  # it is no repository
         git = Git(str(project), os.environ, reads_files=False)
         listed = git.output("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        return [os.fsdecode(name) for name in listed.split(b"\0") if name]
+        return nul_split(listed)
     names: list[str] = []
     for folder, folders, files in os.walk(project):
         folders[:] = [name for name in folders if name in ("test", "tests") or not _NOT_PACKAGES.fullmatch(name)]

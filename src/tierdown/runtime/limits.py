@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import IO, Self
 
 from tierdown.base.spend import Spend
+from tierdown.base.terminal import counted
 from tierdown.base.tokens import Usage
 from tierdown.config.launch.options import LaunchOptions
 from tierdown.config.settings import CALLER, Settings
@@ -119,8 +120,7 @@ class Meter:
     def check(self) -> None:
         """Called before each model call, so cost overshoots by one call at most."""
         if self.turns >= self.limits.turns:
-            turns = "1 turn" if self.limits.turns == 1 else f"{self.limits.turns} turns"
-            raise LimitReached("max_turns", f"Reached the limit of {turns}")
+            raise LimitReached("max_turns", f"Reached the limit of {counted(self.limits.turns, 'turn')}")
         if self.limits.cost is not None and self.spend.known >= self.limits.cost:
             raise LimitReached("max_cost", f"Reached the limit of {dollars(self.limits.cost)}")
         self.budget.check()

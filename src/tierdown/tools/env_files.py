@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tierdown.base.git import Git, GitFailed
+from tierdown.base.git import Git, GitFailed, nul_split
 
 _NAME = re.compile(r"\.env([._-].*)?|.+\.env|\.envrc(\..*)?|\.dev\.vars(\..*)?|\.flaskenv", re.IGNORECASE)
 _SAMPLE = re.compile(r"example|sample|template|\.dist$", re.IGNORECASE)
@@ -33,7 +33,7 @@ def untracked(files: list[str], top: str) -> list[str]:
     if files and os.path.exists(os.path.join(top, ".git")):
         with suppress(GitFailed):
             listing = Git(top, os.environ, reads_files=False).output("ls-files", "-z", "--", *files)
-            tracked = {os.path.join(top, name) for name in os.fsdecode(listing).split("\0")}
+            tracked = {os.path.join(top, name) for name in nul_split(listing)}
             return [path for path in files if path not in tracked]
     return files
 

@@ -22,7 +22,7 @@ from tierdown.config.task_files import MAX_ID, MAX_LINES
 from tierdown.errors import Refused
 from tierdown.tools.files.paths import Workspace
 from tierdown.tools.files.walk import selector, walk
-from tierdown.tools.output import Deadline, OutOfTime, ToolError
+from tierdown.tools.output import Deadline, ToolError
 
 _PLACE = re.compile(r"\{\{\}\}|\{\}")
 _COMMANDS = ("verify", "setup")
@@ -53,7 +53,7 @@ def _matches(glob: str, folder: Path) -> list[str]:
         is_wanted = selector(glob.removeprefix(workspace.root))
         paths = (path for _, path in walk(workspace, workspace.root, Deadline(_WALK_SECONDS)))
         return [path for path in paths if not path.endswith("/") and is_wanted(path)]
-    except (ToolError, OutOfTime) as error:
+    except ToolError as error:
         raise Refused("usage", f"--each {glob[:200]!r}: {error}") from None
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from tierdown.base.terminal import cut
 from tierdown.config.agents.folders import shipped_files
 from tierdown.config.agents.lookup import list_agents
 from tierdown.config.places import Places
@@ -46,7 +47,7 @@ def _line(agent: Definition, width: int) -> str:
 
 def _cut(text: str, width: int) -> str:
     line = "".join(filter(str.isprintable, " ".join(text[: width * 8].split())))
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return cut(line, width)
 
 
 def _size(text: str) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from pathlib import Path
 
-from tierdown.base.git import Git, GitFailed
+from tierdown.base.git import Git, GitFailed, nul_split
 from tierdown.base.path_rules import alternatives, expression
 from tierdown.base.temporary import TemporaryFolder
 from tierdown.tools.files.paths import Workspace, repository_top
@@ -62,7 +62,7 @@ def _ignored(top: str, start: str, deadline: Deadline) -> set[str]:
                 # An ignored folder that was asked for by name is searched, so the rules that hide it are set aside.
                 return _ignored(start, start, deadline)
         listed = git.output("ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard", below)
-    return {top + path for path in os.fsdecode(listed).split("\0") if path}
+    return {top + path for path in nul_split(listed)}
 
 
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
