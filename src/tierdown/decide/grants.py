@@ -71,6 +71,12 @@ def wanted_tools(definition: Definition, parent: Parent | None) -> list[str]:
     ]
 
 
+def may_write(definition: Definition, parent: Parent | None, read_only: bool) -> bool:
+    """Whether the agent wants a tool that can change files, and this caller may grant it."""
+    wanted = wanted_tools(definition, parent)
+    return writes(set(wanted).difference(beyond_caller(wanted, parent, read_only)))
+
+
 def grant(
     definition: Definition, request: LaunchRequest, *, parent: Parent | None, model: Model
 ) -> tuple[tuple[str, ...], tuple[Reason, ...]]:

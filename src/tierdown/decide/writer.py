@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tierdown.decide.decision import ChosenBy, Decision, Expectation
-from tierdown.decide.grants import beyond_caller, grant, wanted_tools, writes
+from tierdown.decide.grants import grant, may_write
 from tierdown.decide.inputs import Definition, LaunchRequest, Parent
 from tierdown.decide.models.catalogue import Model
 from tierdown.decide.models.levels import Level, parse_level
@@ -35,8 +35,7 @@ class DecisionWriter(NamedTuple):
         """Whether the child gets a tool that can change files."""
         if self.request.writes is not None:
             return self.request.writes
-        wanted = wanted_tools(self.definition, self.parent)
-        return writes(set(wanted).difference(beyond_caller(wanted, self.parent, self.request.read_only)))
+        return may_write(self.definition, self.parent, self.request.read_only)
 
     def effort_on(self, model: Model) -> Effort:
         """The level that the ladder's rules give on `model`."""

@@ -38,8 +38,7 @@ def choose(
 ) -> Safeguards:
     """It adds to `warnings` whatever was asked for in a file and cannot be had."""
     read_only = options.read_only
-    tools = grants.wanted_tools(definition, parent)
-    can_write = grants.writes(set(tools).difference(grants.beyond_caller(tools, parent, read_only)))
+    can_write = grants.may_write(definition, parent, read_only)
     has_shell = grants.has_shell(parent, read_only)
     standing = trust.standing(places, settings)
 
