@@ -27,7 +27,7 @@ def test_the_next_attempt_gets_the_task_the_workspace_the_report_and_the_checks_
     handover = scripted.requests[2]
     assert handover.turn == 0
     assert all(part in handover.user_texts[0] for part in ("make both", "I made a", "b: No such file"))
-    assert "failed its check" in done.steps()[0]
+    assert "failed its check" in done.summary().splitlines()[1]
 
 
 def test_the_bill_counts_every_attempt_and_a_failed_run_saves_nothing(scripted):

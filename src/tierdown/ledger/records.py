@@ -1,4 +1,4 @@
-"""What a caller is told about a run."""
+"""The records of a run, as callers get them. `wording` puts them into sentences."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,12 +7,10 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from tierdown.base.spend import Spend
-from tierdown.base.terminal import listed
 from tierdown.base.tokens import Usage
 from tierdown.base.types import Json
 from tierdown.decide.decision import Decision
 from tierdown.decide.grants import writes
-from tierdown.ledger.cost import dollars
 from tierdown.ledger.lifecycle import ACTIVE, Status
 
 # Why an attempt was found wanting. All but the last two cause a climb.
@@ -47,29 +45,6 @@ EventKind = Literal[
 
 def timestamp(seconds: float | None) -> str | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
-
-
-def step_text(number: int, failed: Decision, failure: Failure, following: Decision) -> str:
-    return f"Attempt {number}: {failed.model} {FAILURE_TEXT[failure]}. Attempt {number + 1}: {following.note}"
-
-
-def finishing_text(leader: Decision, finisher: Decision) -> str:
-    return f"{leader.model} made the first change, and {finisher.option} goes on from there."
-
-
-def basis_of_sum(measured: int, runs: int) -> str:
-    """What a sum of `best_saving` over `runs` rests on, where `measured` of them have a measured saving."""
-    if not measured:
-        return "an estimate at equal tokens"
-    if measured == runs:
-        return "by measured cost per passed task"
-    return f"by measured cost per passed task for {measured:,} of {runs:,} runs, else at equal tokens"
-
-
-def _saved(amount: float) -> str:
-    if round(amount, 6) == 0:
-        return "nothing saved"
-    return f"{'saved' if amount > 0 else 'lost'} {dollars(abs(amount))}"
 
 
 @dataclass(frozen=True)
@@ -195,6 +170,11 @@ class Run:
         return next((attempt for attempt in self.attempts if attempt.failure != "unavailable"), self.attempts[-1])
 
     @property
+    def climbed_from(self) -> list[Attempt]:
+        """The attempts that were found wanting and followed by another."""
+        return [attempt for attempt in self.attempts[:-1] if attempt.failure != "unavailable"]
+
+    @property
     def saving_measured(self) -> float | None:
         """As `saving`, but against what the parent would have spent to pass as much, by a source of measured results.
 
@@ -234,14 +214,6 @@ class Run:
         return self.saving_measured is not None and not is_capped
 
     @property
-    def saving_basis(self) -> str:
-        """What `best_saving` rests on, in a few words."""
-        expected = self.first_attempt.decision.evidence
-        if expected and self.best_saving_is_measured:
-            return f"by cost per passed task on {expected.source}"
-        return "an estimate at equal tokens"
-
-    @property
     def accepted(self) -> bool | None:
         """A reviewer's verdict. None for any other agent, and for a review that did not complete or gave none."""
         if self.status != "completed" or self.decision.agent.lower() != "reviewer":
@@ -263,80 +235,17 @@ class Run:
             return min(0.0, saving)
         return saving
 
-    def steps(self) -> list[str]:
-        """A line for each time that one model took over from another, or would have had the run not been stopped."""
-        lines = []
-        for number, attempt in enumerate(self.attempts, 1):
-            if attempt.at_work is not attempt.decision:
-                lines.append(finishing_text(attempt.decision, attempt.at_work))
-            if attempt.failure and number < len(self.attempts):
-                lines.append(step_text(number, attempt.at_work, attempt.failure, self.attempts[number].decision))
-        last = self.attempts[-1]
-        if last.failure and self.done and self.status != "failed":
-            lines.append(
-                f"Attempt {len(self.attempts)}: {last.at_work.model} {FAILURE_TEXT[last.failure]}:\n{last.error}"
-            )
-        return lines
-
-    def check_text(self) -> str | None:
-        """What was checked, and what that showed, in a few words."""
-        if self.error_code == "check_failed" and self.verdict:
-            return f"The child {self.verdict}"
-        if self.status != "completed" or self.changes is None:
-            return None
-        if self.verified and self.check_before == "passed":
-            return "Its check passed, but it did before the work too: that shows only that nothing broke."
-        if self.verified:
-            return f"Verified: the child {self.verdict or 'passed its check.'}"
-        if self.verified is False:  # as 0.1 could store it
-            return "Not verified: see the warning."
-        return f"The child {self.verdict}" if self.verdict else "Not checked."
-
-    def claim_text(self) -> str | None:
-        """The words to put before the answer of a run that failed, which may say that all is well."""
-        if self.status != "failed" or not self.text or self.error_code in ("question", "gave_up"):
-            return None
-        return "The run failed, so this is only the child's claim:"
-
-    def changes_text(self) -> str | None:
-        """The files that it changed, and what the caller can do about them."""
-        if not self.files_changed:
-            return None
-        files = f"Files changed: {listed(self.files_changed, 30)}"
-        if self.done and self.branch and self.changes == "held":
-            return f"{files}\nThese changes are held. `tierdown apply {self.id}` commits them to {self.branch}."
-        if self.done and self.branch:
-            return f"{files}\nThey are on the branch {self.branch}, in commit {(self.commit or '')[:12]}."
-        if self.done and self.changes == "held":
-            return f"{files}\nThese changes are held, not in the workspace. `tierdown apply {self.id}` puts them in."
-        if self.done and self.changes == "applied" and (self.status != "completed" or self.verified is False):
-            return f"{files}\nThese changes are in the workspace. `tierdown undo {self.id}` takes them out."
-        return files
-
     def bill(self) -> str:
-        usage = self.usage
-        tokens = f"{usage.prompt:,} tokens in and {usage.output:,} out"
-        if self.cost is None:
-            return f"Used {tokens}; no price is known."
-        spent = f"Cost {dollars(self.cost)} for {tokens}"
-        if self.best_saving is None:
-            return f"{spent}."
-        return f"{spent}; {_saved(self.best_saving)} against the parent ({self.saving_basis})."
+        """A sentence on what it cost and saved."""
+        from tierdown.ledger import wording  # here, since that module is built on this one
+
+        return wording.bill(self)
 
     def summary(self) -> str:
         """The text that a parent model is given."""
-        lines = [
-            f"Run {self.id}: {self.status}. {self.attempts[0].decision.note}",
-            *self.steps(),
-            *(f"Warning: {warning}" for warning in self.warnings),
-            self.waiting_for and f"Waiting for {self.waiting_for}.",
-            self.error and f"Error: {self.error}",
-            self.check_text(),
-            self.changes_text(),
-            self.bill(),
-            self.text and "\n".join(["", *filter(None, [self.claim_text()]), self.text]),
-        ]
-        return "\n".join(str(line) for line in lines if line)
+        from tierdown.ledger import wording
+
+        return wording.summary(self)
 
     def to_json(self) -> Json:
         """The public JSON. Its names are spelt out, so that renaming an attribute cannot change them."""

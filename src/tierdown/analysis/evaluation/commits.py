@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.base.git import Git, GitFailed
+from tierdown.base.git import Git, GitFailed, nul_split
 from tierdown.decide.verdicts.check_files import bears_on_tests, is_test
 from tierdown.errors import Refused
 
@@ -45,7 +45,7 @@ def recent(workspace: Path, wanted: int) -> list[Commit]:
         r"\0\0([0-9a-f ]+)\0([^\0]*)\0\n((?:[^\0]+\0)*)", log.decode(errors="replace")
     ):
         paths = names.split("\0")[:-1]
-        (commit_id, _, parent) = ids.partition(" ")
+        commit_id, _, parent = ids.partition(" ")
         tests = tuple(filter(is_test, paths))
         has_source = any(not bears_on_tests(path) and not _PROSE.search(path) for path in paths)
         if parent and tests and has_source and message.strip():
@@ -92,4 +92,4 @@ def lay_tests(root: Path, commit_id: str, target: Path) -> None:
 
 
 def _paths(git: Git, *flags: str) -> list[str]:
-    return os.fsdecode(git.output("ls-files", "-z", *flags)).split("\0")[:-1]
+    return nul_split(git.output("ls-files", "-z", *flags))

@@ -14,7 +14,7 @@ from tierdown.analysis.evaluation.bench import Approach, Bench
 from tierdown.analysis.evaluation.commits import Commit
 from tierdown.analysis.evaluation.mining import ALIKE_TO_STOP, Miner
 from tierdown.api.agent import Agent
-from tierdown.base.git import Git
+from tierdown.base.git import Git, nul_split
 from tierdown.base.path_rules import PathRules
 from tierdown.base.terminal import one_line
 from tierdown.base.types import Json
@@ -145,7 +145,7 @@ class HistoryTasks:
         git = Git(str(bench.root), os.environ)
         compare = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", commit.parent, commit.id)
         denied = PathRules(bench.workspace, bench.router.settings.deny_read)
-        changed = os.fsdecode(git.output(*compare, "--name-only", "-z")).split("\0")[:-1]
+        changed = nul_split(git.output(*compare, "--name-only", "-z"))
         readable = [path for path in changed if not denied.rule_for(bench.root / path)]
 
         def diff(paths: list[str]) -> str:

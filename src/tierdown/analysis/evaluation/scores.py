@@ -46,7 +46,7 @@ class Trial(NamedTuple):
 
     @property
     def climbs(self) -> int:
-        return sum(attempt.failure != "unavailable" for attempt in self.run.attempts[:-1])
+        return len(self.run.climbed_from)
 
     def to_json(self) -> Json:
         run = self.run
@@ -162,8 +162,8 @@ def _score(policy: Policy, trials: Sequence[Trial], per_pass: list[float], paren
     passed = sum(trial.outcome == "passed" for trial in trials)
     pairs = zip(per_pass, parents if policy != "parent" and parents[:1] != [math.inf] else [], strict=False)
     ratios = [ours / theirs if theirs and ours < math.inf else math.inf for ours, theirs in pairs]
-    (cost_per_pass, cost_interval) = _estimate(per_pass)
-    (ratio, ratio_interval) = _estimate(ratios)
+    cost_per_pass, cost_interval = _estimate(per_pass)
+    ratio, ratio_interval = _estimate(ratios)
     return Score(
         policy=policy,
         tasks=tasks,

@@ -45,9 +45,8 @@ class LadderPlace(NamedTuple):
 class Drawing(NamedTuple):
     ladder: Ladder
     source: str
-    seats: tuple[
-        LadderPlace, ...
-    ]  # by provider and scope, newest version first, then down the rungs in order of preference
+    # By provider and scope, newest version first, then down the rungs in order of preference.
+    seats: tuple[LadderPlace, ...]
     absent: tuple[str, ...]  # ids that the profile lists and no provider has
 
     @property

@@ -66,9 +66,7 @@ class _AgentRecord:
 class Adviser:
     def __init__(self, home: StrPath | None) -> None:
         self._home = home
-        self._records: defaultdict[tuple[str | None, str], _AgentRecord] = defaultdict(
-            _AgentRecord
-        )  # by host and agent
+        self._records = defaultdict[tuple[str | None, str], _AgentRecord](_AgentRecord)  # by host and agent
 
     def add(self, line: Line) -> None:
         first = line.first.decision

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from tierdown.base.spend import Spend
 from tierdown.base.tokens import Usage
 from tierdown.base.types import Json
-from tierdown.ledger.records import Attempt, Run, basis_of_sum, timestamp
+from tierdown.ledger.records import Attempt, Run, timestamp
+from tierdown.ledger.wording import basis_of_sum
 
 _NOT_IN_JSON = ("spend", "best_saving", "runs_without_best_saving", "runs_with_measured_basis")
 
@@ -31,7 +32,6 @@ class Line(NamedTuple):
     @classmethod
     def of(cls, run: Run) -> "Line":
         first = run.first_attempt
-        wanting = [attempt for attempt in run.attempts[:-1] if attempt.failure != "unavailable"]
         was_judged = first.status == "completed" or first.failure not in (None, "unavailable")
         return cls(
             run=run,
@@ -44,8 +44,8 @@ class Line(NamedTuple):
             saving_measured=run.saving_measured,
             best_saving=run.best_saving,
             passed=first.status == "completed" if was_judged else None,
-            climbs=len(wanting),
-            climb_cost=sum(each.cost or 0 for each in wanting),
+            climbs=len(run.climbed_from),
+            climb_cost=sum(each.cost or 0 for each in run.climbed_from),
         )
 
     def to_json(self) -> Json:

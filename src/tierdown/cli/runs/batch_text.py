@@ -18,7 +18,8 @@ from tierdown.base.terminal import (
 )
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.job import Job
-from tierdown.ledger.records import FAILURE_TEXT, Run, basis_of_sum
+from tierdown.ledger.records import FAILURE_TEXT, Run
+from tierdown.ledger.wording import basis_of_sum
 
 _STEP_WIDTH = 24
 _REMARK_WIDTH = 160

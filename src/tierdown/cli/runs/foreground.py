@@ -11,6 +11,7 @@ from typing import Any
 from tierdown.api.runtime import Child
 from tierdown.base.terminal import one_line, print_note, print_result
 from tierdown.cli.runs.manage import print_outcome
+from tierdown.ledger import wording
 from tierdown.ledger.cost import dollars
 from tierdown.ledger.records import Event, Run
 
@@ -62,7 +63,7 @@ class Follower:
         with on_interrupt(child.cancel):
             run = child.snapshot()
             self._tell(run.decision.note)
-            self._told.update([child.decision.note, *run.steps()])
+            self._told.update([child.decision.note, *wording.steps(run)])
             for warning in run.warnings:
                 self._tell(f"warning: {warning}")
             if background:

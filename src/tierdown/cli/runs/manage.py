@@ -12,7 +12,7 @@ from tierdown.cli.runs.choosing import add_optional_run_id, chosen_run
 from tierdown.errors import Refused, TierdownError
 from tierdown.hosts.hooks import upkeep
 from tierdown.hosts.table import HOSTS
-from tierdown.ledger import batches
+from tierdown.ledger import batches, wording
 from tierdown.ledger.lifecycle import POLL_SECONDS
 from tierdown.ledger.records import Run
 
@@ -22,7 +22,7 @@ def print_outcome(run: Run, as_json: bool, already_told: frozenset[str] = frozen
     if as_json:
         print_json(run.to_json())
     else:
-        if claim := run.claim_text():
+        if claim := wording.claim_text(run):
             print_note(claim)
         if run.text:
             print_result(run.text)
@@ -37,14 +37,14 @@ def remarks(run: Run) -> list[str]:
     has_long_error = "\n" in (run.error or "")
     lines = [
         run.attempts[0].decision.note,
-        *run.steps(),
+        *wording.steps(run),
         *(f"warning: {warning}" for warning in run.warnings),
         has_long_error and run.error,
         f"Run {run.id}: {run.status}.",
         run.waiting_for and f"Waiting for {run.waiting_for}.",
         not has_long_error and run.error,
-        run.check_text(),
-        run.changes_text(),
+        wording.check_text(run),
+        wording.changes_text(run),
         run.bill(),
         run.status == "limit" and f"To continue: tierdown resume {run.id} TEXT",
     ]

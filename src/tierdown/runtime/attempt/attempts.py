@@ -16,7 +16,8 @@ from tierdown.decide.verdicts.checking import SAME_FAILURES, excerpt
 from tierdown.engines.faults import Fault
 from tierdown.ledger.job import Job
 from tierdown.ledger.journal import cut
-from tierdown.ledger.records import FAILURE_TEXT, Ending, Failure, step_text, timestamp
+from tierdown.ledger.records import FAILURE_TEXT, Ending, Failure, timestamp
+from tierdown.ledger.wording import step_text
 from tierdown.runtime import checks, prompts
 from tierdown.runtime.attempt import extra_tools
 from tierdown.runtime.attempt.judging import Judging

@@ -10,7 +10,8 @@ from tierdown.decide.decision import Decision
 from tierdown.decide.models.catalogue import Model
 from tierdown.decide.strategies.lead import INSTRUCTION, why_stay
 from tierdown.engines.faults import Fault
-from tierdown.ledger.records import FAILURE_TEXT, finishing_text
+from tierdown.ledger.records import FAILURE_TEXT
+from tierdown.ledger.wording import finishing_text
 from tierdown.runtime.context import RunContext
 
 # Claude and Gemini want their own reasoning on the tool calls since the last user message. This one follows them all.
