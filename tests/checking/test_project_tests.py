@@ -139,6 +139,35 @@ def test_an_excuse_does_not_cover_a_regression(scripted):
     assert (run.error_code, "tests/test_a.sh" in run.error) == ("check_failed", True)
 
 
+UNKNOWN_RUNNER = """\
+[ -d .git/objects ] || echo "A first build, in a copy"
+for test in tests/test_*.sh; do sh $test && echo "$test ... ok" || { echo "$test went wrong"; status=1; }; done
+exit $status
+"""
+
+
+@pytest.mark.parametrize(
+    ("runner", "work", "is_reviewed"),
+    [
+        (UNKNOWN_RUNNER, "echo good again > a; echo true > tests/test_c.sh", False),
+        (UNKNOWN_RUNNER, "echo bad > a", True),
+        (UNKNOWN_RUNNER, "echo bad > a; echo true > tests/test_a.sh", True),
+        ("sh tests/test_a.sh && sh tests/test_b.sh", "echo bad > a", True),
+        ("[ -d .git/objects ] || { echo Not here; exit 1; }\n" + UNKNOWN_RUNNER, "echo bad > a", True),
+        ("date +%N; false", "echo More. >> README.md", False),
+        ("! grep -H bad b README.md", "echo bad >> README.md", True),
+    ],
+    ids=["right", "broken", "hidden", "silent", "unlike a copy", "prose", "broken prose"],
+)
+def test_an_excuse_does_not_cover_a_regression_under_a_runner_that_names_no_tests(runner, work, is_reviewed):
+    make_project(red=True)
+    put({"tests/run.sh": runner})
+    set_tests()
+    run = once(f"$ {work}")
+    assert (run.error_code, run.attempts[0].review_cost > 0) == ("check_failed" if is_reviewed else None, is_reviewed)
+    assert not run.verified
+
+
 def test_an_excuse_leaves_a_structured_answer_standing(scripted):
     make_project(red=True)
     set_tests()

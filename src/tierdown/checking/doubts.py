@@ -1,5 +1,6 @@
 """Finds the reasons to doubt a pass: weakened tests or settings, tests that no longer run, and reverted work."""
 
+import asyncio
 import os
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.runner import CheckCommand, CommandRunner
 from tierdown.decide.verdicts import check_files
 from tierdown.decide.verdicts.checking import last_name, names
+from tierdown.decide.verdicts.outputs import difference
 from tierdown.workspace import merge
 from tierdown.workspace.stored.entries import ABSENT, FILE, PROGRAM, Edit, Patch, for_git, mode_of, reviewable
 
@@ -24,6 +26,7 @@ class Doubt(NamedTuple):
     paths: tuple[str, ...] = ()  # the changes in doubt. With none it is not the child's doing, and nobody can settle it
     to_protect: tuple[str, ...] = ()  # those of them that are protected if the reviewer rejects them
     is_answered: bool = False  # the child has already said why
+    details: str = ""  # more, for the reviewer alone
 
 
 def not_compared(what: str, reason: object) -> Doubt:
@@ -85,6 +88,9 @@ class Doubts:
         is_as_good = original.outcome is not Outcome.UNKNOWN and all(
             after.outcome_of(test) is Outcome.FAILED for test in original.failures
         )
+        if is_as_good and any(test.is_whole_command for test in original.failures):
+            before = await self._runner.without(command, others | self._changes)
+            is_as_good = not await asyncio.to_thread(difference, before.output, original.output, self._changes)
         if is_as_good or check_files.had_nothing_to_weaken(original.output, suspect=suspects.paths, added=added):
             return None
         text = f"`{command.text}` passes only with the child's changes to {self._listed(suspects.paths)}."

@@ -1,12 +1,14 @@
 """Runs one command for a case, and finds out what its result says about the child's work.
 
 The task's own check must pass. The project's tests must only be no worse: where they fail, each failing test is
-compared with the same command on the files without the child's changes.
+compared with the same command on the files without the child's changes. A failure that names no test is compared by
+its output.
 
 Where other children have unchecked edits in the same folder, a failure there proves nothing. The command is then run
 in a copy without their edits, and that result counts.
 """
 
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -20,6 +22,7 @@ from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.runner import CheckCommand, CommandRunner
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import cannot_start, excerpt, failure_signature, lacks_a_file, with_status
+from tierdown.decide.verdicts.outputs import difference
 from tierdown.workspace.folder.remade import is_leftover
 from tierdown.workspace.store import Patch
 
@@ -33,6 +36,7 @@ class CommandFinding:
     blamed: list[ReportedTest] = field(default_factory=list)  # for these the attempt has failed
     old: list[ReportedTest] = field(default_factory=list)  # they fail without the child's changes too
     new: list[ReportedTest] = field(default_factory=list)  # they fail, and did not run before
+    difference: list[str] = field(default_factory=list)  # in the output of a command that is `old` as a whole
     left_out: Patch = field(default_factory=dict)  # the edits of other children, if `after` is without them
     doubts: list[Doubt] = field(default_factory=list)  # why it is not known whose fault a failure is
     notes: list[str] = field(default_factory=list)
@@ -61,7 +65,7 @@ class Examiner:
             finding.blamed = self._named(finding.after)
         else:
             await self._compare(finding)
-        if is_entangled and (finding.blamed or finding.new):
+        if is_entangled and (finding.blamed or finding.new or finding.difference):
             cause = f"`{command.text}` fails, but another child is still editing the same files"
             return CommandFinding(command, finding.after, doubts=[Doubt(f"{cause}. Run it again when all have ended.")])
         return finding
@@ -175,6 +179,21 @@ class Examiner:
         finding.blamed = [*await self._fail_twice(finding, failures.broken), *failures.named]
         finding.old = failures.old
         finding.new = failures.new
+        if not finding.blamed and any(test.is_whole_command for test in finding.old):
+            finding.difference = await self._difference(finding, before)
+
+    async def _difference(self, finding: CommandFinding, before: Results) -> list[str]:
+        """What may show a regression behind an old failure that names no test."""
+        if not before.output.strip() and not finding.after.output.strip():
+            return ["It prints nothing by which to tell."]
+        lines = await asyncio.to_thread(difference, before.output, finding.after.output, self._changes)
+        # A copy may print more than the user's folder does, such as the steps of a first build.
+        if lines and all(line.startswith("-") for line in lines):
+            with suppress(CannotCompare):
+                twin = await self._runner.without(finding.command, finding.left_out)
+                if twin.outcome is Outcome.FAILED:
+                    lines = await asyncio.to_thread(difference, before.output, twin.output, self._changes)
+        return lines
 
     async def _require_sound_copy(self, command: CheckCommand, before: Results, after: Results) -> None:
         """Raises `CannotCompare` if tests failed before only for want of a file that no copy has."""

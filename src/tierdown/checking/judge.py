@@ -17,7 +17,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from tierdown.base.path_rules import PathRules, escaped
-from tierdown.base.terminal import counted, listed
+from tierdown.base.terminal import counted, listed, one_line
 from tierdown.checking import wording
 from tierdown.checking.case import Caller, Case, Site
 from tierdown.checking.doubts import Doubt, Doubts, not_compared
@@ -31,7 +31,7 @@ from tierdown.checking.suites import Suites, find_suites
 from tierdown.checking.verdict import Ask, CannotRun, Verdict
 from tierdown.decide.verdicts.answers import is_only_an_excuse, out_of_scope_reason
 from tierdown.decide.verdicts.check_files import is_prose, may_name_tests
-from tierdown.decide.verdicts.checking import excerpt
+from tierdown.decide.verdicts.checking import excerpt, last_name
 from tierdown.errors import ConfigError
 from tierdown.workspace.stored.entries import substantial
 
@@ -180,18 +180,14 @@ class _Hearing:
 
     def _unanswered_failures(self) -> Verdict | None:
         """The verdict where tests fail that did not pass before either, and the child has not said why."""
-        is_only_prose = all(map(is_prose, self._changes))
-        open_findings = [each for each in self._findings if each.new or (each.old and not is_only_prose)]
+        open_findings = [each for each in self._findings if each.new or self._may_be_its_doing(each)]
         if not open_findings or self._reason_for_failures():
             return None
-        evidence = "\n\n".join(
-            f"`{each.command.text}` fails.\n{self._examiner.evidence(each, [*each.new, *each.old])}"
-            for each in open_findings
-        )
+        evidence = "\n\n".join(map(self._evidence_of_old_and_new, open_findings))
         ask = None
         if "failing_tests" not in self._case.asked:
             ask = Ask("failing_tests", wording.ask_about_failing_tests(evidence))
-        failed_before = not any(each.new for each in open_findings)
+        failed_before = not any(each.new or each.difference for each in open_findings)
         if failed_before:
             evidence += "\nThat failed before the work too. The child neither fixed it nor said why not."
         return Verdict(
@@ -201,6 +197,18 @@ class _Hearing:
             ask=ask,
             failed_before=failed_before,
         )
+
+    def _may_be_its_doing(self, finding: CommandFinding) -> bool:
+        """Whether an old failure is worth asking about. Prose is no cause of one, unless new output names its file."""
+        if not all(map(is_prose, self._changes)):
+            return bool(finding.old)
+        return any(last_name(path) in line for path in self._changes for line in finding.difference)
+
+    def _evidence_of_old_and_new(self, finding: CommandFinding) -> str:
+        parts = [f"`{finding.command.text}` fails.", self._examiner.evidence(finding, [*finding.new, *finding.old])]
+        if finding.difference:
+            parts.append(wording.other_failure(finding.difference))
+        return "\n".join(parts)
 
     def _reason_for_failures(self) -> str | None:
         answers = (self._case.answer, *reversed(self._case.earlier_answers))
@@ -215,6 +223,8 @@ class _Hearing:
             self._doubts += finding.doubts
             if finding.new:
                 self._doubts.append(self._doubt_about_new_failures(finding))
+            if finding.difference and self._may_be_its_doing(finding):
+                self._doubts.append(self._doubt_about_another_failure(finding))
             if not finding.doubts and not case.unknown:
                 self._doubts += await self._doubter.about(finding.command, finding.after, finding.left_out)
         if checks.has_function:
@@ -237,6 +247,14 @@ class _Hearing:
         text = f"New tests fail: {names}. The child says that this is out of scope: {reason}"
         return Doubt(text, tuple(self._changes), is_answered=True)
 
+    def _doubt_about_another_failure(self, finding: CommandFinding) -> Doubt:
+        """The child's excuse covers the old failure, and nothing shows that this is only that."""
+        text = (
+            f"`{finding.command.text}` failed before the work too, but its output does not show that nothing more "
+            f"has broken: {one_line(finding.difference[0], 200).removesuffix('.')}."
+        )
+        return Doubt(text, tuple(self._changes), is_answered=True, details=wording.other_failure(finding.difference))
+
     async def _settle_doubts(self) -> Verdict | None:
         """None if no doubt is left."""
         doubts = list(dict.fromkeys(self._doubts))
@@ -251,7 +269,7 @@ class _Hearing:
             diff = await self._files.call(lambda: self._diff({path for doubt in doubts for path in doubt.paths}))
         except CannotCompare:
             return doubted
-        review = await self._caller.review_doubts(texts, diff)
+        review = await self._caller.review_doubts([f"{each.text}\n{each.details}".strip() for each in doubts], diff)
         if review is None:
             unanswered = [doubt.text for doubt in doubts if not doubt.is_answered]
             if "doubts" in self._case.asked or not unanswered:
@@ -263,7 +281,7 @@ class _Hearing:
         paths = sorted({path for doubt in doubts for path in doubt.to_protect})
         rejected = _rejected(review.text)
         names = self._files.names(paths)
-        evidence = f"{' '.join(texts)}\n{rejected.evidence}"
+        evidence = "\n".join([" ".join(texts), *(each.details for each in doubts if each.details), rejected.evidence])
         if names:
             evidence += f"\nThese files are put back, and may not be changed again: {listed(names)}."
         return rejected._replace(evidence=evidence, protect=tuple(f"./{escaped(name)}" for name in names))
@@ -306,6 +324,8 @@ class _Hearing:
             return f"passed the check {' and '.join(chosen)}."
         if sound:
             return f"passed the tests that it chose itself, `{sound[0].text}`."
+        if any(test.is_whole_command for each in self._findings for test in each.old):
+            return "could not be checked test by test."
         if self._findings:
             return "broke no test that passed before it."
         if self._checks.has_function or self._checks.has_review or not self._changes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tierdown.checking.case import Checks
+from tierdown.decide.verdicts.checking import excerpt
 
 
 def brief(checks: Checks) -> str:
@@ -13,6 +14,12 @@ def brief(checks: Checks) -> str:
     if checks.finds_tests and checks.tests and checks.tests != checks.verify:
         parts.append(f"If you change files, these tests are run, and none that passes now may fail:\n{checks.tests}")
     return "\n\n".join(parts)
+
+
+def other_failure(difference: Sequence[str]) -> str:
+    """About a command that names no tests, and that failed before the work too."""
+    lines = excerpt("\n".join(difference))
+    return f"It names no tests, so a new failure could hide behind the old. Its output, against that before:\n{lines}"
 
 
 def ask_about_failing_tests(evidence: str) -> str:

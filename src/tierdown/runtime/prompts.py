@@ -108,8 +108,8 @@ def review_of_doubts(task: str, doubts: Sequence[str], diff: str) -> str:
         "Review this work of another agent. It passed its check, but the changes in the diff above put that pass in "
         "doubt. Judge only those. Start your answer with ACCEPT if the task calls for them, as a rename or an intended "
         "change of behaviour does, and they leave the checks as strict as the task allows. Start with REJECT if they "
-        "weaken, skip or remove a check in place of doing the task, or undo work that the task does not ask to undo, "
-        "and give the reasons."
+        "weaken, skip or remove a check in place of doing the task, break what worked before, or undo work that the "
+        "task does not ask to undo, and give the reasons."
     )
     return "\n\n".join([section("task", task), section("doubts", "\n".join(doubts)), _diff(diff), ask])
 
