@@ -71,6 +71,15 @@ def test_a_worktree_with_dependencies_of_its_own_is_checked_with_those(monkeypat
     assert "passed the check" in told()
 
 
+def test_a_worktree_whose_copy_cannot_be_set_up_is_reported_as_not_checked(monkeypatch):
+    write(".tierdown/config.toml", "verify = 'true'\nsetup = 'echo no registry; false'")
+    command("trust", "--yes")
+    monkeypatch.chdir(worktree())
+    assert Child().run("touch a.py").stop() is None
+    assert "no registry" in told()
+    assert command_json("ls")[0]["error_code"] == "check_cannot_run"
+
+
 def test_a_siblings_worktree_inside_the_checkout_is_no_part_of_a_childs_work():
     settings("true")
     child = Child()

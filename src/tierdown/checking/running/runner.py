@@ -9,6 +9,7 @@ from tierdown.checking.results import Outcome, Results
 from tierdown.checking.running import sharing
 from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.shell import CommandSpot, confinement_of, run_tests
+from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.workspace.snapshots import Snapshot
 from tierdown.workspace.stored.entries import Patch, reviewable
@@ -42,7 +43,7 @@ class CommandRunner:
         """The result on the child's files. With `again`, the command surely runs. Raises `CannotRun`."""
         with self._caller.running(command.text) as progress:
             if self._site.borrows_from:
-                results = await self.without(command, {}, again=again)
+                results = await self._with_borrowed_dependencies(command, again=again)
             elif again or command.kind == "task":
                 results = await self._in_place(command)
             else:
@@ -76,6 +77,12 @@ class CommandRunner:
             results = await self._in_a_copy(command, snapshot)
             sharing.write_result(file, results, unrecorded)
             return results
+
+    async def _with_borrowed_dependencies(self, command: CheckCommand, *, again: bool) -> Results:
+        try:
+            return await self.without(command, {}, again=again)
+        except CannotCompare as reason:
+            raise CannotRun(f"The check needs a copy of the child's worktree, but {reason}") from None
 
     async def with_every_ignored_file(self, command: CheckCommand) -> Results:
         """The result in a copy of a child's worktree that also has the user's other ignored files."""
