@@ -77,8 +77,10 @@ def _set_up(name: str, places: Places, settings: Settings, reach: Reach) -> Find
     elif "verify" in allowed.warnings:
         checks = "off (the check is not trusted here)"
         fix = "Run: tierdown trust"
+    elif settings.verify is False:
+        checks = "off (verify is false)"
     elif not allowed.verify:
-        checks = "off (none is set)"
+        checks = "of the child's own tests alone (none is set)"
         fix = "Run: tierdown init"
     else:
         checks = f"on (`{allowed.verify}`)"

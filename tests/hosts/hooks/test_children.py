@@ -168,6 +168,10 @@ def test_doctor_shows_that_a_lone_launch_hook_checks_nothing_until_it_is_upgrade
     assert active() == "Active: routing on, usage on (no history yet), checks off, climbs off."
     command("install", "claude")
     assert active().endswith(f"checks on (`{CHECK}`), climbs on (in place, by the mod).")
+    settings(False)
+    assert "checks off (verify is false)" in active()
+    command("config", "unset", "verify")
+    assert "checks of the child's own tests alone" in active()
 
 
 @pytest.mark.parametrize("flag", ["--project", "--plugin"])
