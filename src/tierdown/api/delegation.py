@@ -22,7 +22,7 @@ from tierdown.ledger.records import Run
 # The runs of its workspace that a parent may steer and cancel. Another's child may be a writer, and to steer one is to
 # write. `launched` is for a parent that may not write, and `owned` for one whose host has rules of its own for each
 # call, to which another process's child is not held.
-Reach = Literal["all", "launched", "owned"]
+Directable = Literal["all", "launched", "owned"]
 
 _DIFF_CHARACTERS = 14_000  # under what any host keeps of a result
 
@@ -54,7 +54,7 @@ class Delegator(Runtime):
         if "attach" in asked and caller.get("read_only"):
             asked["attach"] = _require_inside(router.places.workspace, asked["attach"])
         if "needs" in asked:
-            reach: Reach = "launched" if caller.get("read_only") else "all"
+            reach: Directable = "launched" if caller.get("read_only") else "all"
             asked["needs"] = [self._directable({"id": each}, reach).id for each in asked["needs"]]
         definition = router.definition(asked.get("agent") or caller.get("agent"))
         if read_conversation and definition.context == "conversation":
@@ -89,10 +89,10 @@ class Delegator(Runtime):
         run, moved = await self.runs.in_thread(lambda runs: runs.move(run.id, action))
         return "\n".join([where_changes_are(run), *moved.notes])
 
-    async def cancel(self, arguments: Json, reach: Reach) -> Run:
+    async def cancel(self, arguments: Json, reach: Directable) -> Run:
         return await self.child(self._directable(arguments, reach).id).cancel()
 
-    def _directable(self, arguments: Json, reach: Reach) -> Run:
+    def _directable(self, arguments: Json, reach: Directable) -> Run:
         run = self.find(arguments)
         if reach == "launched" and run.id not in self.supervisor.taken:
             raise Refused("not_allowed", f"This server did not launch run {run.id} and cannot direct it.")
@@ -100,7 +100,7 @@ class Delegator(Runtime):
             raise Refused("not_allowed", f"Run {run.id} belongs to another session. Use the tierdown command for it.")
         return run
 
-    async def steer(self, arguments: Json, reach: Reach) -> str:
+    async def steer(self, arguments: Json, reach: Directable) -> str:
         run = self._directable(arguments, reach)
         try:
             await self.child(run.id).steer(arguments.get("task", ""))

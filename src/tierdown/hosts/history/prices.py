@@ -18,6 +18,7 @@ from tierdown.decide.runnable import MAKERS
 from tierdown.hosts.history.calls import Calls
 
 _HOUR_WRITE = 2  # what a cache entry that lasts an hour costs, in input prices
+_PAST_EVERY_VERSION = "-999"
 
 
 class _Found(NamedTuple):
@@ -34,6 +35,11 @@ class Prices:
     def model(self, provider: str, model_id: str) -> Model | None:
         """The model whose price applies: the provider's own, the same release elsewhere, or else `stand_in`."""
         return self._found(provider, model_id).model
+
+    def likely(self, ref: str) -> Model | None:
+        """As `model`, for a `provider/modelId` that may be a host's alias for the latest release of a tier."""
+        provider, _, model_id = ref.partition("/")
+        return self.model(provider, model_id.replace("-latest", _PAST_EVERY_VERSION))
 
     def stand_in(self, provider: str, model_id: str) -> Model | None:
         """For a release newer than the catalogue, the latest known one of its tier. Its price is an estimate."""

@@ -4,8 +4,6 @@ from tierdown.api.routing import Router
 from tierdown.decide.hosts import Offer
 from tierdown.decide.models.catalogue import Model
 
-PAST_EVERY_VERSION = "-999"
-
 
 def with_likely_prices(router: Router, offer: Offer) -> Offer:
     """Gives the latest known price of its tier to a release newer than the catalogue, and to an alias."""
@@ -18,7 +16,7 @@ def with_likely_prices(router: Router, offer: Offer) -> Offer:
     def priced(model: Model) -> Model:
         if model.list_price:
             return model
-        likely = prices.model(model.provider, model.id.replace("-latest", PAST_EVERY_VERSION))
+        likely = prices.likely(model.ref)
         return Model({**model.data, "cost": likely.cost}) if likely else model
 
     models = {word: priced(model) for word, model in offer.models.items()}

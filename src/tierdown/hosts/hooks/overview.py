@@ -3,7 +3,7 @@
 from contextlib import closing
 from itertools import groupby
 
-from tierdown.base.terminal import columns, one_line
+from tierdown.base.terminal import columns, counted, one_line
 from tierdown.config.places import locate
 from tierdown.hosts.hooks.folders import router_for
 from tierdown.hosts.hooks.state.records import HostChild
@@ -24,7 +24,7 @@ def status_line(session: Session) -> str | None:
     children = totals.children + len(active) - relaunches
     if not children:
         return None
-    parts = [_counted(children, "child", "children")]
+    parts = [counted(children, "child", "children")]
     checking = sum(child.phase == "checking" for child in active)
     doing = {"running": len(active) - checking, "being checked": checking}
     if active:
@@ -33,7 +33,7 @@ def status_line(session: Session) -> str | None:
     if totals.saving:
         parts.append(f"{'saved' if totals.saving > 0 else 'lost'} {dollars(abs(totals.saving))}")
     if climbs := totals.climbs + relaunches + sum(_climbs(child) for child in active):
-        parts.append(_counted(climbs, "climb", "climbs"))
+        parts.append(counted(climbs, "climb"))
     if totals.children >= _FEWEST_FOR_ADVICE and 2 * totals.climbs > totals.children:
         parts.append("many climbs: `tierdown usage` has advice")
     if totals.failed > relaunches:
@@ -86,7 +86,3 @@ def spent_by(active: list[HostChild]) -> float:
 
 def _climbs(child: HostChild) -> int:
     return sum(each.failure != "unavailable" for each in child.earlier)
-
-
-def _counted(number: int, one: str, many: str) -> str:
-    return f"{number} {one if number == 1 else many}"

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tierdown.base.parsing import parse_json
+from tierdown.base.terminal import listed
 from tierdown.config.agents.folders import agent_folders, build_index
 from tierdown.config.agents.host_agents import read_host_agent
 from tierdown.config.files import MEGABYTE, read_text, write_atomically
@@ -353,8 +354,7 @@ def pinned_agents(places: Places, host: str) -> Iterator[Finding]:
             if written := " at ".join(filter(None, (agent.model, agent.effort))):
                 pinned.append(f"{file.name} ({written})")
     if pinned:
-        shown = ", ".join(pinned[:10]) + (f" and {len(pinned) - 10} more" if len(pinned) > 10 else "")
-        message = f"These agents' files name a model or an effort, which the hook leaves as it is: {shown}."
+        message = f"These agents' files name a model or an effort, which the hook leaves as it is: {listed(pinned)}."
         yield Finding(host, "note", message, "To have one stepped down, remove that line from its file.")
 
 

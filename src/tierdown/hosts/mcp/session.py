@@ -9,7 +9,7 @@ import anyio
 from mcp import types
 
 from tierdown.api import subagent
-from tierdown.api.delegation import Delegator, Reach
+from tierdown.api.delegation import Delegator, Directable
 from tierdown.api.routing import Router
 from tierdown.api.runtime import Child
 from tierdown.base.terminal import one_line, print_note
@@ -34,7 +34,7 @@ class McpSession:
         self._allow_write = allow_write
         self._wait = wait
         self._opened: Delegator | None = None
-        self._reach: Reach = "all" if allow_write else "launched"
+        self._reach: Directable = "all" if allow_write else "launched"
         self._calls = 0
         self.client = ""  # the name that it gives itself
 

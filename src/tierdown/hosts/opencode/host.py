@@ -49,7 +49,7 @@ class OpenCode(Host):
         yield found_at("opencode", program)
         for path in installed:
             is_users = path == _plugin_path(places, project=False)
-            fix = f"Run: tierdown install opencode{'' if is_users else ' --project'}"
+            fix = f"Run: {install_command('opencode', project=not is_users)}"
             try:
                 if read_exactly(path).replace("\r\n", "\n") == own_script(_SOURCE, path, wanted=True):
                     yield Finding("opencode", "ok", f"The plugin is installed in {path}.")

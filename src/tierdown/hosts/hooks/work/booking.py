@@ -16,7 +16,6 @@ from tierdown.decide.reasons import ModelReason
 from tierdown.hosts.history.activity import read_activity, read_calls
 from tierdown.hosts.history.calls import Calls
 from tierdown.hosts.history.prices import Prices
-from tierdown.hosts.hooks.likely_prices import PAST_EVERY_VERSION
 from tierdown.hosts.hooks.state.records import HostChild, Try
 from tierdown.hosts.hooks.state.sessions import SessionTotals
 from tierdown.hosts.hooks.work.tools import tools_of
@@ -122,8 +121,7 @@ class Books:
             return cost
         if not (launch.otherwise or launch.finishing_since or launch.decision["model_reason"] in CHOSEN):
             return cost
-        provider, _, model_id = (launch.otherwise or launch.parent).partition("/")
-        parent = self._prices.model(provider, model_id.replace("-latest", PAST_EVERY_VERSION))
+        parent = self._prices.likely(launch.otherwise or launch.parent)
         return self._spend(calls, parent).whole_cost if parent else None
 
 

@@ -7,7 +7,6 @@ from tierdown.decide.strategies.lead import why_stay
 from tierdown.hosts.history.activity import read_activity
 from tierdown.hosts.history.prices import Prices
 from tierdown.hosts.hooks import folders, wording
-from tierdown.hosts.hooks.likely_prices import PAST_EVERY_VERSION
 from tierdown.hosts.hooks.state import sessions
 from tierdown.hosts.hooks.state.records import HostChild
 from tierdown.hosts.hooks.work import edits
@@ -36,11 +35,8 @@ def before_a_request(child: HostChild, tokens: int) -> tuple[HostChild, str | No
 def _why_stay(prices: Prices, decision: Decision, tokens: int) -> str | None:
     """An alias, or a release newer than the catalogue, is taken to be like the latest known one of its tier."""
     assert decision.finisher
-    models = []
-    for ref in (decision.model, decision.finisher.model):
-        provider, _, model_id = ref.partition("/")
-        models.append(prices.model(provider, model_id.replace("-latest", PAST_EVERY_VERSION)))
-    leader, finisher = models
+    leader = prices.likely(decision.model)
+    finisher = prices.likely(decision.finisher.model)
     if leader is None or finisher is None:
         return (
             f"{decision.model} goes on, since it is not known whether the conversation fits {decision.finisher.model}."
