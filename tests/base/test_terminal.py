@@ -1,5 +1,7 @@
 """Sentences and tables on a narrow terminal."""
 
+import pytest
+
 from tests.in_process import command
 from tests.writers import once
 from tierdown.base import terminal
@@ -31,3 +33,29 @@ def test_a_report_fits_80_columns(busy_repo, monkeypatch):
     shown = command("report")[0]
     assert "billed" in shown and "A long task." in shown
     assert max(map(len, shown.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "agents",
+        "agents explore",
+        "catalogue",
+        "config",
+        "demo",
+        "evidence",
+        "evidence cursorbench-4.0 --parent anthropic/claude-opus-5-5 --parent-thinking high",
+        "ladders",
+        "ladders claude --provider amazon-bedrock",
+        "matrix --provider anthropic",
+        "route --parent anthropic/claude-opus-5-5 --parent-thinking high",
+        "usage",
+    ],
+)
+def test_a_screen_fits_80_columns(words, monkeypatch):
+    monkeypatch.setattr(terminal, "terminal_width", lambda stream: 80)
+    screen = "\n".join(command(*words.split())[:2])
+    # A child's answer is shown as it is, and a path is never broken.
+    ours = [line for line in screen.splitlines() if not line.startswith("Used at") and " " in line.strip()]
+    assert ours
+    assert [line for line in ours if len(line) > 80] == []

@@ -99,3 +99,23 @@ def columns(rows: Sequence[Sequence[str]], indent: str = "", widest: int = sys.m
     """Rows of single-line cells, lined up. A cell longer than `widest` pushes only its own row out of line."""
     widths = [min(max(map(len, column)), widest) for column in zip(*rows, strict=True)]
     return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def fitted(rows: Sequence[Sequence[str]], lesser: Sequence[str]) -> str:
+    """A table for standard output. While it is too wide for a terminal, the next of the `lesser` columns goes."""
+    width = terminal_width(sys.stdout)
+    for name in lesser:
+        if width is None or max(map(len, columns(rows).split("\n"))) <= width:
+            break
+        kept = [position for position, heading in enumerate(rows[0]) if heading != name]
+        rows = [[row[position] for position in kept] for row in rows]
+    return columns(rows)
+
+
+def short_path(path: str) -> str:
+    """`path` from the current folder if it is below that, and else from `~`."""
+    here = os.path.join(os.getcwd(), "")
+    home = os.path.expanduser("~/")
+    if path.startswith(here):
+        return path.removeprefix(here)
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path

@@ -9,6 +9,8 @@ from tierdown.base.terminal import counted, one_line, plain
 from tierdown.base.types import Json
 from tierdown.ledger.cost import dollars
 
+LESSER_OF_ROUTED = ("tokens", "gave up", "failed", "climbs", "checks passed")  # columns, the least first
+
 
 def money(amount: float | None) -> str:
     return "no price" if amount is None else dollars(round(amount, 12))
@@ -54,7 +56,7 @@ def routed_rows(routed: list[Json]) -> list[list[str]]:
             f"{row['children']:,}",
             f"{row['input'] + row['output'] + row['cache_read'] + row['cache_write']:,}",
             money(row["cost"]),
-            money(row["saving"]),
+            money(row["saving"]) if row["children"] else "-",  # a row may hold only a climb
             f"{row['checks_passed']:,} of {row['checks_passed'] + row['checks_failed']:,}",
             *(f"{row[name]:,}" for name in ("gave_up", "climbs", "failed")),
         ]

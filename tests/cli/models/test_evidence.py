@@ -40,8 +40,8 @@ def test_add_show_and_remove():
         "parent_pass_rate": 0.7,
     }
     table = command("evidence", "Mine", *PARENT)[0]
-    assert re.search(r"claude-haiku-5.5 +low +100 +100 +80% +\$0.5000 +\$0.6250 +attempt 1; start with no check", table)
-    assert re.search(r"opus-5-5 +high .* the parent", table)
+    assert re.search(r"claude-haiku-5.5 +low +100 +100 +80% +\$0.5000 +\$0.6250\n  \^ attempt 1; start with no", table)
+    assert re.search(r"opus-5-5 +high .*\n  \^ the parent", table)
     command("evidence", "mine", *PARENT, "--html", "chart.html")
     page = Path("chart.html").read_text()
     assert ">parent, attempt 2 (high)<" in page and ">attempt 1 (low)<" in page

@@ -44,7 +44,7 @@ def test_a_step_starts_on_the_landed_changes_and_is_given_the_answers(file, scri
         {"id": 2, "task": "$ echo y > c", "workspace": "sub"},
     )
     assert [(each["step"], each["order"]) for each in batch(tasks, "--dry-run")] == [("use", 2), ("make", 1), ("2", 1)]
-    assert "2. use, after make and 2" in command("batch", tasks, "--dry-run")[0]
+    assert "3. use, after make and 2" in command("batch", tasks, "--dry-run")[0]
     assert (scripted.requests, command_json("ls")) == ([], [])
     use, make, _ = batch(tasks, "--tag", "a=1")
     assert (use["text"], use["batch"], use["tags"]) == ("Done.\nx\ny", make["batch"], {"a": "1", "b": "2"})
@@ -194,7 +194,7 @@ def test_several_writers_are_isolated_unless_something_says_otherwise(file, line
     if setting:
         command("config", "set", "isolate", setting)
     plan = command("batch", file(*({"task": "Go.", **line} for line in lines)), *flags, "--dry-run")[0]
-    assert ["Isolated." in step for step in plan.split("1. line")[1:]] == isolated
+    assert ["Isolated." in step for step in plan.split(". line")[1:]] == isolated
 
 
 def test_a_sibling_that_fails_leaves_nothing_in_the_workspace(file):

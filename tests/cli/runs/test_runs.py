@@ -206,10 +206,12 @@ def test_a_batch_shows_its_progress_and_ctrl_c_cancels_the_rest(scripted, worksp
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_each_commands_help_has_an_example(capsys, name):
+def test_each_commands_help_has_an_example_that_fits_80_columns(capsys, name):
     with pytest.raises(SystemExit):
         main([name, "--help"])
-    assert f"tierdown {name}" in capsys.readouterr().out.partition("example:")[2]
+    example = capsys.readouterr().out.partition("example:")[2]
+    assert f"tierdown {name}" in example
+    assert [line for line in example.splitlines() if len(line) > 80] == []
 
 
 def test_bash_completes_commands_and_flags(workspace):

@@ -29,7 +29,7 @@ def test_the_list_has_sources_warnings_and_errors(folder):
 def test_one_agent_shows_the_file_of_each_field(folder):
     rows = {line.split()[0]: line.split()[-1] for line in cli("agents", "Explore").stdout.splitlines()}
     assert (rows["thinking"], rows["model"]) == (".claude/agents/explore.md", "default")
-    assert rows["tier"].endswith("data/agents/explore.md")
+    assert rows["tier"] == "shipped"
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,8 @@ def test_each_value_is_shown_with_its_source(home, project):
         ("host_tiers.plan", "same", str(home / "config.toml")),
     ]
     out, err = command("config")
-    assert re.search(f"^routing +false +{re.escape(str(project))}$", out, re.MULTILINE)
+    assert re.search(r"^routing +false +\.tierdown/config\.toml$", out, re.MULTILINE)
+    assert re.search(r"^max_turns +5 +your settings$", out, re.MULTILINE)
     assert err == f"warning: {shown['warnings'][0]}\n"
     assert "engine is ignored" in err
 

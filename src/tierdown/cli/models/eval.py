@@ -16,7 +16,7 @@ from tierdown.analysis.evaluation.trials import PolicyComparison
 from tierdown.analysis.models.options import tabulate
 from tierdown.analysis.seats import is_worth_a_switch
 from tierdown.api.routing import Router
-from tierdown.base.terminal import columns, counted, one_line, print_json, print_note, print_result
+from tierdown.base.terminal import counted, fitted, one_line, print_json, print_note, print_prose
 from tierdown.cli import launch_flags, options
 from tierdown.cli.figures import money, percent
 from tierdown.cli.models import evidence
@@ -28,9 +28,10 @@ from tierdown.errors import Refused
 
 EXAMPLE = """\
 echo '{"task": "Fix the failing test", "verify": "make test"}' > checks.jsonl
-tierdown eval checks.jsonl --parent anthropic/claude-opus-5-5 --parent-thinking high --max-cost 2
-tierdown eval --sample --parent anthropic/claude-opus-5-5 --parent-thinking high
-tierdown eval --from-git 20 --test "make test" --options auto --save my-repo --max-cost 50"""
+tierdown eval checks.jsonl --parent anthropic/claude-opus-5-5 --max-cost 2
+tierdown eval --sample --parent anthropic/claude-opus-5-5
+tierdown eval --from-git 20 --test "make test" --options auto \\
+    --save my-repo --max-cost 50"""
 
 _NAMES = {"parent": "parent", "stepped_down": "stepped down", "climbing": "with climbing", "lead": "lead"}
 _LEFT_OUT = {"faulted": "with a fault", "cut_off": "cut off", "not_started": "not started"}
@@ -113,7 +114,7 @@ async def _run(bench: Bench, args: argparse.Namespace) -> int:
     if args.json:
         print_json(results.to_json())
     else:
-        print_result(_text(results))
+        print_prose(_text(results))
     return 0 if results.stopped is None and len(results.compared) == results.tasks else 1
 
 
@@ -126,7 +127,7 @@ def _print_tasks(bench: Bench, runner: TrialRunner, as_json: bool) -> int:
             tests = runner.history and runner.history.tests_of(fields["commit"])
             print_json({"line": line, "task": fields["task"], "commit": commit, "tests": tests})
         else:
-            print_result("  ".join(filter(None, [str(line), commit and commit[:12], one_line(fields["task"], 100)])))
+            print_prose("  ".join(filter(None, [str(line), commit and commit[:12], one_line(fields["task"], 100)])))
     return 0
 
 
@@ -143,9 +144,7 @@ def _print_survey(bench: Bench, survey: Survey, as_json: bool) -> int:
         return 0 if is_whole else 1
     for source, its_rows, decision in shown:
         table = evidence.table_of(source, its_rows)
-        print_result(
-            f"{table.title}\n{columns([table.head, *table.rows])}\n\nWith a check: {decision and decision.note}\n"
-        )
+        print_prose(f"{table.title}\n{evidence.table_text(table)}\n\n{evidence.plan_text(its_rows, decision)}\n")
     ends = ", ".join(f"{number:,} {name.replace('_', ' ')}" for name, number in counts.items() if number)
     summary = [
         f"Trials: {ends or 'none'}. Spent {money(spent)}.",
@@ -161,7 +160,7 @@ def _print_survey(bench: Bench, survey: Survey, as_json: bool) -> int:
         summary.append(f"Saved as {survey.name}, which is not yet enough to route by.")
     else:
         summary.append(f"Every trial that passed or failed is in {survey.name}. The same command runs the rest.")
-    print_result(" ".join(filter(None, summary)))
+    print_prose(" ".join(filter(None, summary)))
     return 0 if is_whole else 1
 
 
@@ -195,7 +194,7 @@ def _text(results: EvalResults) -> str:
     parts = [" ".join(str(sentence) for sentence in summary if sentence)]
     if results.compared:
         head = ["policy", "passed", "pass rate", "climbs", "cost", "per passed task", "against parent"]
-        parts.append(columns([head, *map(_row, results.scores())]))
+        parts.append(fitted([head, *map(_row, results.scores())], ("cost", "per passed task", "climbs")))
         parts.append("\n".join(_starts(results, policy) for policy in results.policies if policy != "climbing"))
         fewest = scores.FEWEST_FOR_BOOTSTRAP
         few = f", which needs {fewest} of them" if counts["compared"] < fewest else ""

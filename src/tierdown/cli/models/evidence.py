@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from tierdown.analysis.models import replay
 from tierdown.analysis.models.options import Row, tabulate
 from tierdown.api.routing import Router
-from tierdown.base.terminal import columns, counted, one_line, print_json, print_result, print_warnings
+from tierdown.base.terminal import columns, counted, fitted, one_line, print_json, print_prose, print_warnings
 from tierdown.base.types import Json
 from tierdown.cli import launch_flags, options, pages
 from tierdown.cli.figures import money, percent
@@ -19,14 +19,17 @@ from tierdown.config.evidence import store
 from tierdown.config.evidence.sheets import CsvSheet
 from tierdown.config.evidence.summaries import summaries_in
 from tierdown.config.evidence.trials import holds_totals, read_trials, trials_in
+from tierdown.decide.decision import Decision
 from tierdown.decide.models.evidence import LEAST_TASKS, Source
 from tierdown.errors import Refused
 
 EXAMPLE = """\
 tierdown evidence
-tierdown evidence deepswe-1.1 --parent openai/gpt-5.6-sol --parent-thinking high --html chart.html
+tierdown evidence deepswe-1.1 --html chart.html \\
+    --parent openai/gpt-5.6-sol --parent-thinking high
 tierdown evidence add trials.csv --name my-tasks
-tierdown evidence replay trials.csv --parent openai/gpt-5.6-sol --parent-thinking high
+tierdown evidence replay trials.csv \\
+    --parent openai/gpt-5.6-sol --parent-thinking high
 tierdown evidence remove my-tasks"""
 
 _Result = TypeVar("_Result")
@@ -85,8 +88,8 @@ def _about(source: Source) -> Json:
 
 def _origin(source: Source) -> str:
     if source.shipped:
-        return f"shipped: {source.title}, {source.date}"
-    return "your own, in this repository only" if source.repository else "your own"
+        return f"shipped, {source.date}"
+    return "your own, for this repository" if source.repository else "your own"
 
 
 def _list(router: Router, args: argparse.Namespace) -> None:
@@ -96,14 +99,14 @@ def _list(router: Router, args: argparse.Namespace) -> None:
         for source in loaded.here:
             print_json(_about(source) | {"options": len(source.measures)})
         return
-    rows = [["source", "tasks", "options", "speaks for", "from"]]
+    rows = [["source", "tasks", "options", "from", "for"]]
     for source in loaded.here:
         tasks = f"{source.tasks:,}" if source.tasks_are_counted else "not given"
-        agents = one_line(source.agent, 40) or "tiers down and medium"
-        rows.append([source.name, tasks, str(len(source.measures)), agents, _origin(source)])
+        agents = one_line(source.agent, 40) or "workers"
+        rows.append([source.name, tasks, str(len(source.measures)), _origin(source), agents])
     lines = [columns(rows), ""]
     lines += dict.fromkeys(map(_not_here, loaded.elsewhere))
-    print_result("\n".join([*lines, "Name one to see its options. `tierdown eval --options` measures your own."]))
+    print_prose("\n".join([*lines, "Name one to see its options. `tierdown eval --options` measures your own."]))
 
 
 def _not_here(source: Source) -> str:
@@ -123,7 +126,7 @@ def _show(router: Router, args: argparse.Namespace) -> None:
     for source in (each for each in named if each.shipped == named[0].shipped):  # one for each agent
         rows, decision = tabulate(router, source, parent, args.agent)
         table = table_of(source, rows)
-        plan = f"With a check: {decision.note}" if decision else "Give --parent to see its plan."
+        plan = plan_text(rows, decision)
         shown.append(
             (table, rows, [plan, "Costs are at today's list prices, where those of the time are known.", source.credit])
         )
@@ -133,7 +136,7 @@ def _show(router: Router, args: argparse.Namespace) -> None:
                 | {"options": [row._asdict() for row in rows], "decision": decision and decision.to_json()}
             )
         elif args.html is None:
-            print_result("\n\n".join([table.title, columns([table.head, *table.rows]), "\n".join(shown[-1][2])]))
+            print_prose("\n\n".join([table.title, table_text(table), "\n".join(shown[-1][2])]))
     if args.html is not None:
         from tierdown.cli.models.evidence_chart import draw
 
@@ -146,6 +149,26 @@ def table_of(source: Source, rows: list[Row]) -> Table:
     title = f"{source.title or source.name}: {tasks}{source.agent and ' for '}{source.agent}"
     head = ["model", "level", "tasks", "trials", "pass rate", "cost a task", "per passed task", ""]
     return Table(title, head, [*map(_cells, rows)], figures=range(2, 7))
+
+
+def table_text(table: Table) -> str:
+    """Each row's marks go on a line below it, since together they are too wide for a terminal."""
+    rows = [table.head, *table.rows]
+    lines = []
+    for line, row in zip(fitted([row[:-1] for row in rows], ("trials", "tasks")).split("\n"), rows, strict=True):
+        lines.append(line)
+        if marks := row[-1]:
+            lines.append(f"  ^ {marks}")
+    return "\n".join(lines)
+
+
+def plan_text(rows: list[Row], decision: Decision | None) -> str:
+    """What `measured` would do by this source alone."""
+    if decision is None:
+        return "Give --parent to see its plan."
+    if not any(row.is_parent for row in rows):
+        return "This source has no results for the parent's model and level, so it gives no plan."
+    return f"With a check: {decision.note}"
 
 
 def _cells(row: Row) -> list[str]:
@@ -204,7 +227,7 @@ def _replay(router: Router, args: argparse.Namespace) -> None:
         head = ["strategy", "check", "cost per pass", "passes", "parent's", "worst tenth", "usual plan"]
         text = (
             f"A replay of {found.source}, {counted(found.tasks, 'task')}. No model was called.\n\n"
-            f"{columns([head, *map(_score_cells, found.scores)])}\n\n"
+            f"{fitted([head, *map(_score_cells, found.scores)], ('usual plan',))}\n\n"
             f"Plans are made on half the tasks and scored on the other half, {2 * replay.SHUFFLES} times. The check "
             f"accepts {rate:.0%} of wrong answers (--false-accepts).\nEach attempt is a fresh trial. The default is "
             "that of a launch which no parent agent attends.\nCost per pass is over the parent's. Worst tenth is the "
@@ -228,7 +251,7 @@ def _score_cells(score: replay.ReplayScore) -> list[str]:
 
 
 def _say(args: argparse.Namespace, fields: Json, text: str) -> None:
-    print_json(fields) if args.json else print_result(text)
+    print_json(fields) if args.json else print_prose(text)
 
 
 _ACTIONS = {"add": _add, "remove": _remove, "replay": _replay}

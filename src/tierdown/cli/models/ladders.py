@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from tierdown.analysis.models.ladders import Drawing, LadderPlace, draw
-from tierdown.base.terminal import columns, print_json, print_result, print_warnings
+from tierdown.base.terminal import columns, print_json, print_prose, print_result, print_warnings
 
 EXAMPLE = """\
 tierdown ladders
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         for drawing in shown:
             print_result("\n".join([*_summary(drawing), *(_models(drawing) if detailed else ()), ""]))
         more = "" if detailed else " Name a family to see its models."
-        print_result(
+        print_prose(
             f"Prices are US dollars for a million tokens, in / out.{more}" if shown else "No ladder has such a model."
         )
     return 0
@@ -62,18 +62,26 @@ def _models(drawing: Drawing) -> Iterator[str]:
     for (provider, scope), group in groupby(drawing.seats, lambda seat: (seat.provider, seat.scope)):
         seats = list(group)
         yield f"\n  {provider}{f' ({scope})' if scope else ''}"
+        causes = {seat.obstacle.cause if seat.obstacle else "" for seat in seats}
+        shared_cause = causes.pop() if len(causes) == 1 else ""  # said once, since it is usually the provider's
         rows = [
             (
                 (seat.version or "-") if index == 0 or seat.version != seats[index - 1].version else "",
                 f"{seat.rung + 1} {drawing.ladder.rungs[seat.rung].size}",
                 seat.id,
                 _prices([seat]),
-                seat.obstacle.cause if seat.obstacle else "runnable",
+                "" if shared_cause else _state(seat),
             )
             for index, seat in enumerate(seats)
         ]
         yield columns(rows, "    ")
+        if shared_cause:
+            yield f"    Each {shared_cause}."
         yield from dict.fromkeys(f"    {seat.obstacle.fix}" for seat in seats if seat.obstacle and seat.obstacle.fix)
+
+
+def _state(seat: LadderPlace) -> str:
+    return seat.obstacle.cause if seat.obstacle else "runnable"
 
 
 def _prices(seats: Sequence[LadderPlace]) -> str:

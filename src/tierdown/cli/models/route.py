@@ -3,12 +3,14 @@
 import argparse
 
 from tierdown.api.routing import Router
-from tierdown.base.terminal import columns, print_json, print_prose, print_result, print_warnings
+from tierdown.base.terminal import fitted, print_json, print_prose, print_warnings
 from tierdown.cli import launch_flags, options
 from tierdown.cli.options import Command
 from tierdown.decide.decision import Decision
 from tierdown.decide.note import why_held_back
 from tierdown.errors import Refused, did_you_mean
+
+_LESSER_AGENTS = ("researcher", "reviewer", "debug", "explore")  # columns of the matrix
 
 
 def _configure_route(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +38,8 @@ def _route(args: argparse.Namespace) -> int:
 
 
 ROUTE = Command(
-    "tierdown route --agent explore --parent anthropic/claude-opus-5-5 --parent-thinking high\n"
-    "tierdown route --strategy measured --checked --parent openai/gpt-5.6-sol --parent-thinking high",
+    "tierdown route --agent explore \\\n    --parent anthropic/claude-opus-5-5 --parent-thinking high\n"
+    "tierdown route --strategy measured --checked \\\n    --parent openai/gpt-5.6-sol --parent-thinking high",
     _configure_route,
     _route,
 )
@@ -66,7 +68,10 @@ def _matrix(args: argparse.Namespace) -> int:
     for row in rows:
         table = table or [["parent", *(decision.agent for decision in row)]]
         table.append([row[0].parent.model if row[0].parent else "", *map(cell, row)])
-    print_result(f"{columns(table)}\n\n= keeps the parent's model" if table else "The catalogue is empty.")
+    if table:
+        print_prose(f"{fitted(table, _LESSER_AGENTS)}\n\n= keeps the parent's model")
+    else:
+        print_prose("The catalogue is empty.")
     return 0
 
 

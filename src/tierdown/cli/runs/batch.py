@@ -20,9 +20,10 @@ from tierdown.errors import Refused
 from tierdown.ledger import batches
 
 EXAMPLE = """\
-echo '{"task": "Where are retries configured?", "agent": "explore"}' > tasks.jsonl
+echo '{"task": "Where are the retries?", "agent": "explore"}' > tasks.jsonl
 tierdown batch tasks.jsonl --parent anthropic/claude-opus-5-5 --budget-cost 2
-tierdown batch --each '*.py' --task 'Add type hints to {}' --verify 'mypy {}' --dry-run"""
+tierdown batch --each '*.py' --task 'Add type hints to {}' \\
+    --verify 'mypy {}' --dry-run"""
 _WHOLE = "the whole batch"
 
 

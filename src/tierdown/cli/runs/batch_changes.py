@@ -5,7 +5,7 @@ from typing import Literal
 
 from tierdown.api.batches import changes
 from tierdown.api.runs import Runs
-from tierdown.base.terminal import counted, listed, print_json, print_note, print_result
+from tierdown.base.terminal import counted, listed, print_json, print_note, print_prose
 from tierdown.errors import Refused
 
 _WORDS = {"apply": ("Applied", "undo", "takes them out"), "undo": ("Undid", "apply", "puts them back")}
@@ -34,10 +34,10 @@ def move(args: argparse.Namespace, action: Literal["apply", "undo"]) -> int:
     if files:
         branches = {run.branch for run, _ in done if run.branch}
         where = f" on the branch {listed(branches)}" if branches else ""
-        print_result(f"{verb} {counted(len(done), 'run')}{where}: {listed(files, 30)}.")
-        print_result(f"`tierdown {opposite} --batch {done[0][0].batch}` {effect}.")
+        print_prose(f"{verb} {counted(len(done), 'run')}{where}: {listed(files, 30)}.")
+        print_prose(f"`tierdown {opposite} --batch {done[0][0].batch}` {effect}.")
     else:
-        print_result(f"The batch has nothing to {action}.")
+        print_prose(f"The batch has nothing to {action}.")
     for note in dict.fromkeys(note for _, moved in done for note in moved.notes):
         print_note(note)
     return 1 if needs_settling else 0

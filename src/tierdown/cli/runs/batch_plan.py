@@ -22,8 +22,8 @@ def show(batch: Batch, *, as_json: bool) -> None:
             _print_json(order, step, jobs.get(step), expected.get(step))
         return
     shown = ordered if batch.plan.template is None else ordered[:_ITEMS_SHOWN]
-    for order, step in shown:
-        print_prose(_step_text(order, step, jobs.get(step)))
+    for number, (_, step) in enumerate(shown, 1):
+        print_prose(_step_text(number, step, jobs.get(step)))
     if len(shown) < len(ordered):
         print_prose(f"And {len(ordered) - len(shown):,} more like these. --json lists all.")
     print_prose("\n".join(["", *routing(list(jobs.values())), _bill(list(expected.values()))]))
@@ -58,8 +58,8 @@ def _print_json(order: int, step: BatchStep, job: Job | None, estimate: Estimate
     )
 
 
-def _step_text(order: int, step: BatchStep, job: Job | None) -> str:
-    heading = f"{order}. {step.name}"
+def _step_text(number: int, step: BatchStep, job: Job | None) -> str:
+    heading = f"{number}. {step.name}"
     if step.needs:
         heading += f", after {' and '.join(needed.name for needed in step.needs)}"
     if job is None:

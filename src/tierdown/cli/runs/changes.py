@@ -84,9 +84,9 @@ def _move(args: argparse.Namespace, *, action: Literal["apply", "undo"]) -> int:
         print_json(run.to_json() | {"moved": moved.files, "notes": moved.notes})
         return status
     if moved.files and action == "undo":
-        print_prose(f"Undid {listed(moved.files, 30)}{on_branch}. `tierdown apply {run.id}` puts them back.")
+        print_prose(f"Undid {listed(moved.files, 30)}{on_branch}. `tierdown apply {run.id}` puts the changes back.")
     elif moved.files:
-        print_prose(f"Applied {listed(moved.files, 30)}{on_branch}. `tierdown undo {run.id}` takes them out.")
+        print_prose(f"Applied {listed(moved.files, 30)}{on_branch}. `tierdown undo {run.id}` takes the changes out.")
     elif nothing:
         print_prose(nothing)
     elif moved.has_left_some:

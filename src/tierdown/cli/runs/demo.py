@@ -32,7 +32,7 @@ The model in this demo is scripted. The routing, the runtime and the tools are r
 
 $ tierdown run "{TASK}" --agent {AGENT} --parent {PARENT.model} --parent-thinking {PARENT.thinking}"""
 _CLOSING = """
-No provider was called and nothing was billed or kept. The tokens are the script's estimate, so the figures show no
+No provider was called and nothing was billed or kept. The tokens are the script's estimate, so the figures show no \
 real saving. For a real child, set ANTHROPIC_API_KEY and run the command above in a project of your own."""
 
 

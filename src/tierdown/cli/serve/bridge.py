@@ -8,7 +8,8 @@ from tierdown.errors import Refused
 from tierdown.hosts.streams import take_streams
 
 EXAMPLE = """\
-echo '{"id": 1, "method": "hello", "params": {"protocol": 1, "trusted": false}}' | tierdown bridge | cat"""
+echo '{"id": 1, "method": "hello", "params": {"protocol": 1}}' |
+    tierdown bridge | cat"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,9 @@ from tierdown.hosts import table
 if TYPE_CHECKING:  # a hook parses its own arguments
     import argparse
 
-EXAMPLE = """echo '{"tool_name": "Agent", "model": "claude-opus-5-5", "tool_input": {}}' | tierdown hook claude"""
+EXAMPLE = """\
+echo '{"tool_name": "Agent", "model": "claude-opus-5-5", "tool_input": {}}' |
+    tierdown hook claude"""
 HOSTS = [name for name, row in table.HOSTS.items() if row.has_hook]
 MAX_EVENT = 32 * 1024 * 1024
 

@@ -1,11 +1,12 @@
 """`tierdown agents`: every agent with its source and warnings, or the file that set each field of one."""
 
 import argparse
-import os
+from pathlib import Path
 
-from tierdown.base.terminal import columns, one_line, print_json, print_result
+from tierdown.base.terminal import columns, one_line, print_json, print_result, short_path
 from tierdown.config.agents.layers import MergedAgent
 from tierdown.config.agents.lookup import describe_agent, list_agents
+from tierdown.config.files import DATA
 from tierdown.config.places import locate
 from tierdown.config.settings import load_settings
 
@@ -78,4 +79,4 @@ def _text(value: object, width: int) -> str:
 
 
 def _place(path: str) -> str:
-    return one_line(path.removeprefix(os.path.join(os.getcwd(), "")), _WIDE)
+    return "shipped" if Path(path).is_relative_to(DATA) else one_line(short_path(path), _WIDE)

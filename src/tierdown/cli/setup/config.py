@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from tierdown.base.terminal import columns, print_json, print_note, print_result, print_warnings
+from tierdown.base.terminal import columns, print_json, print_note, print_prose, print_warnings, short_path
 from tierdown.config import settings_overview as settings
 from tierdown.errors import Refused
 
@@ -46,10 +46,10 @@ def _change(args: argparse.Namespace) -> None:
         print_json(change._asdict() | {"file": str(change.file)})
         return
     if args.action == "set":
-        print_result(f"Set {change.key} in {change.file}")
+        print_prose(f"Set {change.key} in {change.file}")
         _say_what_is_left(change.key, args)
     else:
-        print_result(
+        print_prose(
             f"Removed {change.key} from {change.file}" if change.changed else f"{change.file} has no {change.key}"
         )
     print_warnings(change.warnings)
@@ -69,9 +69,13 @@ def _show(args: argparse.Namespace) -> None:
         rows = [setting._asdict() for setting in found.settings]
         print_json({"file": str(found.file), "settings": rows, "warnings": found.warnings})
         return
-    lines = [(setting.key, _text(setting.value), setting.source) for setting in found.settings]
-    print_result(columns(lines, widest=32))
-    print_result(f"\nYour settings: {found.file}")
+    places = {str(found.file): "your settings"}
+    lines = [
+        (setting.key, _text(setting.value), places.get(setting.source) or short_path(setting.source))
+        for setting in found.settings
+    ]
+    print_prose(columns(lines, widest=32))
+    print_prose(f"\nYour settings: {found.file}")
     print_warnings(found.warnings)
 
 

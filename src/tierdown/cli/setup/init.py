@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.base.terminal import columns, print_json, print_note, print_result
+from tierdown.base.terminal import columns, print_json, print_note, print_prose
 from tierdown.base.types import Json
 from tierdown.checking.case import site_for
 from tierdown.checking.results import Outcome, Results, failure_text
@@ -151,11 +151,11 @@ def _counts(results: Results) -> str:
 def _print_summary(tried: list[_Tried]) -> None:
     for each in tried:
         if each.problem:
-            print_result(f"Not set: {each.found.command!r} in {each.found.folder}")
+            print_prose(f"Not set: {each.found.command!r} in {each.found.folder}")
         else:
-            print_result(f"Set and trusted in {each.found.folder / PROJECT_FILE}")
+            print_prose(f"Set and trusted in {each.found.folder / PROJECT_FILE}")
     if any(not each.problem and each.results and each.results.failures for each in tried):
-        print_result("Some tests fail already. A child must fix them, or say why it does not.")
+        print_prose("Some tests fail already. A child must fix them, or say why it does not.")
 
 
 def _as_json(tried: _Tried) -> Json:

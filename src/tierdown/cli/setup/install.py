@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tierdown.analysis import seats
-from tierdown.base.terminal import print_json, print_note, print_result
+from tierdown.base.terminal import print_json, print_note, print_prose, print_result
 from tierdown.base.types import Json
 from tierdown.cli.options import Command
 from tierdown.cli.setup.asking import agrees
@@ -123,13 +123,13 @@ def _show(outcome: InstallOutcome, dry_run: bool, if_unchanged: str) -> None:
     for action in dict.fromkeys(change.action for change in outcome.changes):
         paths = [str(change.path) for change in outcome.changes if change.action == action]
         what = " and ".join(paths) if len(paths) < 3 else f"{len(paths)} files in {os.path.commonpath(paths)}"
-        print_result(f"Would {action} {what}" if dry_run else f"{action.title()}d {what}")
+        print_prose(f"Would {action} {what}" if dry_run else f"{action.title()}d {what}")
     if outcome.command and outcome.changes:
         print_result(f"The hook's command is: {outcome.command}")
     if not outcome.changes:
-        print_result(f"{if_unchanged} Nothing to change.")
+        print_prose(f"{if_unchanged} Nothing to change.")
     for step in outcome.steps:
-        print_result(f"\n{step}")
+        print_prose(f"\n{step}")
 
 
 UNINSTALL = Command("tierdown uninstall claude", _configure_uninstall, _uninstall)

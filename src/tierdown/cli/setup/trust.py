@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from tierdown.base.terminal import print_json, print_note, print_result
+from tierdown.base.terminal import print_json, print_note, print_prose
 from tierdown.cli.setup.asking import agrees
 from tierdown.config import trust
 from tierdown.config.agents.lookup import list_agents
@@ -49,12 +49,12 @@ def run(args: argparse.Namespace) -> int:
         trusted, declined = ([], listed) if args.no else (listed, [])
         print_json({"project": str(project), "commands": trusted, "declined": declined})
     elif commands and args.no:
-        print_result(f"Children work in {project} without these commands. `tierdown trust` allows them.")
+        print_prose(f"Children work in {project} without these commands. `tierdown trust` allows them.")
     elif commands:
-        print_result(f"These commands may now run in {project}. If one changes, run `tierdown trust` again.")
+        print_prose(f"These commands may now run in {project}. If one changes, run `tierdown trust` again.")
     else:
         hint = "" if args.revoke else " To set the project's tests first: tierdown init"
-        print_result(f"No command is trusted in {project}.{hint}")
+        print_prose(f"No command is trusted in {project}.{hint}")
     return 0
 
 

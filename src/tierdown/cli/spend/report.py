@@ -5,18 +5,19 @@ import sys
 
 from tierdown.analysis.spend import report
 from tierdown.analysis.spend.report import Report
-from tierdown.base.terminal import columns, cut, plain, print_json, print_prose, terminal_width
+from tierdown.base.terminal import cut, fitted, plain, print_json, print_prose, terminal_width
 from tierdown.cli import options, pages
-from tierdown.cli.figures import print_csv
+from tierdown.cli.figures import LESSER_OF_ROUTED, print_csv
 from tierdown.cli.spend import report_page, report_text
 from tierdown.ledger.rows import Selection
 
 EXAMPLE = """\
 tierdown report --since 7d --by project
-tierdown report --since 2026-01-01 --until 2026-01-31 --by tag:team --html report.html"""
+tierdown report --since 2026-01-01 --until 2026-01-31 --by tag:team
+tierdown report --html report.html"""
 
 _TERMINAL_DAYS = 31
-_DROPPED_WHEN_NARROW = ("cached", "at first", "climbs", "checked")  # in this order
+_LESSER_COLUMNS = ("cached", "at first", *LESSER_OF_ROUTED, "checked")
 _CSV_COLUMNS = (
     *("id", "created_at", "day", "status", "agent", "parent", "model", "thinking", "last_model", "first_attempt"),
     *("climbs", "input", "output", "cache_read", "cache_write", "cost", "cost_at_parent", "saving", "task"),
@@ -64,22 +65,16 @@ def _text(built: Report) -> str:
         parts[0] += "".join(f"\n{each.name}: {each.value} ({each.detail})" for each in report_text.headlines(built))
     parts += (plain(each.message) for each in built.advice)
     for table in report_text.tables(built, days=_TERMINAL_DAYS).values():
-        parts.append(f"{table.title}\n{_fitted(table, terminal_width(sys.stdout))}")
+        parts.append(f"{table.title}\n{_fitted(table)}")
     if built.total.runs:
         parts.append("\n".join(report_text.notes(built)))
     return "\n\n".join(parts)
 
 
-def _fitted(table: report_text.Table, width: int | None) -> str:
+def _fitted(table: report_text.Table) -> str:
     """A table that is too wide for the terminal loses its lesser columns, and then the ends of its tasks."""
-    rows = [table.head, *table.rows]
-    if width is None:
-        return columns(rows)
-    for name in _DROPPED_WHEN_NARROW:
-        is_too_wide = max(map(len, columns(rows).split("\n"))) > width
-        if is_too_wide and name in rows[0]:
-            position = rows[0].index(name)
-            rows = [[*row[:position], *row[position + 1 :]] for row in rows]
-    if rows[0][-1] != "task":
-        return columns(rows)
-    return "\n".join(cut(line, width) for line in columns(rows).split("\n"))
+    text = fitted([table.head, *table.rows], _LESSER_COLUMNS)
+    width = terminal_width(sys.stdout)
+    if width is None or table.head[-1] != "task":
+        return text
+    return "\n".join(cut(line, width) for line in text.split("\n"))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from tierdown.analysis.spend.usage.summary import DIMENSIONS, Cell, Summary
 from tierdown.api.routing import Router
 from tierdown.base.spend import Spend
-from tierdown.base.terminal import columns, counted, one_line, plain, print_json, print_prose
+from tierdown.base.terminal import columns, counted, fitted, one_line, plain, print_json, print_prose
 from tierdown.base.types import Json
 from tierdown.cli import options
-from tierdown.cli.figures import did_it_pay, estimated_price, money, percent, print_csv, routed_rows
+from tierdown.cli.figures import LESSER_OF_ROUTED, did_it_pay, estimated_price, money, percent, print_csv, routed_rows
 from tierdown.config.places import locate
 from tierdown.errors import Refused
 from tierdown.hosts.history.calls import KINDS
@@ -27,7 +27,7 @@ _FIGURES = ("calls", *KINDS, "cost")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_period(parser)
-    parser.add_argument("--host", action="append", choices=list(HOSTS), type=str.lower, help="this one alone; repeats")
+    parser.add_argument("--host", action="append", choices=list(HOSTS), type=str.lower, help="only this; repeatable")
     parser.add_argument("--csv", action="store_true", help="print a row for each day, project, agent and model")
 
 
@@ -48,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
 def _sections(summary: Summary) -> Iterator[str]:
     if not (days := list(summary.by("day"))):
         when = " for that time" if summary.since or summary.until else ""
-        yield f"No calls were found{when}. tierdown reads the history of {', '.join(r.title for r in HOSTS.values())}."
+        *others, last = (row.title for row in HOSTS.values())
+        yield f"No calls were found{when}. tierdown reads the histories of {', '.join(others)} and {last}."
         yield from _routed(summary)
         return
     parts = {"parents": summary.total("parents"), "children": summary.total("children"), "total": summary.total()}
@@ -73,7 +74,7 @@ def _sections(summary: Summary) -> Iterator[str]:
 def _routed(summary: Summary) -> Iterator[str]:
     if rows := summary.routed.to_json():
         verdict = did_it_pay(summary.routed.total) or "Children that tierdown routed"
-        yield f"{verdict}\n{columns(routed_rows(rows))}"
+        yield f"{verdict}\n{fitted(routed_rows(rows), LESSER_OF_ROUTED)}"
     yield "\n".join(plain(each.message) for each in summary.advice)
 
 

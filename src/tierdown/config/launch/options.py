@@ -96,13 +96,15 @@ class LaunchOptions(NamedTuple):
     baseline: Annotated[bool | None, Option(kinds.SWITCH, Flag(CHECKS, "run the check before the work, too"))] = None
     protect: Annotated[
         tuple[str, ...],
-        Option(kinds.TEXTS, Flag(CHECKS, "files that must stay as they are; repeats", "GLOB"), agent_field="protect"),
+        Option(
+            kinds.TEXTS, Flag(CHECKS, "files that must stay as they are; repeatable", "GLOB"), agent_field="protect"
+        ),
     ] = ()
     may_change: Annotated[
         tuple[str, ...],
         Option(
             kinds.TEXTS,
-            Flag(CHECKS, "tests or their settings that the task is to change; repeats", "GLOB"),
+            Flag(CHECKS, "tests or their settings that the task is to change; repeatable", "GLOB"),
             agent_field="may_change",
             tool="Globs of tests that the task is to change",
             needs_write=True,
@@ -198,13 +200,13 @@ class LaunchOptions(NamedTuple):
 
     attach: Annotated[
         tuple[StrPath, ...],
-        Option(kinds.PATHS, Flag(INPUT, "give the child a text or an image; repeats", "FILE"), tool="File paths"),
+        Option(kinds.PATHS, Flag(INPUT, "give the child a text or an image; repeatable", "FILE"), tool="File paths"),
     ] = ()
     schema: Annotated[Any, Option(kinds.SCHEMA, Flag(INPUT, "ask for a result that fits this JSON Schema", "FILE"))] = (
         None
     )
     tags: Annotated[
-        Mapping[str, str], Option(kinds.TAGS, Flag(INPUT, "a label for reports; repeats", "KEY=VALUE", name="tag"))
+        Mapping[str, str], Option(kinds.TAGS, Flag(INPUT, "a label for reports; repeatable", "KEY=VALUE", name="tag"))
     ] = {}
     # The parent's, for an agent with `context: conversation`.
     conversation: Annotated[str | None, Option(kinds.TEXT)] = None
