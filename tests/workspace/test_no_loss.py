@@ -18,6 +18,7 @@ from tests.writers import after, obey, once, put, read, sh
 from tierdown.testing import by_turn, call
 from tierdown.workspace import placing, snapshots, store
 from tierdown.workspace.folder import walk
+from tierdown.workspace.stored import listings
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
 
@@ -108,8 +109,58 @@ def test_an_ignored_folder_with_too_many_files_is_known_by_its_fingerprint(monke
     assert once("$ echo x > a").files_changed == ("a",)
     undone_exactly("$ mv images sub/")
     run = once("$ rm images/1")
-    assert any("images/ cannot be undone" in each for each in run.warnings)
+    assert any("images/1 cannot be undone" in each for each in run.warnings)
     assert command_json("undo", run.id, status=2)[0]["error"]["code"] == "not_stored"
+
+
+@pytest.fixture
+def data_set(monkeypatch, busy_repo):
+    """An overfull folder whose last files lie behind over 2,000 others."""
+    monkeypatch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 100)
+    put({".gitignore": "data\n"} | {f"data/z/{name}/x": name for name in ("one", "two")})
+    sh("mkdir data/empty; cd data; touch $(seq 2100)")
+
+
+@pytest.mark.usefixtures("data_set")
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("rm data/z/one/x", "data/z/one/x"),
+        ("rm -r data/z/one; touch data/new", "data/z/one/"),
+        ("cp -p data/z/two/x data/z/one/x", "data/z/one/x"),
+        ("cd data/z; mv one x; mv two one; mv x two", "data/z/one/, data/z/two/"),
+        ("mv data sub/; rm sub/data/z/one/x", "sub/data/z/one/x"),
+        ("rm data/[0-9]*", "data/"),
+        ("cd data; touch $(seq 3000 4100)", "data/"),
+    ],
+)
+def test_every_loss_in_an_overfull_folder_is_named_and_undo_refuses(line, named):
+    run = once(f"$ echo x > a; {line}")
+    assert any(each.startswith(f"The changes to {named} cannot be undone") for each in run.warnings), run.warnings
+    assert command_json("undo", run.id, status=2)[0]["error"]["code"] == "not_stored"
+
+
+@pytest.mark.usefixtures("data_set")
+def test_new_files_in_an_overfull_folder_are_undone():
+    run = undone_exactly("$ mkdir -p data/z/new/empty; echo x | tee data/z/new/x data/empty/x")
+    assert run.files_changed == ("data/empty/x", "data/z/new/empty/", "data/z/new/x")
+
+
+@pytest.mark.usefixtures("data_set")
+def test_a_file_that_the_user_adds_to_an_overfull_folder_between_commands_is_not_the_childs(scripted):
+    def with_the_user(request):
+        if request.turn:
+            put({"data/mine": "mine"})
+        return obey(request)
+
+    scripted.script(with_the_user)
+    assert once("$ touch data/new").files_changed == ("data/new",)
+
+
+@pytest.mark.usefixtures("data_set")
+def test_a_loss_is_named_where_there_was_no_time_to_list_the_folder(monkeypatch):
+    monkeypatch.setattr(listings, "SECONDS", 0)
+    assert once("$ rm data/z/one/x").files_changed == ("data/z/one/",)
 
 
 @pytest.mark.parametrize("was_recorded", [False, True])
@@ -122,7 +173,7 @@ def test_a_data_folder_with_a_placeholder_does_not_end_all_snapshots(monkeypatch
     monkeypatch.setattr(snapshots, "FILES_IN_A_REPOSITORY", 20)
     put({f"data/{number // 2}/{number}": "" for number in range(30)})
     assert undone_exactly("$ echo x > a").files_changed == ("a",)
-    assert once("$ rm -r data/1").files_changed == ("data/",)
+    assert once("$ rm -r data/1").files_changed == ("data/1/",)
 
 
 def test_source_under_rules_that_ignore_all_else_is_never_overfull(monkeypatch):
@@ -176,7 +227,30 @@ def test_a_remade_folder_with_a_tracked_file_is_recorded_and_one_that_goes_is_na
     sh("git add -f dist/x")
     run = once("$ rm -r dist node_modules")
     assert run.files_changed == ("dist/x",)
-    assert "node_modules went during the run. No snapshot holds it, so make it again." in run.warnings
+    assert any(each.startswith("node_modules/ went during the run. No snapshot holds") for each in run.warnings)
+
+
+@pytest.mark.parametrize(
+    ("line", "warned", "left"),
+    [
+        ("rm -r dist; mkdir dist; echo new > dist/app.js", "dist/CNAME went", "dist/CNAME, dist/app.js"),
+        ("echo new > dist/app.js", None, "dist/app.js"),
+        ("echo new > node_modules/m/dist/x", "node_modules/m/dist/x changed", "node_modules/m/dist/x"),
+        ("mkdir node_modules/n; touch node_modules/n/x", None, "node_modules/n/x"),
+        (
+            "mkdir node_modules/.cache; touch node_modules/.cache/x; ln node_modules/m/dist/x node_modules/.cache/link",
+            None,
+            None,
+        ),
+    ],
+)
+def test_a_commands_work_in_a_remade_folder_is_named_and_a_checks_is_not(line, warned, left):
+    put({".gitignore": "dist\nnode_modules\n", "package.json": "{}", "node_modules/m/dist/x": "patched"})
+    put({"dist/app.js": "built", "dist/CNAME": "mine"})
+    run = once(f"$ echo x > a; {line}", verify="touch dist/checked")
+    assert [each.partition(" during the run")[0] for each in run.warnings] == ([warned] if warned else [])
+    notes = [each for each in command("undo", run.id)[1].splitlines() if each.startswith("Left")]
+    assert notes == ([f"Left the changes to {left}, which a tool makes again."] if left else [])
 
 
 def test_a_folder_that_is_ignored_later_leaves_the_snapshots():

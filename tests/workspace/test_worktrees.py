@@ -8,12 +8,14 @@ import pytest
 
 import tierdown
 from tests.in_process import command
+from tests.support import soon
 from tests.workspace.test_isolation import both
 from tests.workspace.trees import picture
-from tests.writers import once, put, read, sh
+from tests.writers import after, once, put, read, sh
 from tierdown.testing import by_turn, call
 from tierdown.workspace import snapshots, store
 from tierdown.workspace.copies import environment_for
+from tierdown.workspace.folder.disk import try_to_clone
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
 
@@ -74,6 +76,28 @@ def test_a_pass_that_rests_on_a_folder_that_is_not_merged_is_no_pass(file):
 
 
 @pytest.mark.usefixtures("package")
+@pytest.mark.parametrize("file", ["target/debug/made.rs", "sub/__pycache__/x", "node_modules/.cache/x"])
+def test_no_check_sees_what_a_command_wrote_in_a_cache(file, tmp_path):
+    put({".gitignore": "node_modules\ntarget\n", "Cargo.toml": ""})
+    task = f"$ echo x > a; mkdir -p {os.path.dirname(file)}; echo childs > {file}"
+    run = once(task, isolate=True, verify=f"grep -s childs {file}")
+    assert (run.error_code, run.changes) == ("check_failed", "held")
+    once(task, hold=True)
+    assert once(f"$ test -e {file} || echo gone", hold=True).text == "Done.\ngone"
+    assert once(task, isolate=True, verify=f"echo >> {tmp_path}/checks").verified
+    assert read(tmp_path / "checks") == "\n"
+
+
+@pytest.mark.usefixtures("package")
+def test_a_check_has_the_caches_of_the_set_up_and_a_file_tools_file_in_one(scripted):
+    steps = call("bash", command="mkdir .tox; touch .tox/other"), call("write", path=".tox/x", content="x")
+    scripted.script(by_turn(*steps, "Done."))
+    setup = "mkdir -p .gradle node_modules/.cache; touch .gradle/x node_modules/.cache/x"
+    check = "ls .gradle/x node_modules/.cache/x .tox/x && test ! -e .tox/other"
+    assert (once("Write.", isolate=True, setup=setup, verify=check).verified, read(".tox/x")) == (True, "x")
+
+
+@pytest.mark.usefixtures("package")
 @pytest.mark.parametrize("has_setup", [False, True])
 def test_a_new_dependency_needs_a_set_up_that_installs_it(has_setup):
     install = "if grep -q new package.json; then touch node_modules/new; fi"
@@ -96,14 +120,27 @@ async def test_worktrees_share_installed_files_and_not_with_the_user(tmp_path, h
 
 
 @pytest.mark.usefixtures("package")
-def test_a_shared_file_that_is_rewritten_during_the_check_gives_no_pass(tmp_path, home):
+def test_a_shared_file_that_is_rewritten_during_the_check_gives_no_pass(tmp_path):
     """The first check does what a sibling could do at that moment."""
     file = "node_modules/m/index.js"
     check = f"test -e {tmp_path}/done || echo theirs | tee {tmp_path}/done >> {file}; grep theirs {file}"
     run = once("$ echo x > a", isolate=True, verify=check)
-    if all(path.stat().st_nlink == 1 for path in (home / "cache").rglob("index.js")):
+    if try_to_clone("a", tmp_path / "clone"):
         pytest.skip("this disk clones, so no write reaches a sibling")
     assert run.error_code == "check_failed"
+
+
+@pytest.mark.usefixtures("package")
+@pytest.mark.parametrize(("check", "expected"), [("mine", None), ("theirs", "check_failed")])
+async def test_a_siblings_write_to_a_shared_file_decides_no_check(check, expected, tmp_path):
+    file = "node_modules/m/index.js"
+    async with tierdown.Runtime(settings={"escalate": False}) as runtime:
+        waiting = await runtime.launch(after(tmp_path / "gate", "echo x > a"), hold=True, verify=f"grep {check} {file}")
+        await soon((tmp_path / "gate.waits").exists)
+        await runtime.run(f"$ echo theirs > {file}", hold=True)
+        (tmp_path / "gate").touch()
+        run = await waiting.wait()
+    assert (run.error_code, len(run.attempts), run.files_changed) == (expected, 1, ("a",))
 
 
 @pytest.mark.usefixtures("package")

@@ -81,15 +81,17 @@ def _mend(store: Store, run_id: str, marker: int, settled: Settled) -> None:
         if record.placing:
             opened.finish_placing()
         committing.finish_committing(opened)
-        if record.changing and record.folder and os.path.isdir(record.folder):
+        if record.folder and os.path.isdir(record.folder):
             folder = Path(record.folder)
             index = index_of(store, run_id, folder, opened.root)
-            if record.state and not index.exists():
-                record.state = None
-                record.incomplete = "its last snapshot was lost in a crash"
             tracker = Tracker(opened, Snapshots(store, folder, index))
-            tracker.look_after_crash()
-            tracker.keep_unstored()
+            if record.changing:
+                if record.state and not index.exists():
+                    record.state = None
+                    record.incomplete = "its last snapshot was lost in a crash"
+                tracker.look_after_crash()
+                tracker.keep_unstored()
+            tracker.look_into_left_out()
         record.changing = None
         record.drop_unfinished_repair()
         opened.note_history()

@@ -73,7 +73,11 @@ def _collect(store: Store, *, indexes_since: float) -> None:
         return
     for left in (*(store.folder / "tmp").iterdir(), store.folder / "baselines"):
         remove(left)
-    ids = {*pins.pinned(store).values(), *_ids_of_indexes(store, indexes_since)}
+    pinned = pins.pinned(store)
+    for listing in store.folder.glob("listings/*"):
+        if listing.name not in pinned:
+            listing.unlink()
+    ids = _ids_of_indexes(store, indexes_since).union(*pinned.values())
     for run_id in os.listdir(store.folder / "runs"):
         if record := read_record(store, run_id):
             ids |= record.object_ids()

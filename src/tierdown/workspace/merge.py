@@ -45,12 +45,12 @@ __all__ = [
 ]
 
 # Why a path's edit cannot be made. The last two hold up nothing else.
-Obstacle = Literal["conflict", "not_stored", "in_use", "leftover"]
+Obstacle = Literal["conflict", "entangled", "not_stored", "in_use", "leftover"]
 
 
 class Conflict(Refused):
-    def __init__(self, paths: list[str]) -> None:
-        super().__init__("conflict", f"Later edits conflict with the run's in {listed(paths)}, so no file was changed.")
+    def __init__(self, paths: list[str], what: str = "Later edits conflict with the run's") -> None:
+        super().__init__("conflict", f"{what} in {listed(paths)}, so no file was changed.")
         self.paths = paths
 
 
@@ -74,6 +74,8 @@ class MergePlan(NamedTuple):
             raise NotWhole(lacking)
         if conflicts := self.paths_with("conflict"):
             raise Conflict(conflicts)
+        if entangled := self.paths_with("entangled"):
+            raise Conflict(entangled, "Another child's edits cannot be told from the run's")
 
 
 def merged(store: Store, *, base: str, ours: str, theirs: str, file: Path | None = None) -> str | None:

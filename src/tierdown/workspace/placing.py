@@ -145,7 +145,7 @@ class _Placing:
             if mode_of(edit.new) in IN_GIT:
                 from_git[edit.new].append(path)
             elif is_repository(path) and edit.new != ABSENT:
-                copy_repository(source, self._stage_for(path))
+                copy_repository(source, self._stage_for(path), self._store.check)
             elif mode_of(edit.new) == LARGE:
                 copy_file(source, self._stage_for(path))
                 os.utime(self._staged[path])

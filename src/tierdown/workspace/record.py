@@ -6,7 +6,7 @@ in the record what it is about to do. So a file there that nobody holds marks wo
 
 import json
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -15,11 +15,21 @@ from typing import Any, Literal, NamedTuple
 from tierdown.base.terminal import listed
 from tierdown.errors import Refused
 from tierdown.workspace import merge, placing
-from tierdown.workspace.folder.disk import folders_above
-from tierdown.workspace.folder.history import Refs, lost_repository, read_refs, reversals
+from tierdown.workspace.folder.disk import folders_above, is_within
+from tierdown.workspace.folder.history import Refs, read_refs, reversals
 from tierdown.workspace.lock import try_lock
-from tierdown.workspace.store import FILE_BYTES, Store
-from tierdown.workspace.stored.entries import FOLDER, Edit, Patch, id_of, is_folder, mode_of, repository_entry, reverse
+from tierdown.workspace.store import Store
+from tierdown.workspace.stored.entries import (
+    FOLDER,
+    Edit,
+    Patch,
+    id_of,
+    is_folder,
+    mode_of,
+    reverse,
+)
+from tierdown.workspace.stored.listings import Change
+from tierdown.workspace.stored.repositories import entry_of_repository, keep_repository, loss_of_repository
 
 # As `Record.changing`: while a command runs, and while there is only one that the child has left running.
 ANY_FILE = "/"
@@ -30,6 +40,7 @@ _LEFT_BECAUSE = {
     "leftover": "which a program has written since",
     "conflict": "where later edits conflict",
     "not_stored": "which no snapshot holds",
+    "entangled": "which another child changed at the same time",
 }
 
 
@@ -45,9 +56,11 @@ class Record:
     unrecorded: list[str] = field(default_factory=list)  # files that a tool wrote while git or the disk failed
     incomplete: str | None = None  # why what commands changed is not known
     by_command: list[str] = field(default_factory=list)  # changed in the user's folder while a command ran
+    entangled: list[str] = field(default_factory=list)  # files whose edits have another child's work in them too
     refs: Refs = field(default_factory=dict)  # the repository's, before the first command
     repository: str | None = None  # the entry of its `.git` then, of which the store has a copy
     history: list[str] = field(default_factory=list)  # what became of these two, with the commands that reverse it
+    remade: dict[str, Change] = field(default_factory=dict)  # its commands' work in folders such as `node_modules`
     branch: list[str] | None = None  # where its work lands as commits: the name, and the commit that it starts at
     commit: str | None = None  # its latest there
     committing: str | None = None  # one to which the branch is about to move
@@ -60,6 +73,7 @@ class Record:
     changing: str | None = None  # the file that the child may have changed since the last look
     state: str | None = None  # at the last look
     ignored: list[str] = field(default_factory=list)  # the paths that its snapshots do not follow
+    commands_ran: list[list[float]] = field(default_factory=list)  # from when to when, since its listing was made
     private: list[str] = field(default_factory=list)
     watched: dict[str, str] = field(default_factory=dict)  # files that are followed one by one, with their entries
 
@@ -91,6 +105,11 @@ class Record:
     @property
     def files(self) -> list[str]:
         return self.files_of({*self.applied, *self.held, *self.unrecorded})
+
+    def note_remade(self, changes: Mapping[str, Change]) -> None:
+        """What the run itself has added is no loss when it goes again."""
+        added = {path.rstrip("/") for path, change in self.remade.items() if change == "added"}
+        self.remade |= {path: change for path, change in changes.items() if not is_within(path.rstrip("/"), added)}
 
     def object_ids(self) -> set[str]:
         """What the store must keep for it."""
@@ -168,32 +187,25 @@ class OpenRecord:
             os.close(self.marker)
 
     def remember_history(self) -> None:
-        """Before the child's first command. A copy of `.git` is kept, since `rm -rf .git` would end every commit."""
+        """Before the child's first command."""
         record = self.record
         record.refs = read_refs(self.root)
-        if not record.repository and (entry := self._repository_now()):
-            with suppress(OSError):
-                self.store.large.keep_repository(self.root / ".git", entry, most=FILE_BYTES)
-            record.repository = entry
+        if not record.repository:
+            keep_repository(self.store.large, self.root)
+            record.repository = entry_of_repository(self.root)
 
     def note_history(self) -> str | None:
         """The child's commands have ended. Returns a warning if the repository itself has gone."""
         record = self.record
-        before, record.refs = record.refs, {}
+        before = record.refs
+        record.refs = {}
         if not before:
             return None
-        now = self._repository_now()
-        if not record.repository or record.repository == now:
-            record.repository = None
-            record.history = [*reversals(self.root, before, read_refs(self.root)), *record.history]
-            return None
-        copy = self.store.large.file_of(record.repository)
-        record.history = [lost_repository(self.root, copy, is_replaced=now is not None)]
-        return record.history[0]
-
-    def _repository_now(self) -> str | None:
-        with suppress(OSError):
-            return repository_entry(str(self.root / ".git"), (self.root / ".git").lstat())
+        if loss := loss_of_repository(self.store.large, self.root, record.repository):
+            record.history = [loss]
+            return loss
+        record.repository = None
+        record.history = [*reversals(self.root, before, read_refs(self.root)), *record.history]
         return None
 
     def put_in(self, *, partial: bool = False) -> Moved:
@@ -235,13 +247,17 @@ class OpenRecord:
         if not record.applied and record.held:
             return Moved()
         with self.store.turn_at(self.root):
-            planned = self._plan(reverse(record.applied), partial=partial, unknown=self._why_incomplete())
+            planned = self._plan(
+                reverse(record.applied), partial=partial, unknown=self._why_incomplete(), entangled=record.entangled
+            )
             left = {path: edit for path, edit in record.applied.items() if path in planned.obstacles}
             done = {path: edit for path, edit in record.applied.items() if path not in left}
             held = merge.combine(self.store, done | reverse(_of_files(planned.edits)), record.held)
             record.is_undone = record.is_undone or not record.held
             self._place(planned.edits, applied=left, held=held)
         notes = list(self._notes_on(planned))
+        if record.remade:
+            notes.append(f"Left the changes to {listed(record.files_of(record.remade))}, which a tool makes again.")
         if unsure := record.names(_of_files(planned.edits).keys() & record.by_command):
             which = "any of these" if len(unsure) == len(_of_files(planned.edits)) > 1 else listed(unsure)
             notes.append(f"If you edited {which} while the child ran a command, your edit is undone too.")
@@ -266,8 +282,13 @@ class OpenRecord:
         self._place(edits, applied=applied, held={})
         return Moved(self._changed_by(edits), self._notes_on(planned))
 
-    def _plan(self, patch: Patch, *, partial: bool, unknown: str | None) -> merge.MergePlan:
-        planned = merge.plan(self.store, self.root, patch)
+    def _plan(
+        self, patch: Patch, *, partial: bool, unknown: str | None, entangled: Collection[str] = ()
+    ) -> merge.MergePlan:
+        planned = merge.plan(
+            self.store, self.root, {path: edit for path, edit in patch.items() if path not in entangled}
+        )
+        planned.obstacles.update(dict.fromkeys(patch.keys() & entangled, "entangled"))
         if partial:
             return planned
         if unknown:

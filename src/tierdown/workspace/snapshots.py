@@ -343,9 +343,11 @@ class Snapshots:
             if not is_ordinary or (folder in maybe_empty and disk.is_empty(folder)):
                 notes.others[f"{folder}/"] = entries.folder_entry(status)
         for folder, reason in notes.left_out.items():
+            if reason == "cache" or not (status := disk.folder(folder)):
+                continue
             if reason == "overfull":
-                notes.others[f"{folder}/"] = entries.stand_in_for_folder(disk.full(folder))
-            elif reason != "cache" and (status := disk.folder(folder)):
+                notes.others[f"{folder}/"] = entries.stand_in_for_folder(status)
+            else:
                 notes.others[f"{folder}/"] = entries.left_out_entry(folder, status)
         for folder in notes.repositories | set(walk.repositories):
             if status := disk.status(f"{folder}/.git"):

@@ -199,6 +199,11 @@ class Store:
         """The content of each entry that git holds."""
         return dict(self.contents(entries))
 
+    def listing_file(self, name: str) -> Path:
+        """Where the listing of a run, or of a pin, is kept while its commands run."""
+        (self.folder / "listings").mkdir(mode=0o700, exist_ok=True)
+        return self.folder / "listings" / name
+
     # States
 
     def save(self, state: State) -> str:

@@ -6,6 +6,8 @@ for a check's, and it looks only when it must. Files are compared by content, so
 and hide nothing.
 """
 
+import json
+import math
 import os
 import threading
 import time
@@ -19,6 +21,7 @@ from tierdown.workspace import merge
 from tierdown.workspace.folder.disk import Disk, is_within, parent_of
 from tierdown.workspace.record import ANY_FILE, IN_THE_BACKGROUND, OpenRecord
 from tierdown.workspace.snapshots import NoSnapshot, Snapshots
+from tierdown.workspace.stored import listings
 from tierdown.workspace.stored.entries import (
     ABSENT,
     STAND_IN,
@@ -30,6 +33,7 @@ from tierdown.workspace.stored.entries import (
     mode_of,
 )
 
+_CLOCK_SECONDS = 0.02  # by which the times of files lag
 _LARGE_INDEX_BYTES = 2 * 1024**2  # about 20,000 files
 
 # Who may have made the changes since the last look: a command that the child waited for, one that it left running, or
@@ -53,7 +57,7 @@ class Tracker:
         self._snapshots = snapshots
         self._lock = threading.RLock()
         self._awaited = 0  # commands that the child is waiting for
-        self._left_out_at_first: Collection[str] = ()
+        self._listing: listings.Listing | None = None  # it is in its file from when a command may change those folders
         self._before_check: dict[str, str] = {}  # the entries of the child's files
         self._has_unseen_check = False  # one has run since the last look
         self._by_checks: Patch = {}  # in a worktree
@@ -79,7 +83,7 @@ class Tracker:
                 record.state = self._snapshots.begin().state
                 record.ignored = list(self._snapshots.unfollowed)
                 record.private = list(self._snapshots.private)
-                self._left_out_at_first = self._snapshots.notes.left_out_but_caches()
+                self._list_left_out()
                 self.is_slow = self._snapshots.index.stat().st_size > _LARGE_INDEX_BYTES
             self.has_begun = True
             self._looked_until = time.monotonic()
@@ -95,6 +99,9 @@ class Tracker:
                     self._look(self._author())
                 if self.is_shared and not self._record.refs:
                     self._opened.remember_history()
+                self._keep_listing()
+                if self.has_overfull_folders and not (others_active and self._awaited > 0):
+                    self._record.commands_ran.append([time.time() - _CLOCK_SECONDS, math.inf])
             finally:
                 self.has_run_commands = True
                 self._awaited = self._awaited + 1 if others_active else 1
@@ -103,6 +110,8 @@ class Tracker:
     def after_command(self, *, others_active: bool) -> None:
         with self._lock:
             self._awaited -= 1
+            if self._awaited <= 0:
+                self._commands_ended(time.time())
             if self.is_shared:
                 self.settle(others_active=others_active)
 
@@ -121,6 +130,7 @@ class Tracker:
 
     def expect_check(self) -> None:
         """The caller's own command is about to run."""
+        self.look_into_left_out()
         with self._lock, self._noting_faults():
             if self.is_shared:
                 self._before_check = merge.entries_now(self._store, self.folder, self.patch)
@@ -164,6 +174,8 @@ class Tracker:
             with self._noting_faults():
                 if before or (self._has_unseen_check and not self.is_shared):
                     self._look(self._author())
+                if is_within(path, self._snapshots.notes.left_out):  # a command may have changed this very file
+                    self.look_into_left_out()
                 record.watched |= self._store.add_files(self.folder, [path])
                 self._changing(before or path)
             try:
@@ -212,10 +224,48 @@ class Tracker:
                 elif mode_of(edit.new) == STAND_IN and disk.file(path):
                     large.park(disk.full(path), edit.new)
 
-    def removed_folders(self) -> list[str]:
-        """The folders of which no snapshot is taken, such as `node_modules`, that were there at first and are gone."""
-        gone = set(self._left_out_at_first).difference(self._snapshots.notes.left_out)
-        return [folder for folder in gone if f"{folder}/" not in self.patch]
+    @property
+    def has_overfull_folders(self) -> bool:
+        return "overfull" in self._snapshots.notes.left_out.values()
+
+    def look_into_left_out(self) -> None:
+        """In the user's folder: find what the commands so far have changed in the folders that no snapshot holds."""
+        with self._lock, self._noting_faults():
+            record = self._record
+            file = self._store.listing_file(record.run_id)
+            listing = listings.read_listing(file)
+            self._listing = None
+            file.unlink(missing_ok=True)
+            if not listing or not record.state:
+                return
+            if record.changing:  # a command is still running
+                self._keep_listing()
+            found = listings.changes_since(self.folder, listing, self._store.load(record.state), self._store.check)
+            edits = {path: edit for path, edit in found.patch.items() if not self._is_anothers_new_file(path, edit)}
+            self._add({path: edit for path, edit in edits.items() if path not in record.watched}, by_command=True)
+            record.note_remade({path: each for path, each in found.remade.items() if path not in record.watched})
+            record.commands_ran = record.commands_ran[-1:] if record.changing else []
+            self._opened.save()
+
+    def _is_anothers_new_file(self, path: str, edit: Edit) -> bool:
+        """A time shows only the last change. So it can clear the child of a new file, but never of a loss."""
+        if edit.old != ABSENT:
+            return False
+        changed_at = _changed_at(self.folder / path, edit)
+        return not any(start <= changed_at <= end for start, end in self._record.commands_ran)
+
+    def _keep_listing(self) -> None:
+        """From now on, a command may change the folders that no snapshot holds."""
+        self._list_left_out()
+        if self._listing and self._listing.folders:
+            file = self._store.listing_file(self._record.run_id)
+            if not file.exists():
+                self._store.write(file, json.dumps(self._listing))
+
+    def _list_left_out(self) -> None:
+        if self.is_shared and self._record.state and not self._listing:
+            state = self._snapshots.notes.state(tree="")
+            self._listing = listings.list_left_out(self.folder, state, self._store.check, listings.SECONDS)
 
     def look_after_crash(self) -> None:
         """The guardian stamps the marker when the last command is dead, so later edits are known to be the user's."""
@@ -223,12 +273,17 @@ class Tracker:
         self._snapshots.unfollowed = set(record.ignored)
         self._snapshots.private = set(record.private)
         self._snapshots.read_again()
+        self._commands_ended(os.fstat(self._opened.marker).st_mtime or math.inf)
         with self._noting_faults():
             if record.changing in (ANY_FILE, IN_THE_BACKGROUND):
                 self._look(self._author(), until=os.fstat(self._opened.marker).st_mtime if self.is_shared else 0)
             else:
                 self._add(self._watched_edits([str(record.changing)]))
         record.changing = None
+
+    def _commands_ended(self, moment: float) -> None:
+        for times in self._record.commands_ran[-1:]:
+            times[1] = min(times[1], moment)
 
     def _author(self) -> Author:
         changing = self._record.changing

@@ -4,7 +4,6 @@ Every call blocks, and they come one at a time.
 """
 
 import os
-import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -14,13 +13,12 @@ from tierdown.base.git import GitFailed
 from tierdown.base.path_rules import PathRules
 from tierdown.base.terminal import listed
 from tierdown.workspace import changes, merge
-from tierdown.workspace import store as limits
 from tierdown.workspace.copies import Stopped
-from tierdown.workspace.folder import history, remade, walk
+from tierdown.workspace.folder import history, remade
 from tierdown.workspace.folder.disk import folders_above
 from tierdown.workspace.isolation import committing
 from tierdown.workspace.isolation.branch import Branch
-from tierdown.workspace.isolation.sharing import was_written_through_a_link
+from tierdown.workspace.losses import losses
 from tierdown.workspace.record import OpenRecord, Record, read_record
 from tierdown.workspace.snapshots import NoSnapshot, Snapshot, Snapshots, root_of, snapshot_of
 from tierdown.workspace.store import Store
@@ -47,8 +45,6 @@ from tierdown.workspace.text_merge import has_markers
 from tierdown.workspace.tracker import Tracker
 from tierdown.workspace.worktrees import Worktree
 
-_CLOCK_SECONDS = 0.02  # by which the times of files lag
-
 
 class Unmergeable(NamedTuple):
     """What a child did in its worktree that no merge carries. A pass there may rest on it."""
@@ -71,12 +67,12 @@ class Work:
         self.branch: Branch | None = None  # where the work lands, if not in the user's files
         self._users_files: Snapshot | None = None  # from which a worktree of the branch gets the ignored files
         self.is_beginning = False
+        self.spoilt: list[str] = []  # the shared folders that were rewritten under the last check, or before it
         self._store = store
         self._private = private
         self._unfollowed: dict[str, object] = {}  # the worktree's, as they were before the child's last commands
         self._changed_folders: set[str] = set()
         self._dropped_folders: set[str] = set()  # those of them that a reset has since undone
-        self._check_began = 0.0
         self._clashes: set[str] = set()
         self._notes: list[str] = []
         with ExitStack() as stack:
@@ -113,6 +109,8 @@ class Work:
         """All that the run has changed: by now if it is said whether commands still run, else by the last look."""
         if others_active is not None:
             self.tracker.settle(others_active=others_active)
+            if self.tracker.has_overfull_folders:  # in no other left-out folder is a change part of the patch
+                self.tracker.look_into_left_out()
         return merge.combine(self._store, self.record.applied, self.record.held)
 
     def diff(self, is_denied: Callable[[str], object]) -> str:
@@ -123,22 +121,19 @@ class Work:
         if not self.tracker.has_begun:
             return
         self.tracker.expect_check()
-        self._note_changed_folders()
-        self._check_began = time.time() - _CLOCK_SECONDS
+        if self.worktree and (self.tracker.has_run_commands or self.record.watched):
+            self._changed_folders |= self._changed_since_the_last_look()
+        if self.worktree and self.tracker.has_run_commands:
+            self.worktree.empty_caches(but=self.record.held.keys())
 
     def after_check(self) -> None:
         """What a check has written is not the child's work."""
         if not self.tracker.has_begun:
             return
         self.tracker.disown()
-        if not self.worktree:
-            return
-        before = self._unfollowed
-        self._unfollowed = self.worktree.unfollowed()
-        for path, fingerprint in before.items():
-            has_changed = self._unfollowed.get(path) != fingerprint
-            if has_changed and was_written_through_a_link(self.worktree.folder / path, self._check_began):
-                self._changed_folders.add(path)  # it may have been a sibling's child
+        if self.worktree:
+            changed = self._changed_folders | self._changed_since_the_last_look()
+            self.spoilt = self.worktree.spoilt_among(changed)
 
     # In a worktree
 
@@ -185,6 +180,7 @@ class Work:
         self.record.is_undone = False
         self._dropped_folders |= self._changed_folders
         self._changed_folders = set()
+        self.spoilt = []
         self._unfollowed = self.worktree.unfollowed() if edits else self.worktree.as_reset()
         self.opened.save()
 
@@ -300,19 +296,19 @@ class Work:
         contents = self._store.read(entries.values())
         return [path for path, entry in entries.items() if has_markers(contents.get(entry, b""))]
 
-    def _note_changed_folders(self) -> None:
-        if self.worktree and (self.tracker.has_run_commands or self.record.watched):
-            now = self.worktree.unfollowed()
-            self._changed_folders |= {
-                path for path in {*now, *self._unfollowed} if now.get(path) != self._unfollowed.get(path)
-            }
-            self._unfollowed = now
+    def _changed_since_the_last_look(self) -> set[str]:
+        """The worktree's folders that no merge carries, and that have changed."""
+        assert self.worktree
+        before = self._unfollowed
+        self._unfollowed = self.worktree.unfollowed()
+        return {path for path in {*before, *self._unfollowed} if before.get(path) != self._unfollowed.get(path)}
 
     # What the caller is told
 
     def finish(self) -> list[str]:
         """Settle the record once the child's commands have ended, and return the run's warnings."""
         record = self.record
+        self.tracker.look_into_left_out()
         if lost_repository := self.opened.note_history():
             self._notes.append(lost_repository)
         record.drop_unfinished_repair()
@@ -320,12 +316,7 @@ class Work:
             self.set_apart()
         if record.incomplete:
             self._notes.append(f"What its commands changed is not recorded and cannot be undone: {record.incomplete}.")
-        if lost := self._lost():
-            self._notes.append(
-                f"The changes to {listed(lost)} cannot be undone: a snapshot leaves out what is unreadable, over "
-                f"{limits.FILE_BYTES >> 20} MB or past the room that is left (`tierdown prune` makes room), and an "
-                f"ignored folder of over {walk.FILES_IN_AN_IGNORED_FOLDER:,} files."
-            )
+        self._notes += losses(self._store, record)
         branch = history.branch_of(self.root)
         if self._checked_out and branch != self._checked_out and not self.branch and record.changes != "none":
             self._notes.append(
@@ -334,15 +325,6 @@ class Work:
         with suppress(OSError, GitFailed):
             self._notes += self._notes_on_the_worktree() if self.worktree else self._notes_on_the_users_folder()
         return list(dict.fromkeys(self._notes))
-
-    def _lost(self) -> list[str]:
-        """The changed files whose earlier content is nowhere."""
-        applied = self.record.applied
-        moved = {id_of(edit.new) for edit in applied.values()}
-        unstored = {path: edit.old for path, edit in applied.items() if mode_of(edit.old) == STAND_IN}
-        return self.record.names(
-            path for path, entry in unstored.items() if id_of(entry) not in moved and not self._store.large.has(entry)
-        )
 
     def _notes_on_the_worktree(self) -> list[str]:
         folders = self._changed_folders | self._dropped_folders
@@ -353,10 +335,6 @@ class Work:
     def _notes_on_the_users_folder(self) -> list[str]:
         record = self.record
         notes = []
-        if removed := self.tracker.removed_folders():
-            notes.append(
-                f"{listed(record.names(removed))} went during the run. No snapshot holds it, so make it again."
-            )
         if beside := {
             path: edit for path, edit in substantial(self.tracker.beside).items() if path not in record.applied
         }:

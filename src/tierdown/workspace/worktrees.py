@@ -10,6 +10,7 @@ import itertools
 import json
 import os
 import re
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,9 +22,9 @@ from tierdown.workspace import merge
 from tierdown.workspace.copies import Copier, relocate
 from tierdown.workspace.folder import remade
 from tierdown.workspace.folder.disk import Disk, copy_file, folders_above, is_within, remove
-from tierdown.workspace.isolation import neighbours, slots
+from tierdown.workspace.isolation import caches, neighbours, slots
 from tierdown.workspace.isolation.base_commit import commit_files
-from tierdown.workspace.isolation.sharing import fingerprint, share
+from tierdown.workspace.isolation.sharing import copy_unshared, fingerprint, fingerprint_of_shared, share
 from tierdown.workspace.snapshots import Snapshot, Snapshots, shared_index
 from tierdown.workspace.store import Store, name_for
 from tierdown.workspace.stored import entries
@@ -72,6 +73,7 @@ class Worktree:
         self.users_links: dict[str, str] = {}  # the user's entries of the links that say something else here
         self.unseen: set[str] = set()  # the user's ignored files of which it has no copy
         self.lacks_folders = False  # of those that the user has and no snapshot holds, such as `dist`
+        self.may_share = True  # its installed dependencies, with other worktrees
         self._write_notes(marker=str(store.folder / "open" / run_id))
 
     def close(self) -> None:
@@ -124,8 +126,13 @@ class Worktree:
             for path, prints in noted.items()
             if has_same_setup and prints == [self._originals.get(path), fingerprint(self.folder / path)]
         }
+        shared = {path: each for path, each in self._notes.get("shared", {}).items() if path in kept}
+        if not self.may_share:
+            kept = {path: prints for path, prints in kept.items() if path not in shared}
+            shared = {}
+        self._empty_inner_caches(kept, but=())
         is_ready = has_same_setup and kept == noted and self._originals.keys() <= kept.keys()
-        self._write_notes(kept=kept, setup=self._key if is_ready else None)
+        self._write_notes(kept=kept, shared=shared, setup=self._key if is_ready else None)
         try:
             self._clear(kept)
         except (GitFailed, PermissionError):  # the last child has left what git cannot clear away
@@ -169,6 +176,23 @@ class Worktree:
         built = [path for path, reason in left_out.items() if reason != "cache" or remade.may_hold_work(path)]
         paths = {*self._notes["kept"], *built} - self._large.keys()
         return {path: fingerprint(self.folder / path) for path in paths}
+
+    def empty_caches(self, but: Collection[str]) -> None:
+        """Remove what has been written since the reset in the caches that `unfollowed` does not cover."""
+        left_out = self.snapshots.notes.left_out
+        own = {path for path, reason in left_out.items() if reason == "cache" and not remade.may_hold_work(path)}
+        caches.remove_caches(Disk(self.folder), own - self._notes["kept"].keys(), but)
+        self._empty_inner_caches({*self._notes["kept"], *left_out}, but)
+
+    def _empty_inner_caches(self, folders: Collection[str], but: Collection[str]) -> None:
+        disk = Disk(self.folder)
+        for folder in folders:
+            caches.remove_caches(disk, caches.written_in_inner_caches(disk, folder, self._notes.get("kept_at", 0)), but)
+
+    def spoilt_among(self, changed: Collection[str]) -> list[str]:
+        """Those of its changed folders that it shares, and whose one copy some child has changed too."""
+        shared = self._notes["shared"]
+        return [path for path in changed if path in shared and fingerprint_of_shared(self._pool, path) != shared[path]]
 
     def as_reset(self) -> dict[str, object]:
         """What `unfollowed` gave right after the reset."""
@@ -263,8 +287,11 @@ class Worktree:
                 continue
             target.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError, PermissionError):
-                if path in self._installed:
-                    share(self._store, self._pool, self._root, path, self.folder, self._originals[path])
+                if path in self._installed and not self.may_share:
+                    copy_unshared(self._store, self._root, path, self.folder)
+                elif path in self._installed:
+                    shared = share(self._store, self._pool, self._root, path, self.folder, self._originals[path])
+                    self._write_notes(shared=self._notes["shared"] | {path: shared})
                 elif path in self._large and self._store.large.has(self._large[path]):
                     copy_file(self._store.large.file_of(self._large[path]), target)
                     target.chmod(permissions_of(self._large[path]))
@@ -301,7 +328,7 @@ class Worktree:
     def _keep(self, paths: set[str], known: dict[str, list[Any]]) -> None:
         """Note the extras, and tell the snapshots of them."""
         kept = {path: known.get(path) or [self._originals.get(path), fingerprint(self.folder / path)] for path in paths}
-        self._write_notes(kept=kept, setup=self._key)
+        self._write_notes(kept=kept, setup=self._key, kept_at=time.time())
         snapshots = self.snapshots
         disk = Disk(self.folder)
         snapshots.unfollowed = paths - self._large.keys() - self._installed

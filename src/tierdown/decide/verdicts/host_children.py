@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from tierdown.decide.hosts import Option
+from tierdown.decide.verdicts.edit_calls import Replacements
 
 Movable = Literal["both", "model", "nothing"]  # which of a running child's model and level its host can change
 
@@ -34,6 +35,8 @@ class Action(NamedTuple):
     end: float
     command: str | None = None  # if it is a shell command that was allowed to run and ended by itself
     folder: str = ""  # where it started, if the host says
+    replacements: Replacements = None  # of an editing tool that is given one file. One that failed has made none
+    files: Mapping[str, Replacements] = {}  # those of an editing tool, by their paths from the top of the project
 
     @property
     def can_write(self) -> bool:
@@ -47,6 +50,18 @@ class Action(NamedTuple):
     def plainly_writes(self) -> bool:
         without_noise = re.sub(r"\d?>\s*(?:/dev/null|&\d)", "", self.arguments)
         return self.is_edit or re.search(_WRITING, without_noise) is not None
+
+    def was_given(self, path: str) -> bool:
+        """Whether it is a call of an editing tool on that file."""
+        if self.files:
+            return path in self.files
+        return self.is_edit and self.names(path)
+
+    def writes(self, path: str) -> bool:
+        """Whether it is plain from the call that it writes that file."""
+        if self.is_edit:
+            return self.was_given(path) and self.replacements != ()
+        return self.names(path, after=rf"{_WRITING}(?<![\w-]/)")
 
     def names(self, path: str, after: str = "") -> bool:
         """Whether the arguments hold `path` as a whole, just after something that matches `after`."""
@@ -74,11 +89,10 @@ def authored(changed: Mapping[str, float], own: Sequence[Action], others: Sequen
     def best(path: str, actions: Sequence[Action]) -> int:
         return max((claim(path, each) for each in actions), default=0)
 
-    edits = [each for each in own if each.is_edit]
     return {
         path
         for path in changed
-        if best(path, own) >= max(1, best(path, others)) or any(each.names(path) for each in edits)
+        if best(path, own) >= max(1, best(path, others)) or any(each.was_given(path) for each in own)
     }
 
 

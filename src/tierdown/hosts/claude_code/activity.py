@@ -3,6 +3,7 @@
 import math
 
 from tierdown.base.types import Json
+from tierdown.decide.verdicts.edit_calls import Replacement, Replacements
 from tierdown.decide.verdicts.host_children import Action
 from tierdown.hosts.claude_code import history
 from tierdown.hosts.claude_code.files import find_transcript
@@ -44,7 +45,9 @@ class _Transcript:
     def _begin(self, call: Json, when: float, folder: str) -> None:
         given = call["input"]
         target = given.get("file_path") or given.get("notebook_path") or given.get("command") or given
-        self.actions[call["id"]] = Action(call["name"], str(target), when, math.inf, folder=folder)
+        self.actions[call["id"]] = Action(
+            call["name"], str(target), when, math.inf, folder=folder, replacements=_replacements_in(given)
+        )
         if not given.get("run_in_background"):
             self._awaited.add(call["id"])
 
@@ -52,7 +55,15 @@ class _Transcript:
         action = self.actions[result["tool_use_id"]]._replace(end=when)
         if action.tool == "Bash" and _ended_by_itself(result):
             action = action._replace(command=action.arguments)
+        if action.is_edit and result.get("is_error"):
+            action = action._replace(replacements=())
         self.actions[result["tool_use_id"]] = action
+
+
+def _replacements_in(given: Json) -> Replacements:
+    if not isinstance(given.get("old_string"), str) or not isinstance(given.get("new_string"), str):
+        return None
+    return (Replacement(given["old_string"], given["new_string"], bool(given.get("replace_all"))),)
 
 
 def _ended_by_itself(result: Json) -> bool:

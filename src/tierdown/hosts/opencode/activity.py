@@ -5,6 +5,7 @@ import math
 from tierdown.base.parsing import parse_json
 from tierdown.base.types import Json
 from tierdown.config.places import locate
+from tierdown.decide.verdicts.edit_calls import Replacement
 from tierdown.decide.verdicts.host_children import Action
 from tierdown.hosts.history.activity import Activity
 from tierdown.hosts.history.calls import CallSource, Sheet
@@ -59,4 +60,9 @@ def _action(part: Json) -> Action:
         action = action._replace(folder=given.get("workdir") or "")
         if (state.get("metadata") or {}).get("exit") is not None:
             return action._replace(command=given["command"])
+    elif action.is_edit and state.get("status") == "error":
+        return action._replace(replacements=())
+    elif isinstance(given.get("oldString"), str) and isinstance(given.get("newString"), str):
+        replacement = Replacement(given["oldString"], given["newString"], bool(given.get("replaceAll")))
+        return action._replace(replacements=(replacement,))
     return action

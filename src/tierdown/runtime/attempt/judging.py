@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from tierdown.base.terminal import listed
 from tierdown.checking import judge
 from tierdown.checking.case import Case, Checks, Objection, Progress, Review, Topic, commit_of
 from tierdown.checking.results import Ran, mentions_tests
@@ -68,6 +69,23 @@ class Judging(RecordingCaller):
         return verdict
 
     async def _judge(self, case: Case) -> Verdict:
+        """No verdict counts that was reached on installed files which a child, this or another, had rewritten."""
+        workplace = self._workplace
+        first = await self._judge_once(case)
+        work = workplace.work
+        if not work or not work.worktree or not work.spoilt:
+            return first
+        names = listed(work.record.names(work.spoilt))
+        work.worktree.may_share = False
+        await workplace.leave_only_what_merges((await workplace.set_apart()).clashes)
+        verdict = await self._judge_once(case._replace(changes=await workplace.patch()))
+        if first.outcome == "passed" and verdict.outcome == "failed":
+            why = f"The check passes only with changes to {names}, which cannot be merged."
+            evidence = f"{why} They are undone, and now it fails:\n{verdict.evidence}"
+            return verdict._replace(evidence=evidence, is_telling=True)
+        return verdict
+
+    async def _judge_once(self, case: Case) -> Verdict:
         if work := self._workplace.work:
             await self._workplace.call(work.before_check)
         try:

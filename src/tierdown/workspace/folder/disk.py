@@ -124,6 +124,16 @@ def entries_under(folder: StrPath, skip: Collection[str] = ()) -> Iterator[os.Di
             yield entry
 
 
+def has_changed_since(status: os.stat_result, moment: float) -> bool:
+    """Whether a file has been written, renamed or given other permissions since then. A new hard link is no change."""
+    changed_at = status.st_ctime
+    if status.st_nlink > 1 and stat.S_ISREG(status.st_mode):
+        changed_at = status.st_mtime
+    if not status.st_ctime_ns % 10**9:  # a disk that counts whole seconds
+        changed_at += 1
+    return changed_at >= moment
+
+
 def try_to_clone(source: StrPath, target: StrPath) -> bool:
     """Make a new file that shares the blocks of `source` until either is written. False where the disk cannot."""
     if sys.platform == "darwin":

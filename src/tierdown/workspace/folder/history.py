@@ -21,15 +21,14 @@ def branch_of(root: Path) -> str | None:
     return None
 
 
-def read_refs(root: Path, *, with_tags: bool = True) -> Refs:
+def read_refs(root: Path) -> Refs:
     """The refs of the repository at `root`, with each entry of its stash. Empty where there is none."""
     refs: Refs = {}
     with suppress(GitFailed, OSError):
         if not (git_folder := git_folder_of(root / ".git")):
             return refs
         git = _git(root)
-        kinds = [_BRANCH, "refs/stash", *([_TAG] if with_tags else [])]
-        listed = git.output("for-each-ref", "--format=%(refname) %(objectname)", *kinds)
+        listed = git.output("for-each-ref", "--format=%(refname) %(objectname)", _BRANCH, _TAG, "refs/stash")
         for line in os.fsdecode(listed).splitlines():
             name, _, commit = line.partition(" ")
             refs[name] = commit

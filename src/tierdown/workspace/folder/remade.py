@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-# Nothing rests on a cache. Checks need what is installed, so a worktree gets it. Output is built from the source.
+# A cache only saves time. Checks need what is installed, so a worktree gets it. Output is built from the source.
 Kind = Literal["cache", "installed", "output"]
 
 _PACKAGES = (
@@ -55,6 +55,8 @@ _TABLE = (
     Remade("output", names=(".build",), beside=("Package.swift",)),
     Remade("output", names=(".dart_tool",), beside=("pubspec.yaml",)),
 )
+# The caches that any check writes inside an installed or built folder.
+INNER_CACHES = frozenset({"__pycache__", ".cache", ".vite", ".vite-temp", ".tmp"})
 NAMES = tuple(dict.fromkeys(name for row in _TABLE for name in row.names))
 NAMES_OF_TOOLS = tuple(name for row in _TABLE if not row.beside for name in row.names)  # ignored or not
 
@@ -81,8 +83,14 @@ def row_for(folder: str, names_in_it: Collection[str]) -> Remade | None:
 
 
 def may_hold_work(cache: str) -> bool:
-    """Whether a cache has a name that any program may use, so that a child could put there what a check needs."""
+    """Whether a cache has a name that any program may use, so that a child may well put there what a check needs."""
     return os.path.basename(cache) == ".cache"
+
+
+def is_in_output(path: str) -> bool:
+    """Whether the first of the table's names on the way to `path` is that of a folder that is built from the source."""
+    kinds = (row.kind for name in path.split("/") for row in _TABLE if name in row.names and row.kind != "cache")
+    return next(kinds, None) == "output"
 
 
 def is_leftover(path: str) -> bool:

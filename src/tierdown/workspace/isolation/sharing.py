@@ -2,7 +2,8 @@
 
 The user's folder is copied once for all worktrees, and each of them gets clones of that copy's files or, where the disk
 cannot clone, hard links to them. So nothing that a child writes can reach the user's own. A child that writes through a
-hard link changes the one copy, which its fingerprint then shows: it is made again, and so are the passes that used it.
+hard link changes the one copy, which its fingerprint then shows. It is made again, and a check that may have used it is
+run again in a worktree that shares nothing.
 """
 
 import json
@@ -16,10 +17,11 @@ from pathlib import Path
 
 from tierdown.workspace.copies import Copier
 from tierdown.workspace.folder.disk import copy_file, entries_under, link_or_copy, remove, try_to_clone
+from tierdown.workspace.folder.remade import INNER_CACHES
 from tierdown.workspace.isolation.slots import NOTES, claim, read_notes
 from tierdown.workspace.store import Store, name_for
 
-_CACHES = frozenset({".cache", ".vite", ".vite-temp", ".tmp"})  # that any check writes inside those folders
+_CACHES = INNER_CACHES - {"__pycache__"}  # which is copied, since it is slow to make again
 
 
 def fingerprint(path: Path) -> list[int] | None:
@@ -32,7 +34,7 @@ def fingerprint(path: Path) -> list[int] | None:
         return [status.st_size, status.st_ctime_ns]
     count = 0
     total = 0
-    for entry in entries_under(path, skip={"__pycache__", *_CACHES}):
+    for entry in entries_under(path, skip=INNER_CACHES):
         if not entry.is_dir(follow_symlinks=False):
             with suppress(OSError):
                 status = entry.stat(follow_symlinks=False)
@@ -42,19 +44,9 @@ def fingerprint(path: Path) -> list[int] | None:
     return [count, total]
 
 
-def was_written_through_a_link(folder: Path, since: float) -> bool:
-    """Whether a file that the folder shares with other worktrees has been rewritten since then, from any of them."""
-    for entry in entries_under(folder, skip={"__pycache__", *_CACHES}):
-        with suppress(OSError):
-            status = entry.stat(follow_symlinks=False)
-            if stat.S_ISREG(status.st_mode) and status.st_nlink > 1 and status.st_mtime >= since:
-                return True
-    return False
-
-
-def share(store: Store, pool: Path, root: Path, path: str, worktree: Path, original: object) -> None:
-    """Put the user's folder `path`, whose fingerprint is `original`, into a worktree."""
-    slot = pool / f"shared-{name_for(Path(path))}"
+def share(store: Store, pool: Path, root: Path, path: str, worktree: Path, original: object) -> object:
+    """Put the user's folder `path`, whose fingerprint is `original`, into a worktree. Returns the one copy's."""
+    slot = _slot_for(pool, path)
     copy = slot / "files"
     with _turn_at(store, slot):
         prints = [original, fingerprint(copy / path)]
@@ -62,11 +54,25 @@ def share(store: Store, pool: Path, root: Path, path: str, worktree: Path, origi
             (slot / NOTES).write_text("{}")
             remove(copy)
             (copy / path).parent.mkdir(parents=True)
-            Copier(root, copy, store.stop, (), skipped_names=_CACHES).copy(root / path, copy / path)
+            copy_unshared(store, root, path, copy)
             prints = [original, fingerprint(copy / path)]
         (slot / NOTES).write_text(json.dumps({"prints": prints}))
         linker = _Linker(copy / path)
         Copier(copy, worktree, store.stop, (), copy_file=linker.put).copy(copy / path, worktree / path)
+    return prints[1]
+
+
+def copy_unshared(store: Store, root: Path, path: str, target: Path) -> None:
+    """Put a copy of the user's folder `path` at the same place under `target`."""
+    Copier(root, target, store.stop, (), skipped_names=_CACHES).copy(root / path, target / path)
+
+
+def fingerprint_of_shared(pool: Path, path: str) -> object:
+    return fingerprint(_slot_for(pool, path) / "files" / path)
+
+
+def _slot_for(pool: Path, path: str) -> Path:
+    return pool / f"shared-{name_for(Path(path))}"
 
 
 class _Linker:

@@ -11,14 +11,12 @@ An **entry** is a mode and an id as git prints them, and after those the permiss
 """
 
 import hashlib
-import itertools
 import os
 import stat
 from contextlib import suppress
 from typing import NamedTuple
 
 from tierdown.base.git import nul_split
-from tierdown.workspace.folder.disk import entries_under
 from tierdown.workspace.folder.remade import is_leftover
 
 NO_ID = "0" * 40
@@ -33,7 +31,6 @@ STAND_IN = "160000"  # a submodule's mode, the only one whose id git does not lo
 IN_GIT = (FILE, PROGRAM, LINK)
 
 _SAMPLE_BYTES = 64 * 1024
-_SAMPLE_ENTRIES = 2000
 
 
 class Edit(NamedTuple):
@@ -142,14 +139,14 @@ def stand_in(file: str, status: os.stat_result) -> str:
     return with_permissions(f"{STAND_IN} {_digest(status.st_size, status.st_mtime_ns, ends)}", permissions_in(status))
 
 
-def stand_in_for_folder(folder: str) -> str:
-    """The entry of a folder with too many files to store: the names, sizes and times of those nearest its top."""
-    facts = []
-    for entry in itertools.islice(entries_under(folder), _SAMPLE_ENTRIES):
-        with suppress(OSError):
-            status = entry.stat(follow_symlinks=False)
-            facts.append((entry.name, status.st_size, status.st_mtime_ns))
-    return f"{STAND_IN} {_digest(os.lstat(folder).st_mtime_ns, facts)}"
+def stand_in_for_folder(status: os.stat_result) -> str:
+    """The entry of a folder with too many files to store. It shows a move, and `listings.py` finds the rest."""
+    return f"{STAND_IN} {_digest(status.st_ino)}"
+
+
+def unknown_entry(path: str, when: str) -> str:
+    """An entry that is like no other, for something in such a folder that nobody has looked at."""
+    return f"{STAND_IN} {_digest(path, when)}"
 
 
 def _digest(*facts: object) -> str:

@@ -73,7 +73,7 @@ class LargeFiles:
             return
         copy = self._draft()
         try:
-            copy_repository(dot_git, copy)
+            copy_repository(dot_git, copy, self._check)
             os.utime(copy, ns=(changed_at, changed_at))
             remove(kept)
             copy.rename(kept)
@@ -114,10 +114,11 @@ class LargeFiles:
         return digest.hexdigest()
 
 
-def copy_repository(dot_git: Path, target: Path) -> None:
+def copy_repository(dot_git: Path, target: Path, check: Callable[[], None]) -> None:
     """Copy a `.git`. Its objects never change, so they are only given second names where the disk allows."""
 
     def copy(source: str, to: str) -> None:
+        check()
         if "/objects/" in source.removeprefix(str(dot_git)):
             link_or_copy(source, to)
         elif os.path.isfile(source):  # not the socket of a file system monitor

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from tierdown.workspace.folder.disk import is_within, parent_of
 from tierdown.workspace.stored.entries import (
     ABSENT,
-    LEFT_OUT,
     STAND_IN,
     Edit,
     Patch,
@@ -15,6 +14,7 @@ from tierdown.workspace.stored.entries import (
     id_of,
     is_folder,
     is_repository,
+    is_whole_folder,
     mode_of,
     with_permissions,
 )
@@ -69,7 +69,10 @@ def difference(old: State, new: State, of_trees: Patch, list_tree: Callable[[str
 
 
 def _with_only_moves_of_left_out_folders(patch: Patch) -> Patch:
-    """That a tool has made, changed or removed such a folder is no work of anyone's. A nested `.git` is."""
+    """That a tool has made, changed or removed such a folder is no work of anyone's. A nested `.git` is.
+
+    An overfull folder that has come or gone is in the patch. What changed inside one, its listing shows.
+    """
     moves = folder_moves(patch)
     moved = {*moves, *moves.values()}
     kept = {}
@@ -77,9 +80,9 @@ def _with_only_moves_of_left_out_folders(patch: Patch) -> Patch:
         modes = (mode_of(edit.old), mode_of(edit.new))
         if not is_folder(path):
             kept[path] = edit
-        elif path in moved or STAND_IN in modes or is_repository(path):
+        elif path in moved or modes.count(STAND_IN) == 1 or is_repository(path):
             kept[path] = edit._replace(is_ignored=True)
-        elif LEFT_OUT not in modes:
+        elif not is_whole_folder(edit.old) and not is_whole_folder(edit.new):
             kept[path] = edit
     return kept
 

@@ -96,7 +96,9 @@ class Stint(NamedTuple):
     unknown: str | None = None  # why there is none
     elsewhere: Mapping[str, str] = {}  # the snapshot of another checkout that it may go to, by its top
     own: Sequence[str] = ()  # the files that were found to be its own at an earlier stop
-    refs: Mapping[str, str] = {}  # its repository's branches and stash at its start
+    refs: Mapping[str, str] = {}  # its repository's branches, tags and stash at its start
+    repository: str | None = None  # the entry of its `.git` then, of which the store has a copy
+    root: str | None = None  # the top of that snapshot, which would be another folder once `.git` is gone
 
 
 class Try(NamedTuple):

@@ -19,11 +19,14 @@ from tierdown.decide.verdicts.host_children import Action, authored, took_work_a
 from tierdown.hosts.history.activity import Activity, read_activity
 from tierdown.hosts.hooks.state import roster
 from tierdown.hosts.hooks.state.records import HostChild
+from tierdown.hosts.hooks.work.shared_files import Sibling, untangled, with_files
 from tierdown.workspace import changes, merge
 from tierdown.workspace.folder.history import read_refs, reversals
 from tierdown.workspace.record import OpenRecord, Record, read_record
 from tierdown.workspace.snapshots import NoSnapshot, root_of, snapshot_of
 from tierdown.workspace.store import Edit, Patch, Store
+from tierdown.workspace.stored import listings
+from tierdown.workspace.stored.repositories import loss_of_repository
 
 _CLOCK_SECONDS = 0.05  # by which a file's time and a transcript's may differ
 _IDLE_SECONDS = 900  # without a sign of life, after which a child that never stopped is no longer at work
@@ -40,13 +43,10 @@ class Edits(NamedTuple):
     others_at_work: bool = False
     took_work_away: bool = False  # it has cleared a sibling's unfinished work out of the folder
     by_command: Collection[str] = ()  # those of `own` that no editing tool was given
-    history: Sequence[str] = ()  # what became of the repository's branches and stash in this stint
-
-
-class Sibling(NamedTuple):
-    child: HostChild
-    actions: list[Action]
-    is_at_work: bool
+    history: Sequence[str] = ()  # what became of the repository, its branches, tags and stash in this stint
+    has_lost_repository: bool = False
+    entangled: Collection[str] = ()  # those of `own` in which a sibling's work cannot be told from it
+    remade: Mapping[str, listings.Change] = {}  # its work in folders such as `node_modules`
 
 
 def writing_actions(activity: Activity | None, since: float) -> list[Action]:
@@ -65,31 +65,45 @@ def find(store: Store, places: Places, child: HostChild, actions: list[Action]) 
         return Edits(task=earlier, unknown=child.task.unknown)
     if not child.stint.files:
         return Edits(task=earlier, unknown=child.stint.unknown or "tierdown did not see it start")
-    root = root_of(Path(child.stint.folder))
+    root = _root_of(child)
+    actions = with_files(actions, child.stint.folder, root)
     siblings = _siblings(child)
     try:
         protected = PathRules(child.stint.folder, child.task.checks.get("protect", ()))
-        now = snapshot_of(store, root, places.private, protected).state
-        folder = _Folder(store, root, now)
-        own = folder.edits_of(child, actions, rivals=[each for sibling in siblings for each in sibling.actions])
+        folder = _Folder(store, root, snapshot_of(store, root, places.private, protected).state)
+        rivals = [each for sibling in siblings for each in sibling.actions]
+        own = folder.edits_of(child, actions, rivals)
+        own, entangled = untangled(store, own, actions, siblings, child.stint.began)
+        in_left_out = folder.changes_in_left_out(child, actions, rivals)
+        own |= in_left_out.patch
         task = merge.combine(store, earlier, own)
     except (NoSnapshot, GitFailed, OSError) as reason:
         return Edits(task=earlier, unknown=str(reason).rstrip("."))
     others, others_at_work = folder.edits_of_siblings(siblings, actions)
-    since_its_start = [each for sibling in siblings for each in sibling.actions if each.end > child.stint.began]
-    took_away = took_work_away(actions, since_its_start)
-    by_command = [path for path in own if not any(each.is_edit and each.names(path) for each in actions)]
-    history = []
-    if any(each.names("git") for each in actions):
-        history = reversals(root, dict(child.stint.refs), read_refs(root, with_tags=False))
-    return Edits(task, child.task.unknown, set(own), now, others, others_at_work, took_away, by_command, history)
+    found = Edits(
+        task=task,
+        unknown=child.task.unknown,
+        own=set(own),
+        state=folder.now,
+        others=others,
+        others_at_work=others_at_work,
+        took_work_away=took_work_away(actions, [each for each in rivals if each.end > child.stint.began]),
+        by_command=[path for path in own if not any(each.was_given(path) for each in actions)],
+        entangled=entangled,
+        remade=in_left_out.remade,
+    )
+    if all(each.is_edit for each in actions):
+        return found
+    if loss := loss_of_repository(store.large, root, child.stint.repository):
+        return found._replace(history=[loss], has_lost_repository=True)
+    return found._replace(history=reversals(root, dict(child.stint.refs), read_refs(root)))
 
 
 def before_its_silence(child: HostChild, activity: Activity, found: Edits) -> Edits:
     """Leaves out the files that have changed since the child's last sign of life: the user has gone on working."""
     moments = [moment for each in activity.actions for moment in (each.start, each.end) if moment < math.inf]
     last_sign = max([roster.last_sign_of(child), *moments]) + _CLOCK_SECONDS
-    root = root_of(Path(child.stint.folder))
+    root = _root_of(child)
     later = {path for path in found.own if _time_of(root, path, child.stint.began) > last_sign}
     if not later:
         return found
@@ -102,9 +116,14 @@ def before_its_silence(child: HostChild, activity: Activity, found: Edits) -> Ed
 
 def record(store: Store, child: HostChild, edits: Edits, put_back: Collection[str]) -> Record:
     """Makes the task's changes its run's, with the files as the check has left them: it may have formatted some."""
-    root = root_of(Path(child.stint.folder))
+    root = _root_of(child)
     touched = {path: edit for path, edit in edits.task.items() if path in edits.own or path in put_back}
     now = merge.entries_now(store, root, touched)
+    if changed := [path for path, entry in now.items() if entry != touched[path].new and path not in put_back]:
+        rivals = [each for sibling in _siblings(child) for each in sibling.actions]
+        for path in changed:
+            if any(each.writes(path) for each in rivals):  # a sibling has gone on during the check
+                del now[path]
     patch = edits.task | {path: edits.task[path]._replace(new=entry) for path, entry in now.items()}
     run_id = child.task.run_id
     marker = changes.take_marker(store, run_id)
@@ -114,11 +133,21 @@ def record(store: Store, child: HostChild, edits: Edits, put_back: Collection[st
         stored.applied = {path: edit for path, edit in patch.items() if edit.old != edit.new}
         stored.incomplete = edits.unknown
         stored.by_command = sorted({*stored.by_command, *edits.by_command})
+        stored.entangled = sorted({*stored.entangled, *edits.entangled})
         stored.history = [*edits.history, *stored.history]
+        stored.note_remade(edits.remade)
+        if edits.has_lost_repository:
+            stored.repository = child.stint.repository
         opened.save()
     finally:
         opened.close()
     return stored
+
+
+def _root_of(child: HostChild) -> Path:
+    if child.stint.root:
+        return Path(child.stint.root)
+    return root_of(Path(child.stint.folder))
 
 
 def _recorded(store: Store, child: HostChild) -> Patch | None:
@@ -136,8 +165,29 @@ class _Folder(NamedTuple):
 
     def edits_of(self, child: HostChild, actions: list[Action], rivals: list[Action]) -> Patch:
         patch = self.store.compare(str(child.stint.files), self.now)
-        own = authored({path: _time_of(self.root, path, child.stint.began) for path in patch}, actions, rivals)
-        return {path: edit for path, edit in patch.items() if path in own or path in child.stint.own}
+        own = self._own_among(patch, child, actions, rivals)
+        return {path: edit for path, edit in patch.items() if path in own}
+
+    def changes_in_left_out(self, child: HostChild, actions: list[Action], rivals: list[Action]) -> listings.Changes:
+        """Its changes in the folders that no snapshot holds."""
+        store = self.store
+        listing = listings.read_listing(store.listing_file(child.own_run_id))
+        if not listing or not child.stint.root:
+            listing = listings.no_listing(store.load(str(child.stint.files)), child.stint.began)
+        found = listings.changes_since(self.root, listing, store.load(self.now), store.check)
+        own = self._own_among({*found.patch, *found.remade}, child, actions, rivals)
+        return listings.Changes(
+            patch={path: edit for path, edit in found.patch.items() if path in own},
+            remade={path: change for path, change in found.remade.items() if path in own},
+        )
+
+    def _own_among(
+        self, paths: Collection[str], child: HostChild, actions: list[Action], rivals: list[Action]
+    ) -> set[str]:
+        own = authored({path: _time_of(self.root, path, child.stint.began) for path in paths}, actions, rivals)
+        # Its command has written the file, and then a sibling has.
+        both = (path for path in paths if any(each.writes(path) for each in rivals))
+        return own.union(child.stint.own, (path for path in both if any(each.writes(path) for each in actions)))
 
     def edits_of_siblings(self, siblings: list[Sibling], actions: list[Action]) -> tuple[Patch, bool]:
         """Their edits that have not passed, and whether any of them may still be editing."""
@@ -184,5 +234,5 @@ def _siblings(child: HostChild) -> list[Sibling]:
         goes_on = other.phase == "working" or last_sign > other.moved_at  # a parent can wake one that has ended
         is_at_work = goes_on and last_sign > time.time() - _IDLE_SECONDS
         if is_at_work or last_sign > child.stint.began:
-            found.append(Sibling(other, actions, is_at_work))
+            found.append(Sibling(other, with_files(actions, other.stint.folder, _root_of(child)), is_at_work))
     return found

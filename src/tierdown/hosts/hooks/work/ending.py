@@ -18,6 +18,7 @@ from tierdown.hosts.hooks.work.inspecting import ChildsWork
 from tierdown.ledger.host_runs import HostEnding
 from tierdown.ledger.lifecycle import Status
 from tierdown.workspace import pins
+from tierdown.workspace.losses import losses
 
 _MOST_NOTES = 200  # that wait in a session. A parent that has itself ended never takes its own
 
@@ -45,6 +46,8 @@ def end(work: ChildsWork, verdict: Verdict, how: End) -> StopReply:
         warnings=verdict.notes,
     )
     child, ending = _with_changes_recorded(work, verdict, ending)
+    if news := ending.warnings[len(verdict.notes) :]:
+        how = how._replace(note="\n".join([how.note, *news]) if how.note else wording.ended(child, "", news))
     current = child.current._replace(asked=(), answers=())
     if how.status == "completed":
         current = current._replace(failure=None, error=None)  # it may have been woken after a failure
@@ -98,7 +101,7 @@ def _kept_the_parents_model(work: ChildsWork) -> bool:
 def _with_changes_recorded(work: ChildsWork, verdict: Verdict, ending: HostEnding) -> tuple[HostChild, HostEnding]:
     task = work.child.task
     unknown = work.edits.unknown
-    if work.edits.task or task.has_changes:
+    if work.edits.task or work.edits.history or work.edits.remade or task.has_changes:
         try:
             record = edits.record(work.store, work.child, work.edits, verdict.put_back)
         except (GitFailed, OSError, TierdownError) as error:
@@ -106,7 +109,10 @@ def _with_changes_recorded(work: ChildsWork, verdict: Verdict, ending: HostEndin
             ending = ending._replace(warnings=[*ending.warnings, wording.not_compared(unknown)])
         else:
             task = task._replace(has_changes=True)
-            ending = ending._replace(changes=record.changes, files_changed=record.files)
+            warnings = [*ending.warnings, *losses(work.store, record)]
+            if work.edits.has_lost_repository:
+                warnings += work.edits.history
+            ending = ending._replace(changes=record.changes, files_changed=record.files, warnings=warnings)
     if unknown and not ending.files_changed:
         ending = ending._replace(changes=None)
     return work.child._replace(task=task._replace(unknown=unknown)), ending

@@ -4,13 +4,14 @@ The first snapshot of a large project reads every file. One that is cut short is
 that the next child finds the work done.
 """
 
+import json
 import os
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tierdown.base.path_rules import PathRules
@@ -20,9 +21,11 @@ from tierdown.hosts.hooks.state.records import HostChild, Stint
 from tierdown.workspace import pins
 from tierdown.workspace.copies import Stopped
 from tierdown.workspace.folder.history import read_refs
-from tierdown.workspace.lock import workspace_key
 from tierdown.workspace.snapshots import NoSnapshot, root_of, snapshot_of
 from tierdown.workspace.store import Store
+from tierdown.workspace.stored.entries import id_of
+from tierdown.workspace.stored.listings import list_left_out
+from tierdown.workspace.stored.repositories import entry_of_repository, keep_repository
 
 SECONDS = 1.6  # which leaves the rest of the two for the hook itself
 
@@ -34,6 +37,7 @@ def take(places: Places, child: HostChild, other_checkouts: Sequence[str]) -> St
     """
     deadline = time.monotonic() + SECONDS
     folder = Path(child.stint.folder)
+    root = root_of(folder)
     protect = child.task.checks.get("protect", ())
     try:
         files = _state_of(places, folder, protect, child.own_run_id, deadline)
@@ -45,21 +49,36 @@ def take(places: Places, child: HostChild, other_checkouts: Sequence[str]) -> St
             elsewhere[checkout] = _state_of(
                 places, Path(checkout), protect, name_of(child.own_run_id, checkout), deadline
             )
-    refs = read_refs(Path(workspace_key(folder)), with_tags=False)  # which can be thousands
-    return child.stint._replace(files=files, elsewhere=elsewhere, refs=refs)
+    repository = entry_of_repository(root)
+    with suppress(NoSnapshot), _store_until(places, folder, deadline) as store:
+        seconds = (deadline - time.monotonic()) / 2
+        listing = list_left_out(root, store.load(files), lambda: None, seconds)
+        store.write(store.listing_file(child.own_run_id), json.dumps(listing))
+        if repository:
+            pins.pin(store, child.own_run_id, files, id_of(repository))
+            keep_repository(store.large, root)
+    refs = read_refs(root)
+    return child.stint._replace(files=files, elsewhere=elsewhere, refs=refs, repository=repository, root=str(root))
 
 
 def _state_of(places: Places, folder: Path, protect: Sequence[str], pin: str, deadline: float) -> str:
+    with _store_until(places, folder, deadline) as store:
+        state = snapshot_of(store, root_of(folder), places.private, PathRules(folder, protect)).state
+        pins.pin(store, pin, state)
+        return state
+
+
+@contextmanager
+def _store_until(places: Places, folder: Path, deadline: float) -> Iterator[Store]:
+    """The store, whose work on `folder` is cut short at the deadline. Raises `NoSnapshot`."""
     try:
         with Store(places.state) as store:
             timer = threading.Timer(deadline - time.monotonic(), store.stop.set)
             timer.start()
             try:
-                state = snapshot_of(store, root_of(folder), places.private, PathRules(folder, protect)).state
+                yield store
             finally:
                 timer.cancel()
-            pins.pin(store, pin, state)
-            return state
     except Stopped:
         _finish_in_the_background(folder)
         raise NoSnapshot("the first snapshot of its folder took over two seconds") from None
@@ -79,6 +98,7 @@ def _main(folder: str) -> None:
     places = locate(folder)
     with suppress(NoSnapshot), Store(places.state) as store:
         snapshot_of(store, root_of(places.workspace), places.private)
+        keep_repository(store.large, root_of(places.workspace))
 
 
 if __name__ == "__main__":

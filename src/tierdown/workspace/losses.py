@@ -1,0 +1,31 @@
+"""Names what a run has changed or removed, and whose earlier content is nowhere."""
+
+from tierdown.base.terminal import listed
+from tierdown.workspace.folder.remade import is_in_output
+from tierdown.workspace.folder.walk import FILES_IN_AN_IGNORED_FOLDER
+from tierdown.workspace.record import Record
+from tierdown.workspace.store import FILE_BYTES, Store
+from tierdown.workspace.stored.entries import STAND_IN, id_of, mode_of
+
+_NOT_HELD = "No snapshot holds a folder that a tool makes again, so undo cannot bring that back."
+
+
+def losses(store: Store, record: Record) -> list[str]:
+    """A warning for each kind of loss."""
+    warnings = []
+    moved = {id_of(edit.new) for edit in record.applied.values()}
+    unstored = {path: edit.old for path, edit in record.applied.items() if mode_of(edit.old) == STAND_IN}
+    lost = [path for path, old in unstored.items() if id_of(old) not in moved and not store.large.has(old)]
+    if lost:
+        warnings.append(
+            f"The changes to {listed(record.names(lost))} cannot be undone: a snapshot leaves out what is unreadable, "
+            f"over {FILE_BYTES >> 20} MB or past the room that is left (`tierdown prune` makes room), and an ignored "
+            f"folder of over {FILES_IN_AN_IGNORED_FOLDER:,} files."
+        )
+    if removed := [path for path, change in record.remade.items() if change == "removed"]:
+        warnings.append(f"{listed(record.names(removed))} went during the run. {_NOT_HELD}")
+    # To write `dist` again is what a build is for. An installed file may have had a patch of the user's.
+    rewritten = [path for path, change in record.remade.items() if change == "rewritten"]
+    if installed := [path for path in rewritten if not is_in_output(path)]:
+        warnings.append(f"{listed(record.names(installed))} changed during the run. {_NOT_HELD}")
+    return warnings
