@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tierdown.checking.results.cases import ReportedTest, Results
+from tierdown.decide.verdicts.checking import excerpt, with_status
 
 _MOST_NAMES = 50
 _MOST_MESSAGES = 8
@@ -30,18 +31,10 @@ def failure_text(results: Results, first: Sequence[ReportedTest] | None = None, 
     if others:
         parts.append(f"Other failures, not listed here: {len(others):,}.")
     if len(tests) < len(first) or not any(case.message for case in tests):
-        parts.append(shortened(results.output, _OUTPUT_CHARACTERS))
-    parts.append(_ending(results.status, output_path))
+        parts.append(excerpt(results.output, _OUTPUT_CHARACTERS))
+    ending = with_status("", results.status)
+    parts.append(f"{ending}\nThe whole output is in {output_path}" if output_path else ending)
     return "\n\n".join(part for part in parts if part)
-
-
-def shortened(text: str, most: int) -> str:
-    """The start of `text` and, since a verdict comes last, more of its end."""
-    text = text.strip()
-    if len(text) <= most:
-        return text
-    head = most // 3
-    return f"{text[:head]}\n[...]\n{text[head - most :]}"
 
 
 def _names(tests: Sequence[ReportedTest]) -> str:
@@ -64,13 +57,4 @@ def _messages(tests: Sequence[ReportedTest]) -> list[str]:
             first_with.setdefault(case.message, case)
     cases = list(first_with.values())[:_MOST_MESSAGES]
     room = max(_MESSAGE_CHARACTERS, _OUTPUT_CHARACTERS // max(len(cases), 1))
-    return [f"{case.name[:_NAME_CHARACTERS]}\n{shortened(case.message, room)}" for case in cases]
-
-
-def _ending(status: int | None, output_path: Path | None) -> str:
-    ending = f"(exit status {status})"
-    if status is None:
-        ending = "(stopped at the time limit, command_timeout)"
-    if output_path:
-        ending += f"\nThe whole output is in {output_path}"
-    return ending
+    return [f"{case.name[:_NAME_CHARACTERS]}\n{excerpt(case.message, room)}" for case in cases]

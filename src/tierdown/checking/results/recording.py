@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tierdown.checking.results.cases import WHOLE_COMMAND, Outcome, ReportedTest, Results
 from tierdown.checking.results.commands.reporting import reporting_script
-from tierdown.checking.results.feedback import shortened
 from tierdown.checking.results.readers import cargo, go, jest, node_spec, pytest, tap, unittest
 from tierdown.checking.results.readers.output import Output, RunnerReport, without_colour
+from tierdown.decide.verdicts.checking import excerpt
 
 _MESSAGE_CHARACTERS = 4000
 _BROKEN_PIPE_MARK = "broken-pipe"
@@ -70,7 +70,7 @@ def _cleaned(case: ReportedTest, redact: Callable[[str], str]) -> ReportedTest:
     """`case` with no key or colour in it. Reports are files, so the shell has not redacted them."""
     message = case.message
     if message:
-        message = shortened(redact(without_colour(message)), _MESSAGE_CHARACTERS)
+        message = excerpt(redact(without_colour(message)), _MESSAGE_CHARACTERS)
     return replace(case, name=redact(case.name), message=message)
 
 

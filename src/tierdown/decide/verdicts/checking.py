@@ -59,13 +59,13 @@ def lacks_a_file(output: str) -> bool:
     return re.search(_LACKS_A_FILE, output) is not None
 
 
-def excerpt(output: str) -> str:
+def excerpt(output: str, most: int = _EXCERPT_CHARACTERS) -> str:
     """The start and, where test runners put their verdict, the end."""
     output = output.strip()
-    if len(output) <= _EXCERPT_CHARACTERS:
+    if len(output) <= most:
         return output
-    head = _EXCERPT_CHARACTERS // 4
-    return f"{output[:head]}\n[...]\n{output[head - _EXCERPT_CHARACTERS :]}"
+    head = most // 3
+    return f"{output[:head]}\n[...]\n{output[head - most :]}"
 
 
 def with_status(output: str, status: int | None) -> str:
