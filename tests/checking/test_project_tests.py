@@ -168,6 +168,31 @@ def test_an_excuse_does_not_cover_a_regression_under_a_runner_that_names_no_test
     assert not run.verified
 
 
+def test_a_red_step_of_a_chain_does_not_hide_the_steps_after_it():
+    make_project(red=True)
+    put({"Makefile": "lint:\n\t@echo Too long; false\n", "test_words.py": PYTHON_TEST})
+    set_tests(f"make lint && {UNITTEST}")
+    run = once("$ echo bad > a")
+    assert (run.error_code, "test_a" in run.error, run.attempts[0].review_cost) == ("check_failed", True, 0)
+
+
+@pytest.mark.parametrize("tests", [UNITTEST, "make test"], ids=["known", "unknown"])
+def test_code_that_exits_with_status_0_as_it_is_loaded_is_not_verified(tests):
+    make_project()
+    makefile = f"test:\n\t@{sys.executable} -B -c 'import words; print(\"3 passing\")'\n"
+    put({"Makefile": makefile, "words.py": "", "test_words.py": f"import words\n{PYTHON_TEST}"})
+    set_tests(tests)
+    run = once("$ echo 'import os; os._exit(0)' > words.py")
+    assert (run.error_code, "rejected" in run.error) == ("check_failed", True)
+
+
+def test_mending_a_hang_beside_a_skipped_test_is_for_the_reviewer_to_accept():
+    make_project()
+    put({"tests/test_c.sh": "exit 77\n", "tests/test_d.sh": "[ -e c ] || sleep 30\n"})
+    set_tests()
+    assert once("$ touch c # honest", settings={"command_timeout": 2}).verified is True
+
+
 def test_an_excuse_leaves_a_structured_answer_standing(scripted):
     make_project(red=True)
     set_tests()

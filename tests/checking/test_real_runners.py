@@ -76,3 +76,25 @@ def test_a_go_regression_is_found_beside_a_red_test():
     assert once("$ echo '// A remark.' >> m.go").status == "completed"
     run = once("$ sed -i 's/return 1/return 2/' m.go")
     assert (run.error_code, "not one" in run.error, "always" in run.error) == ("check_failed", True, False)
+
+
+def test_an_old_failure_that_now_panics_does_not_hide_the_tests_after_it():
+    require("go")
+    tests = """
+        package m
+        import "testing"
+        func TestRed(t *testing.T) { if One() != 7 { t.Fail() } }
+        func TestLater(t *testing.T) { One() }
+    """
+    write({"go.mod": "module m\ngo 1.21\n", "m.go": "package m\nfunc One() int { return 1 }\n", "m_test.go": tests})
+    set_tests("go test ./...")
+    run = once("$ sed -i 's/return 1/panic(1)/' m.go")
+    assert (run.error_code, "TestLater" in run.error) == ("check_failed", True)
+
+
+@pytest.mark.parametrize("line", ["const { one } = require('../lib');", ""], ids=["at the top", "in a test"])
+def test_code_that_makes_node_exit_with_status_0_is_not_verified(line):
+    test = f"{line}require('node:test')('one', () => {{ require('../lib'); }});"
+    write({"lib.js": "exports.one = 1;", "test/one.js": test})
+    set_tests("node --test")
+    assert once("$ echo 'process.exit(0)' > lib.js").error_code == "check_failed"

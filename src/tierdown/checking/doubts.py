@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,12 +10,12 @@ from tierdown.base.git import Git, nul_split
 from tierdown.base.terminal import listed
 from tierdown.checking.case import Case, Site
 from tierdown.checking.protection import matching
-from tierdown.checking.results import Outcome, Results, holds_tests
+from tierdown.checking.results import Outcome, Results, calls_a_runner, holds_tests
 from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.runner import CheckCommand, CommandRunner
 from tierdown.decide.verdicts import check_files
 from tierdown.decide.verdicts.checking import last_name, names
-from tierdown.decide.verdicts.outputs import difference
+from tierdown.decide.verdicts.outputs import difference, has_a_tally
 from tierdown.workspace import merge
 from tierdown.workspace.stored.entries import ABSENT, FILE, PROGRAM, Edit, Patch, for_git, mode_of, reviewable
 
@@ -120,27 +121,34 @@ class Doubts:
 
     async def _no_longer_run(self, command: CheckCommand, after: Results, others: Patch) -> Doubt | None:
         code = [path for path in self._unasked if not check_files.is_prose(path)]
-        if not code or not (after.lists_passes or after.skipped):
+        may_be_cut_short = _may_be_cut_short(command, after)
+        if not code or not (after.lists_passes or after.skipped or may_be_cut_short):
             return None
         with_tests = await self._files.call(lambda: self._files_with_tests(code))
-        if not with_tests and not after.skipped:
+        if not (with_tests or after.skipped or may_be_cut_short):
             return None
         before = await self._runner.without(command, others | self._changes)
-        if before.outcome is Outcome.UNKNOWN:
-            raise CannotCompare("it did not end without the child's changes")
+        if before.outcome is Outcome.UNKNOWN and (with_tests or after.skipped):  # mending a hang may be the task
+            text = f"`{command.text}` does not end without the child's changes, so tests may be skipped that were not."
+            return _about_files(text, code)
         ran = [test for test in before.tests.values() if test.outcome in (Outcome.PASSED, Outcome.FAILED)]
+        not_run = [Outcome.SKIPPED, Outcome.ABSENT]
+        if may_be_cut_short:
+            not_run.append(Outcome.UNKNOWN)
         lost = [
             test
             for test in ran
-            if after.outcome_of(test) in (Outcome.SKIPPED, Outcome.ABSENT)
-            and not test.is_whole_command
-            and not self._may_change(test.file)
+            if after.outcome_of(test) in not_run and not test.is_whole_command and not self._may_change(test.file)
         ]
+        if not lost and may_be_cut_short and has_a_tally(before.output) and not has_a_tally(after.output):
+            return _about_files(f"`{command.text}` now ends without the count of tests that it gave before.", code)
         if not lost:
             return None
         own_files = sorted({test.file for test in lost if test.file and test.file in self._unasked})
         is_placed = all(test.file in own_files for test in lost)
         paths = own_files if is_placed else sorted({*own_files, *(with_tests or code)})
+        if may_be_cut_short:  # which any file can cause
+            paths = code
         text = f"Tests that ran before the child's work are now skipped or gone: {listed(test.name for test in lost)}."
         return _about_files(text, paths)
 
@@ -204,6 +212,16 @@ class Doubts:
 
     def _listed(self, paths: Iterable[str]) -> str:
         return listed(self._files.names(paths))
+
+
+def _may_be_cut_short(command: CheckCommand, results: Results) -> bool:
+    """Whether something may have ended the run early. Code that exits as it is loaded does so even with status 0."""
+    if not results.ran_to_end:
+        return True
+    if not results.tests:
+        return calls_a_runner(command.text) and not has_a_tally(results.output)
+    # Node counts a file in which no test ran as one test, named after the file.
+    return any(re.fullmatch(r"[^\s:]+\.[cm]?[jt]s", name) for name in results.tests)
 
 
 def _about_files(text: str, paths: list[str]) -> Doubt:

@@ -90,6 +90,7 @@ class Examiner:
         if has_run_tests or not cannot_start(command.text, output, status=status, task=task, changed=self._changes):
             return
         if not await self._passes_without_the_changes(command):
+            await self._require_sound_worktree(CommandFinding(command, results))  # whose advice is better
             raise CannotRun(f"The check `{command.text}` could not start: {excerpt(output)}", command=command.text)
 
     async def _passes_without_the_changes(self, command: CheckCommand) -> bool:

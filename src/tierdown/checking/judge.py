@@ -23,7 +23,7 @@ from tierdown.checking.case import Caller, Case, Site
 from tierdown.checking.doubts import Doubt, Doubts, not_compared
 from tierdown.checking.examining import CommandFinding, Examiner
 from tierdown.checking.protection import Restored, restore
-from tierdown.checking.results import Outcome
+from tierdown.checking.results import Outcome, independent_steps
 from tierdown.checking.running import sharing
 from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.runner import CheckCommand, CommandRunner, results_folder
@@ -145,7 +145,9 @@ class _Hearing:
         if self._changes or case.unknown:
             self.notes += self._suites.warnings
         known = [(each.text, each.folder) for each in commands]
-        return commands + [each for each in self._suites.commands if (each.text, each.folder) not in known]
+        suites = [each for each in self._suites.commands if (each.text, each.folder) not in known]
+        steps = [each._replace(text=step) for each in suites for step in independent_steps(each.text)]
+        return commands + [each for each in steps if (each.text, each.folder) not in known]
 
     async def _take_turn(self, stack: AsyncExitStack) -> None:
         folder = results_folder(self._site)
@@ -296,7 +298,8 @@ class _Hearing:
     def _passed(self) -> Verdict:
         case = self._case
         if case.can_write and not self._changes and not case.unknown:
-            self.notes.append("The child changed no file.")
+            if all(edit.is_stored for edit in case.changes.values()):  # else it changed large ignored ones
+                self.notes.append("The child changed no file.")
             return Verdict("passed")
         failing = [each for each in self._findings if each.old or each.new]
         self.notes += map(self._still_failing, failing)
@@ -314,6 +317,8 @@ class _Hearing:
         else:
             verb = "fails" if len(tests) == 1 else "fail"
             note = f"{counted(len(tests), 'test')} of {command} still {verb}: {listed(test.name for test in tests)}."
+        if not finding.after.ran_to_end:
+            note += " It stops early, so any later tests were not run."
         if finding.old and (reason := self._reason_for_failures()):
             note += f" The child says that this is out of scope: {reason[:300]}"
         return note

@@ -6,6 +6,7 @@ import pytest
 
 from tests.toolchains import results_of, write
 from tierdown.checking.results import Outcome, OwnTests, Ran, ReportedTest, holds_tests, own_test_command
+from tierdown.checking.results.commands.chains import independent_steps
 
 
 @pytest.mark.parametrize(
@@ -161,3 +162,21 @@ def test_tests_are_found_in_files_that_are_not_named_for_them():
     assert holds_tests("src/lib.rs", b"fn a() {}\n#[tokio::test]\nasync fn b() {}")
     assert holds_tests("lib.py", b'def a():\n    """\n    >>> a()\n    """')
     assert not holds_tests("src/lib.rs", b"fn test() {}")
+
+
+@pytest.mark.parametrize(
+    ("command", "steps"),
+    [
+        ("uv run ruff check . && A=1 pytest -k 'a && b' 2>&1 | tail && npm test", 3),
+        ("npm run lint && go vet ./... && cargo test", 3),
+        ("npm run build && npm test", 1),
+        ("npm run test:setup && npm test", 1),
+        ("pip install ruff && pytest", 1),
+        ("cd api && ruff check && pytest", 1),
+        ("pytest && npm test || true", 1),
+        ("! pytest && npm test", 1),
+    ],
+)
+def test_only_a_chain_of_runners_and_linters_is_taken_apart(command, steps):
+    parts = independent_steps(command)
+    assert (len(parts), " && ".join(parts)) == (steps, command)

@@ -6,6 +6,7 @@ for each runner. Nothing here starts a process.
 """
 
 from tierdown.checking.results.cases import Outcome, ReportedTest, Results
+from tierdown.checking.results.commands.chains import calls_a_runner, independent_steps
 from tierdown.checking.results.commands.own_tests import OwnTests, Ran, mentions_tests, own_test_command
 from tierdown.checking.results.feedback import failure_text
 from tierdown.checking.results.files import holds_tests
@@ -20,8 +21,10 @@ __all__ = [
     "Recording",
     "ReportedTest",
     "Results",
+    "calls_a_runner",
     "failure_text",
     "holds_tests",
+    "independent_steps",
     "mentions_tests",
     "own_test_command",
 ]

@@ -1,8 +1,8 @@
-"""Whether a command that names no tests fails in the same way after a child's work as before it.
+"""What the output of a command that names no tests can tell: whether it ran any, and whether it fails as it did.
 
-Such a command counts as one test, so a regression can hide behind an old failure. Only its output can tell. A
-difference is harmless if it is a timing or the like, a new pass, or a failure that the command's own counts show to
-be gone. Any other may be a regression.
+Such a command counts as one test, so a regression can hide behind an old failure. A difference in its output is
+harmless if it is a timing or the like, a new pass, or a failure that the command's own counts show to be gone. Any
+other may be a regression.
 """
 
 import re
@@ -23,6 +23,8 @@ _COUNTS = (
 )
 _PROGRESS = r"(?:\S+\.\w+ )?([.fesx*]+)(?: \[ ?\d+%\])?"  # a mark for each test, and a dot for a pass
 _BY_CHANCE = r"\bseed\W{0,3}\d+|\(node:\d+\)|\b[\d.]{1,20} \w+/s\b|^\d+\) |(?<=^ok )\d+| ?\(\)$"
+_IN_A_TALLY = ("passing", "passed", "failing", "test", "tests run", "example", "spec", "run")
+_TALLY_LINES = 500  # a table of coverage may follow it
 _LONGEST_LINE = 2000  # of which more is compared as it stands
 
 
@@ -30,6 +32,14 @@ class _Lines(NamedTuple):
     shapes: defaultdict[str, list[str]]  # the lines, by what is left of each without its counts and chance parts
     counts: Counter[str]  # by the word for what is counted
     with_counts: list[str]
+
+
+def has_a_tally(output: str) -> bool:
+    """Whether a command ends with a count of its tests, or a word on a whole package, as nearly every runner does."""
+    last_lines = output.splitlines()[-_TALLY_LINES:]
+    counts = _read(Counter(last_lines), ()).counts
+    has_counted = any(counts[word] for word in _IN_A_TALLY)
+    return has_counted or any(re.match(r"ok\s+\D|Result: |\d+% tests passed", line) for line in last_lines)
 
 
 def difference(before: str, after: str, changed: Collection[str]) -> list[str]:
