@@ -24,6 +24,7 @@ from tierdown.config.settings import PROJECT_FILE
 from tierdown.testing import Reply, Request, ScriptedServer, call
 
 _PATCH = ".git/work.patch"
+_VERDICTS = ("check_failed", "check_cannot_run", "unverified")
 
 
 class Trial(NamedTuple):
@@ -105,6 +106,8 @@ def _trials(
             run = asyncio.run(_run(task, folder))
             if not run.files_changed:
                 raise SystemExit(f"The child could not apply {commit}: {run.error or run.text}")
+            if run.status != "completed" and run.error_code not in _VERDICTS:  # it caught no regression
+                raise SystemExit(f"The work of {commit} was not judged: {run.error}")
         outcome = (run.status, run.error, script.was_asked, script.was_reviewed)
         yield Trial(project.root.name, commit, suite, tests_from, work.kind, *outcome)
 

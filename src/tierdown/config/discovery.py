@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -139,13 +140,14 @@ def _python(package: _Package) -> FoundTests | None:
 
 
 def _interpreter(package: _Package) -> str:
+    """A lock file's manager, unless that is not installed and the project has an environment without it."""
     for folder in package.above:
-        for lock, launcher in _PYTHON_LAUNCHERS.items():
-            if (folder / lock).is_file():
-                return launcher
-        for name in (".venv", "venv"):
-            if (folder / name / "bin/python").exists():
-                return os.path.relpath(folder / name / "bin/python", package.folder)
+        launchers = [launcher for lock, launcher in _PYTHON_LAUNCHERS.items() if (folder / lock).is_file()]
+        installed = [launcher for launcher in launchers if shutil.which(launcher.split()[0])]
+        pythons = [folder / name / "bin/python" for name in (".venv", "venv")]
+        environments = [os.path.relpath(python, package.folder) for python in pythons if python.exists()]
+        if choices := [*installed, *environments, *launchers]:
+            return choices[0]
     return "python3"
 
 

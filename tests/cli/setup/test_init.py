@@ -130,6 +130,20 @@ def test_a_command_that_runs_no_test_is_not_set(repo):
     assert not Path(".tierdown").exists()
 
 
+def test_a_red_suite_is_set_also_where_its_runner_names_no_tests(repo):
+    write({"Makefile": "test:\n\t@echo 4 passing; echo 1 failing; false\n"})
+    command("init", "--yes")
+    assert trusted_tests() == "make test"
+
+
+def test_an_environment_stands_in_for_a_manager_that_is_not_installed(workspace, tmp_path, monkeypatch):
+    write({"pyproject.toml": "pytest", "test_a.py": "", "uv.lock": "", ".venv/bin/python": ""})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert find_test_commands(workspace, workspace)[0].command == ".venv/bin/python -m pytest"
+    (tmp_path / "uv").touch(0o755)
+    assert find_test_commands(workspace, workspace)[0].command == "uv run python -m pytest"
+
+
 def test_a_setting_that_is_there_stands_and_other_trust_is_kept(repo):
     write({"Makefile": "test:\n\tfalse\n"})
     command("config", "set", "--project", "setup", "true")

@@ -21,6 +21,7 @@ from tierdown.config.files import read_text
 from tierdown.config.places import Places, locate
 from tierdown.config.settings import PROJECT_FILE, load_settings, verify_in
 from tierdown.decide.verdicts.checking import cannot_start
+from tierdown.decide.verdicts.outputs import has_a_tally
 from tierdown.errors import Refused
 from tierdown.workspace.lock import INSIDE_VARIABLE
 
@@ -129,7 +130,7 @@ def _problem(command: str, results: Results, is_named: bool) -> str | None:
     if results.outcome is Outcome.PASSED:
         return None
     ran_a_test = any(not case.stands_for_group and not case.is_whole_command for case in results.tests.values())
-    if ran_a_test:
+    if ran_a_test or has_a_tally(results.output):
         return None
     is_missing = cannot_start(command, results.output, status=results.status, task="", changed=())
     if is_missing or results.outcome is Outcome.UNKNOWN:
