@@ -55,6 +55,29 @@ def test_an_unknown_mcp_client_is_held_to_every_hosts_denials(client, denied):
     assert (rules.deny_read, rules.protect) == (((".env",), ("/a",)) if denied else ((), ()))
 
 
+def second_form(*rules):
+    return {"permissions": [dict(zip(("action", "resource", "effect"), rule, strict=True)) for rule in rules]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "unread", "protected", "refused"),
+    [
+        ({"permission": {"read": {"*.pem": "ask"}, "bash": {"rm *": "deny"}}}, ["*.pem"], [], ["rm *"]),
+        ({"permission": "deny"}, ["*"], ["*"], ["*"]),
+        ({"permission": {"*": "deny", "read": "allow", "bash": "allow"}}, [], ["*"], []),
+        ({"permission": {"*": "ask", "edit": {"*.lock": "deny"}}}, [], ["*.lock"], []),
+        (second_form(("read", "*.pem", "deny"), ("shell", "rm *", "deny")), ["*.pem"], [], ["rm *"]),
+        (second_form(("edit", "$HOME/notes", "deny"), ("skill", "*", "deny")), [], ["~/notes"], []),
+        (second_form(("*", "*.pem", "deny"), ("shell", "*.pem", "allow")), ["*.pem"], ["*.pem"], []),
+        ({"permissions": [3, {"action": ["read"]}], "permission": None}, [], [], []),
+    ],
+)
+def test_opencodes_denials_are_read_in_the_form_of_either_version(settings, unread, protected, refused):
+    put({"opencode.json": json.dumps(settings)})
+    rules = rules_of_caller(locate(), "opencode")
+    assert [list(rules.deny_read), list(rules.protect), list(rules.deny_commands)] == [unread, protected, refused]
+
+
 def test_a_projects_rule_holds_from_a_subfolder(scripted, repo):
     put({".tierdown/config.toml": 'deny_read = ["./app/key.txt"]', "app/key.txt": "hunter2"})
     scripted.script(call("read", path="key.txt"), "done")

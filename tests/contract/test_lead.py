@@ -20,6 +20,7 @@ from tests.contract.test_engines import (  # noqa: F401
     site,
 )
 from tests.in_process import command, command_json
+from tests.writers import sh
 from tierdown.decide.strategies.lead import INSTRUCTION
 from tierdown.testing import APIS, Reply, ToolCall, Usage, call, error
 
@@ -106,6 +107,12 @@ async def test_the_screens_show_the_model_at_work(rig):
     assert HAIKU in moved
     assert moved in run.summary()
     assert moved in command("show", run.id)[0]
+
+
+async def test_a_commit_names_the_finisher(rig, repo):
+    sh("git commit -q --allow-empty -m start")
+    await rig.run(WRITE, "Done.", settings=LEAD, branch="work")
+    sh(f"git log -1 work | grep 'Tierdown-Model: .*{HAIKU}'")
 
 
 async def test_ignored_files_and_failed_edits_are_no_change(rig, repo):

@@ -47,7 +47,7 @@ def test_secrets_reach_neither_the_model_nor_the_ledger_and_commands_can_use_the
 
 
 def test_a_file_that_a_command_writes_is_learnt_too(busy_repo, monkeypatch):
-    monkeypatch.setattr("tierdown.tools.secrets._REST", 0)
+    monkeypatch.setattr("tierdown.tools.secrets._REST", 10**9)
     assert once("$ echo API_KEY=$RANDOM-made-up-$RANDOM > .env; cut -d= -f2 .env").text == f"Done.\n{MARKER}"
 
 
@@ -131,9 +131,10 @@ def test_an_env_file_as_people_save_it(saved):
 
 def test_an_env_file_that_has_just_appeared_is_known_however_long_a_search_takes(monkeypatch):
     monkeypatch.setattr("tierdown.tools.secrets._REST", 10**9)
+    put({"app/main.py": ""})
     redact = redactor()
     assert redact(f"API_KEY={STRIPE}") == f"API_KEY={STRIPE}"  # no file holds it
-    put({".env.local": f'API_KEY="{TOKEN}"'})
+    put({"app/.env.local": f'API_KEY="{TOKEN}"'})
     assert redact(f'.env.local:1:API_KEY="{TOKEN}"') == f'.env.local:1:API_KEY="{MARKER}"'
 
 

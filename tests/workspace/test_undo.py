@@ -189,6 +189,7 @@ def test_a_home_folder_as_the_workspace_keeps_keys_and_tierdowns_own_files_out(h
     monkeypatch.chdir(Path.home())
     state = Path(shutil.copytree(home, Path.home() / "td"))
     monkeypatch.setenv("TIERDOWN_HOME", str(state))
+    put({".pypirc": "PRIVATE", ".kube/config": "PRIVATE"})
     put({".ssh/id_rsa": "PRIVATE", ".pi/agent/auth.json": '{"x": {"type": "PRIVATE"}}', "td/notes": "PRIVATE"})
     put({"notes": "ORDINARY"})
     assert once("$ echo x >> notes; echo >> td/notes", sandbox=False).files_changed == ("notes",)

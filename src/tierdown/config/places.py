@@ -6,12 +6,6 @@ from typing import NamedTuple
 
 _PROJECT_FOLDERS = (".tierdown", ".pi", ".claude", ".codex", ".opencode")
 
-# Under the user's home folder.
-_KEY_FILES = (
-    *(".ssh", ".gnupg", ".aws", ".azure", ".config/gcloud", ".config/gh", ".netrc", ".git-credentials"),
-    *(".claude/.credentials.json", ".codex/auth.json", ".local/share/opencode/auth.json"),
-)
-
 
 class Places(NamedTuple):
     workspace: Path
@@ -25,8 +19,10 @@ class Places(NamedTuple):
     @property
     def private(self) -> tuple[Path, ...]:
         """tierdown's own folders and the usual key files, which no snapshot holds."""
-        keys = (self.pi / "auth.json", self.pi / "models.json", *(self.user / name for name in _KEY_FILES))
-        return (self.config, self.state, self.cache, *keys)
+        from tierdown.base.logins import login_paths  # here, since the launch hook takes no snapshot
+
+        logins = (path for path, _ in login_paths(self.user, os.environ))
+        return (self.config, self.state, self.cache, self.pi / "auth.json", self.pi / "models.json", *logins)
 
     @property
     def models_json(self) -> Path | None:

@@ -4,7 +4,6 @@ import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -42,13 +41,16 @@ class Secrets:
         self._next_search = 0.0  # by `time.monotonic`
         self._looked_for: frozenset[str] = frozenset()  # values that have each caused a search already
         self._searching = threading.Lock()
-        self._read: dict[str, int] = {}  # a file -> when it had last changed
+        self._read: dict[str, int | None] = {}  # a `.env` file or a watched folder -> when it had last changed
+        self._watched: set[str] = set()  # the folders in which a new `.env` file is most likely
         self._add(secrets_among(environment))
         self._withhold(credentials.secret_variables())
 
     def redact(self, text: str) -> str:
         """Tools call this from their threads."""
-        if self._projects and self._next_search < time.monotonic():  # a command may have written a `.env` file
+        if self._has_changed_nearby():
+            self._search(at_once=True)
+        elif self._projects and self._next_search < time.monotonic():  # a command may have written a `.env` file
             self._search()
         shown = self._redactor(text)
         if self._projects and (unknown := assigned_secrets(shown) - self._looked_for):  # its file may be new
@@ -68,6 +70,7 @@ class Secrets:
     def learn_project(self, workspace: Path) -> None:
         """Keep back the secrets in the private `.env` files of the workspace's repository too."""
         top = repository_top(str(workspace)) or str(workspace)
+        self._watched = self._watched | {top, str(workspace)}
         if top in self._projects:
             return
         tops = {top}
@@ -79,24 +82,28 @@ class Secrets:
         self._projects = self._projects | tops
         self._next_search = 0.0
 
+    def _has_changed_nearby(self) -> bool:
+        """Whether a known `.env` file or a watched folder has changed. That takes no search to tell."""
+        return any(_changed_at(path) != self._read.get(path) for path in (*self._watched, *self._read))
+
     def _search(self, *, at_once: bool = False) -> None:
         with self._searching:
             if not at_once and time.monotonic() < self._next_search:  # another thread has just done it
                 return
             cpu_time = time.thread_time()
+            stamps = {folder: _changed_at(folder) for folder in self._watched}
             for top in self._projects:
-                self._read_changed(top)
+                stamps |= self._read_changed(top)
+            self._read = stamps
             self._next_search = time.monotonic() + _REST * (time.thread_time() - cpu_time)
 
-    def _read_changed(self, top: str) -> None:
-        stamps = {}
-        for file in env_files_under(top):
-            with suppress(OSError):
-                stamps[file] = os.stat(file).st_ctime_ns
+    def _read_changed(self, top: str) -> dict[str, int | None]:
+        """Returns when each of the project's `.env` files last changed."""
+        stamps = {file: _changed_at(file) for file in env_files_under(top)}
         changed = [file for file, stamp in stamps.items() if self._read.get(file) != stamp]
         for file in untracked(changed, top):
             self._add(*map(secrets_among, variables_in(file)))
-        self._read |= stamps
+        return stamps
 
     def _add(self, *found: FoundSecrets) -> None:
         self._values = self._values.union(*(each.anywhere for each in found))
@@ -111,3 +118,10 @@ class Secrets:
 
     def _is_hosts(self, value: str) -> bool:
         return self._host is not None and self._host.redact(value) != value
+
+
+def _changed_at(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ctime_ns
+    except OSError:
+        return None

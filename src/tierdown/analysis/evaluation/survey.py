@@ -175,12 +175,14 @@ class Survey:
         return await self.runner.try_parent_first(parent, lines, known)
 
     def _tell_bill(self, due: list[Due], parents_usage: Usage | None) -> None:
-        lines = []
+        by_basis: dict[str, list[str]] = {}
         self.expected = self._bench.budget.spent
         for option, number in Counter(each.approaches[0] for each in due).items():
             cost, basis = self._expected_cost(option, parents_usage)
             self.expected += number * cost
-            lines.append(f"  {_words(option)}: {number:,} to run, about {dollars(number * cost)} ({basis})")
+            line = f"  {_words(option)}: {number:,} to run, about {dollars(number * cost)}"
+            by_basis.setdefault(basis, []).append(line)
+        lines = [line for basis, options in by_basis.items() for line in (f"From {basis}:", *options)]
         cap = dollars(self._bench.max_cost)
         saved = self.counts["already_saved"]
         bill_text = f"Expected bill: about {dollars(self.expected)}, and it stops at {cap} (--max-cost)."
@@ -189,9 +191,9 @@ class Survey:
     def _expected_cost(self, option: Approach, parents_usage: Usage | None) -> tuple[float, str]:
         """What one trial is expected to cost, and on what ground."""
         if self._costs[option]:
-            return fmean(self._costs[option]), "from earlier trials"
+            return fmean(self._costs[option]), "earlier trials"
         if parents_usage:
-            return cost_of(self._models[option], parents_usage) or 0.0, "from the tokens of the parent's first trials"
+            return cost_of(self._models[option], parents_usage) or 0.0, "the tokens of the parent's first trials"
         return cost_of(self._models[option], GUESS) or 0.0, GUESS_TEXT
 
     def _reserve(self, due: Due) -> Reserve:

@@ -150,7 +150,7 @@ class Permissions:
                     self.withhold(_split(entry)[0], entry)
             return
         rules = []
-        for rule in _rules(value):
+        for rule in rules_in(value):
             if not all(isinstance(part, str) for part in rule) or rule.effect.lower() not in ("allow", "ask", "deny"):
                 raise ValueError("must give each tool allow, ask or deny")
             rules.append(rule._replace(effect=rule.effect.lower()))
@@ -204,7 +204,8 @@ class Permissions:
             )
 
 
-def _rules(value: Any) -> Iterator[Rule]:
+def rules_in(value: Any) -> Iterator[Rule]:
+    """The rules in order, from any of OpenCode's forms: a list, a table by tool, or one effect for everything."""
     if isinstance(value, list):
         for item in value:
             rule: dict[str, Any] = item if isinstance(item, dict) else {}

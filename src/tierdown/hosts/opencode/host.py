@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from tierdown.base.parsing import parse_json
 from tierdown.base.path_rules import with_exceptions
 from tierdown.config.agents.folders import user_homes
 from tierdown.config.agents.host_agents import HostAgent, host_agent
+from tierdown.config.agents.permissions import rules_in
 from tierdown.config.files import plain_json, read_text
 from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
@@ -28,6 +30,8 @@ from tierdown.hosts.install.hook_files import (
 from tierdown.hosts.protocol import Finding, Host, InstallOutcome, Reach, found_at, from_error
 
 _SOURCE = Path(__file__).with_name("plugin.js")
+_PERMISSION_KEYS = ("permission", "permissions")  # of OpenCode 1, and of OpenCode 2
+_ACTIONS = {"read": ("read",), "edit": ("edit",), "bash": ("bash", "shell")}  # each tool's names in the two
 
 
 class OpenCode(Host):
@@ -118,12 +122,13 @@ def _rules(places: Places, tool: str) -> dict[str, object]:
     """Each pattern for `tool` with its effect. Of those that match, the last decides."""
     patterns: dict[str, object] = {}
     for settings in _settings(places):
-        permission = settings.get("permission")
-        rule = permission.get(tool) if isinstance(permission, dict) else None
-        if isinstance(rule, dict):
-            patterns |= rule
-        elif rule:
-            patterns["*"] = rule
+        for rule in (rule for key in _PERMISSION_KEYS if key in settings for rule in rules_in(settings[key])):
+            # An `ask` about everything has been answered, since the user let this launch through.
+            if rule == ("*", "*", "ask") or not any(fnmatchcase(name, str(rule.tool)) for name in _ACTIONS[tool]):
+                continue
+            pattern = re.sub(r"^\$HOME(?=/)", "~", str(rule.pattern)) if tool != "bash" else str(rule.pattern)
+            patterns.pop(pattern, None)  # so that it takes its place in the order
+            patterns[pattern] = rule.effect
     return patterns
 
 

@@ -111,6 +111,8 @@ class Landing:
     def _commit_message(self, passed: Verdict, answer: str) -> str:
         context = self._context
         decision, _ = context.journal.standing(context.job)
+        if decision.finisher and context.journal.finishers_turns() is not None:
+            decision = decision.finisher
         check = " && ".join(passed.commands) if passed.is_verified else None
         message = commit_message(context.job.task, answer, model=decision.option, check=check, run_id=context.run_id)
         return context.services.redact(message)

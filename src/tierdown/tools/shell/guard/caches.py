@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tierdown.base.logins import text_of
 from tierdown.tools.shell.guard.bounds import is_inside
-from tierdown.tools.shell.guard.logins import text_of
 
 
 class Cache(NamedTuple):

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tierdown.base.git import Git, GitFailed, common_folder_of, git_folder_of
+from tierdown.base.logins import text_of
 from tierdown.base.pushes import ADDRESS_SETTINGS, parse_settings
 from tierdown.tools.files.paths import repository_top
-from tierdown.tools.shell.guard.logins import text_of
 
 _CONFIGURATION = ("hooks", "config", "config.worktree", "commondir")
 # What tools write further up a repository when they are run in one of its packages.

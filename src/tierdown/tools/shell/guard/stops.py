@@ -12,9 +12,9 @@ from itertools import islice
 from pathlib import Path
 
 from tierdown.base.confinement import Stop
+from tierdown.base.logins import text_of
 from tierdown.base.pushes import NOWHERE
 from tierdown.tools.shell.guard.bounds import Backend, Bounds
-from tierdown.tools.shell.guard.logins import text_of
 from tierdown.tools.shell.guard.policy import GuardPolicy
 
 _READ_REFUSAL = "permission denied|operation not permitted|no such file|eacces|eperm|enoent"

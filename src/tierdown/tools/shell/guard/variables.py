@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from tierdown.base.logins import npm_settings_without_logins
 from tierdown.base.pushes import NOWHERE, no_push_config, quoted
 from tierdown.tools.shell.guard.bounds import Backend
 from tierdown.tools.shell.guard.caches import pnpm_variables
-from tierdown.tools.shell.guard.logins import npm_settings_without_logins
 from tierdown.tools.shell.guard.policy import GuardPolicy
 
 _AGENTS = ("SSH_AUTH_SOCK", "SSH_AGENT_PID")

@@ -1,4 +1,4 @@
-"""The usual credential files, which commands cannot read, and how a program complains when it misses one."""
+"""The usual credential files, which no command reads and no snapshot holds, and how a program complains without one."""
 
 import os
 import re
