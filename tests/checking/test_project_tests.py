@@ -11,6 +11,7 @@ import tierdown
 from tests.checking.project import OUT_OF_SCOPE, SUITE, excusing, make_project, set_tests, was_asked
 from tests.in_process import command
 from tests.writers import obey, once, put, read, sh
+from tierdown.config.packages import dependents
 from tierdown.testing import call
 
 PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
@@ -283,6 +284,28 @@ def test_each_package_has_its_own_tests_from_the_top_of_a_monorepo():
     assert once("$ echo good again > api/a").verified is True
     assert once("$ echo good once more > api/a; touch elsewhere").verified is None
     assert once("$ echo bad > api/b; rm api/.tierdown/config.toml").error_code == "check_failed"
+
+
+@pytest.mark.parametrize(
+    ("manifest", "name", "need"),
+    [
+        ("package.json", '{"name": "@x/NAME"', ', "dependencies": {"@x/NAME": "*"}}'),
+        ("pyproject.toml", '[project]\nname = "x-NAME"\n', 'dependencies = ["X_NAME>=1"]'),
+        ("go.mod", "module x/NAME\n", "require x/NAME v0.0.0"),
+        ("Cargo.toml", '[package]\nname = "NAME"\n', '[dependencies]\nNAME = { path = ".." }'),
+    ],
+)
+def test_a_packages_dependents_are_found_also_through_each_other(manifest, name, need):
+    needs = {"core": "other", "api": "core", "web": "api", "apart": "core2"}
+    put({f"{own}/{manifest}": name.replace("NAME", own) + need.replace("NAME", needs[own]) for own in needs})
+    assert dependents([Path("core")], map(Path, needs)) == [Path("api"), Path("web")]
+
+
+def test_a_change_that_breaks_a_package_that_depends_on_it_is_not_verified():
+    put({"core/package.json": '{"name": "core"}', "web/package.json": '{"dependencies": {"core": "*"}}'})
+    set_tests("true", folder="core", trusted=False)
+    set_tests("! [ -e ../core/bug ]", folder="web")
+    assert once("$ touch core/bug").error_code == "check_failed"
 
 
 @pytest.mark.parametrize("ignored", ["", ".tierdown/"])

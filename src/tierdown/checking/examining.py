@@ -201,7 +201,10 @@ class Examiner:
         if suspect := lack_a_file_only_there(after.failures, before, after):
             with_the_changes = await self._runner.without(command, {})
             if lack_a_file_only_there(suspect, with_the_changes, after):
-                raise CannotCompare("a copy of the project lacks a file that it needs")
+                raise CannotCompare(
+                    "a copy of the project lacks a file that it needs. If a build makes that file, put the build in "
+                    "the setting `verify`, before the tests"
+                )
 
     def _compare_time_outs(self, finding: CommandFinding, before: Results) -> None:
         if before.status is None:

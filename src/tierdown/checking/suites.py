@@ -1,7 +1,8 @@
 """Which commands are the project's tests, for the files that a child has changed.
 
 Each file belongs to the nearest `.tierdown/config.toml` that sets `verify`, and failing that to the user's setting. For
-a file with no setting that may run, the tests are the last test command that the child ran itself.
+a file with no setting that may run, the tests are the last test command that the child ran itself. A package that depends
+on a changed one is tested too.
 """
 
 from pathlib import Path
@@ -12,6 +13,7 @@ from tierdown.checking.results import own_test_command
 from tierdown.checking.running.files import Files
 from tierdown.checking.running.runner import CheckCommand
 from tierdown.config import trust
+from tierdown.config.packages import dependents, packages_below
 from tierdown.config.settings import PROJECT_FILE, verify_in
 from tierdown.decide.verdicts.check_files import is_prose
 from tierdown.workspace.store import Patch
@@ -38,8 +40,11 @@ def find_suites(case: Case, changes: Patch, site: Site, files: Files) -> Suites:
     if not changes or case.unknown:
         by_file["."] = finder.setting_for(site.workspace)
     settings = dict.fromkeys(by_file.values())
+    lacks_a_setting = any(not setting.command and not setting.is_off for setting in settings)
+    code = [setting for path, setting in by_file.items() if path in changes and not is_prose(path)]
+    settings |= dict.fromkeys(finder.of_dependents(code))
     commands = [setting.command for setting in settings if setting.command]
-    if any(not setting.command and not setting.is_off for setting in settings):
+    if lacks_a_setting:
         own = own_test_command(case.ran, files.root)
         if own and not any(each.text == own.command and each.folder == files.root / own.folder for each in commands):
             commands.append(CheckCommand(own.command, files.root / own.folder, "childs"))
@@ -62,6 +67,15 @@ class _Finder:
         if folder not in self._known:
             self._known[folder] = self._find(folder)
         return self._known[folder]
+
+    def of_dependents(self, changed: list[_Setting]) -> list[_Setting]:
+        """The settings of the workspace's other packages that a change to these can break."""
+        workspace = self._site.workspace
+        folders = {each.command.folder for each in changed if each.command}
+        packages = {folder for folder in folders if workspace in folder.parents}
+        if not packages:
+            return []
+        return [self.setting_for(folder) for folder in dependents(packages, [workspace, *packages_below(workspace)])]
 
     def _find(self, folder: Path) -> _Setting:
         if str(folder) == self._checks.tests_folder:

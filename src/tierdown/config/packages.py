@@ -1,7 +1,8 @@
 """The folders below a workspace that have settings of their own, such as a monorepo's packages."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,13 @@ from tierdown.config.trust import FileCommand
 from tierdown.errors import ConfigError
 
 _SETTINGS_PATHS = (f"/{PROJECT_FILE}", "/.tierdown/")  # git names an ignored folder, and not its files
+# By manifest, the pattern for a package's own name, and that for its need of the package called NAME.
+_MANIFESTS = {
+    "package.json": (r'"name"\s*:\s*"([^"]+)"', r'"NAME"\s*:\s*"'),
+    "pyproject.toml": (r"""^name\s*=\s*["']([^"']+)""", r"""["']NAME[\s"'\[<>=~!;@]|^NAME\s*="""),
+    "go.mod": (r'^module\s+"?([^\s"]+)', r"(?<!\S)NAME\s+v\d"),
+    "Cargo.toml": (r'^name\s*=\s*"([^"]+)"', r"^NAME(?:\.\w+)?\s*=|dependencies\.NAME\]"),
+}
 
 
 def packages_below(folder: Path) -> list[Path]:
@@ -33,3 +41,34 @@ def packages_tests(folder: Path) -> Iterator[FileCommand]:
         with suppress(ConfigError):
             if command := verify_in(read_text(file), file):
                 yield FileCommand("verify", command, str(file))
+
+
+def dependents(changed: Collection[Path], packages: Iterable[Path]) -> list[Path]:
+    """Those of `packages` whose manifests ask for a `changed` one, directly or through each other."""
+    others = {package: _manifests_of(package) for package in packages if package not in changed}
+    waiting = [_manifests_of(package) for package in changed]
+    found = []
+    while waiting:
+        for file_name, pattern in _patterns_for_a_need(waiting.pop()):
+            for package, manifests in list(others.items()):
+                if pattern.search(manifests.get(file_name, "")):
+                    found.append(package)
+                    waiting.append(others.pop(package))
+    return sorted(found)
+
+
+def _manifests_of(package: Path) -> dict[str, str]:
+    texts = {}
+    for file_name in _MANIFESTS:
+        with suppress(ConfigError):  # it has none of that kind
+            texts[file_name] = read_text(package / file_name)
+    return texts
+
+
+def _patterns_for_a_need(manifests: dict[str, str]) -> Iterator[tuple[str, re.Pattern[str]]]:
+    """How a manifest of each kind asks for the package that has these."""
+    for file_name, text in manifests.items():
+        own_name, need = _MANIFESTS[file_name]
+        if named := re.search(own_name, text, re.MULTILINE):
+            name = "[-_]".join(map(re.escape, re.split("[-_]", named[1])))
+            yield file_name, re.compile(need.replace("NAME", name), re.MULTILINE | re.IGNORECASE)
