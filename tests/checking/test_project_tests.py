@@ -116,6 +116,20 @@ def test_a_red_test_that_the_task_names_fails_the_attempt_even_with_no_change(sc
     assert asks(scripted) == 0
 
 
+@pytest.mark.parametrize(
+    ("task", "status"),
+    [
+        ("Investigate why tests/test_b.sh fails, and suggest a fix. Do not edit any file.", "completed"),
+        ("Find out why tests/test_b.sh fails, and fix it. Do not edit the tests.", "failed"),
+        ("tests/test_b.sh is red.", "failed"),
+    ],
+)
+def test_a_task_that_only_asks_about_a_red_test_is_not_failed_for_it(task, status):
+    make_project(red=True)
+    set_tests()
+    assert once(task).status == status
+
+
 def test_a_child_that_is_asked_may_fix_the_test_and_fails_if_it_does_neither(scripted):
     make_project(red=True)
     set_tests()

@@ -30,7 +30,7 @@ from tierdown.checking.running.runner import CheckCommand, CommandRunner, result
 from tierdown.checking.suites import Suites, find_suites
 from tierdown.checking.verdict import Ask, CannotRun, Verdict
 from tierdown.decide.verdicts.answers import is_only_an_excuse, out_of_scope_reason
-from tierdown.decide.verdicts.check_files import is_prose, may_name_tests
+from tierdown.decide.verdicts.check_files import is_prose, may_ask_to_mend_tests
 from tierdown.decide.verdicts.checking import excerpt, last_name
 from tierdown.errors import ConfigError
 from tierdown.workspace.stored.entries import substantial
@@ -137,7 +137,7 @@ class _Hearing:
         if self._checks.verify:
             commands.append(CheckCommand(self._checks.verify, self._site.workspace, "task"))
         # With no change nothing can have broken, but a test that the task names may be left failing.
-        if self._changes or (case.can_write and (case.unknown or may_name_tests(case.task))):
+        if self._changes or (case.can_write and (case.unknown or may_ask_to_mend_tests(case.task))):
             try:
                 self._suites = await self._files.call(lambda: find_suites(case, self._changes, self._site, self._files))
             except (CannotCompare, ConfigError) as error:
@@ -326,7 +326,7 @@ class _Hearing:
     def _summary_of_a_pass(self) -> str:
         sound = [each.command for each in self._findings if not each.old and not each.new]
         if chosen := [f"`{command.text}`" for command in sound if command.kind != "childs"]:
-            return f"passed the check {' and '.join(chosen)}."
+            return f"passed the check {' and '.join(dict.fromkeys(chosen))}."
         if sound:
             return f"passed the tests that it chose itself, `{sound[0].text}`."
         if any(test.is_whole_command for each in self._findings for test in each.old):

@@ -1,8 +1,8 @@
 """Which commands are the project's tests, for the files that a child has changed.
 
 Each file belongs to the nearest `.tierdown/config.toml` that sets `verify`, and failing that to the user's setting. For
-a file with no setting that may run, the tests are the last test command that the child ran itself. A package that depends
-on a changed one is tested too.
+a file with no setting that may run, the tests are the last test command that the child ran itself. A package that
+depends on a changed one is tested too.
 """
 
 from pathlib import Path

@@ -38,6 +38,15 @@ _MANIFESTS: Mapping[str, str] = {
 _PROSE = (
     r"(?i)\.(?:md|markdown|rst|adoc)$|(?:^|/)(?:readme|license|licence|changelog|changes|authors|notice)(?:\.txt)?$"
 )
+_WANTS_AN_ANSWER = r"(?i)\b(?:why|what|which|explain|investigate|diagnose|analy[sz]e|report|summari[sz]e|find out)\b"
+_WANTS_A_CHANGE = (
+    r"(?i)\b(?:fix|mend|repair|make|get|pass|green|implement|add|(?:re)?solve|correct|update|change|edit|modify"
+    r"|(?:re)?write|patch|address|handle|debug|sort|deal|remove|refactor)\b"
+)
+_WANTS_NO_CHANGE = (
+    r"(?i)\b(?:(?:do not|don't|never) (?:make|change|edit|modify|fix)(?: or \w+)?"
+    r"|(?:suggest|propose|recommend) (?:an? |the )?fix)\b"
+)
 _RUST_TESTS = rb"(?m)^#\[cfg\(test\)\]\s*(?:#\[[^\n]*\]\s*)*(?:pub\s+)?mod\s+\w+\s*\{"
 _MANIFEST_DEPTH = 3
 
@@ -55,8 +64,12 @@ def is_prose(path: str) -> bool:
     return re.search(_PROSE, path) is not None and not is_test(path)
 
 
-def may_name_tests(task: str) -> bool:
-    return re.search(r"(?i)test|spec", task) is not None
+def may_ask_to_mend_tests(task: str) -> bool:
+    """False if it names no test, or plainly wants only an answer, as "Why does test_cart fail?" does."""
+    if not re.search(r"(?i)test|spec", task):
+        return False
+    wants_a_change = re.search(_WANTS_A_CHANGE, re.sub(_WANTS_NO_CHANGE, "", task))
+    return wants_a_change is not None or re.search(_WANTS_AN_ANSWER, task) is None
 
 
 def is_check_settings(path: str) -> bool:
