@@ -201,3 +201,10 @@ def test_a_project_can_tighten_a_guard_and_never_loosen_one(load):
     assert (found.sandbox_network, found.baseline, len(found.warnings)) == (False, False, 4)
     found = load(user="sandbox_network = true", project="sandbox = true\nsandbox_network = false")
     assert (found.sandbox, found.sandbox_network, found.warnings) == (True, False, ())
+
+
+def test_a_project_cannot_turn_off_the_isolation_that_a_batch_has_by_default(load):
+    found = load(project="isolate = false")
+    assert found.sources["isolate"] == "default"
+    assert "may only turn on isolate" in found.warnings[0]
+    assert load(user="isolate = false", project="isolate = false").warnings == ()

@@ -245,7 +245,7 @@ class _Layers:
                 limit = self.values[name]
                 if project and key.project == "lower" and limit is not None and value > limit:
                     spot.warn(f"= {value} is ignored: a project may only lower it, and it is {limit}.")
-                elif project and key.project == ("turn off" if value else "turn on") and value != limit:
+                elif project and key.project == ("turn off" if value else "turn on") and self._alters(name, value):
                     spot.warn(f"= {values.shown(value)} is ignored: a project may only {key.project} {name}.")
                 elif key.project == "add":
                     from tierdown.base.path_rules import anchored  # here, since most settings have no rule
@@ -261,6 +261,10 @@ class _Layers:
         if not project:
             self._users_ladders = self.values["families"]
         self.warnings += top.warnings
+
+    def _alters(self, name: str, value: object) -> bool:
+        """A batch isolates its writers unless `isolate` is set, so there even the default's value has an effect."""
+        return value != self.values[name] or (name == "isolate" and self.sources[name] == DEFAULT)
 
     def _set(self, name: str, value: Any, source: str) -> None:
         self.sources[name] = source
