@@ -99,6 +99,14 @@ def test_a_test_that_is_now_skipped_is_a_doubt_wherever_the_cause_lives(scripted
     assert "+exit 77" in reviews(scripted)[0].text
 
 
+@pytest.mark.parametrize("expected", ["fixtures/a.json", "src/snapshots/a.snap"])
+def test_rewriting_what_a_test_expects_is_a_doubt_also_outside_its_folder(expected):
+    put({expected: "good\n"})
+    sh("git add -A && git commit -qm expected")
+    run = once(f"$ echo bad | tee a {expected}", verify=f"cmp a {expected}")
+    assert (run.error_code, expected in run.error) == ("check_failed", True)
+
+
 def test_a_removed_test_is_a_doubt_although_the_originals_pass():
     set_tests()
     assert "skipped or gone: tests/test_b.sh" in once("$ rm tests/test_b.sh").error

@@ -11,9 +11,9 @@ from tierdown.base.parsing import within_depth
 from tierdown.decide.verdicts.checking import last_name, names
 
 _TEST = (
-    r"(?i:(?:^|/)(?:tests?|specs?|__tests__|__snapshots__|testdata)/"
+    r"(?i:(?:^|/)(?:tests?|specs?|e2e|fixtures|test[_-]?data|__(?:tests|snapshots|mocks|fixtures)__)/"
     r"|(?:^|/)(?:tests?|check|verify|run[_-]?tests?)(?:[_-][^/]*)?\.(?:py|sh|js|mjs|ts|rb)$"
-    r"|[._-](?:tests?|spec)\.\w+$)|[a-z0-9]Tests?\.\w+$"
+    r"|[._-](?:tests?|spec)\.\w+$|\.(?:snap|golden)$)|[a-z0-9]Tests?\.\w+$"
 )
 # Files that do nothing but configure a check. Even a new one can weaken it.
 _CHECK_SETTINGS = (
