@@ -74,6 +74,19 @@ def test_a_budget_that_leaves_out_a_hosts_children_is_said_to():
     assert "host_budget_cost" in finding("own children do not count towards budget_daily_cost")["fix"]
 
 
+@pytest.mark.parametrize(
+    ("parent", "is_cheaper"),
+    [
+        ("openai/gpt-5.6-sol", True),
+        ("anthropic/claude-opus-5-5", False),  # by the results of both plans
+        ("openai/gpt-6.1-sol", False),  # by list prices, since the present plan has no results
+    ],
+)
+def test_measured_is_suggested_only_where_it_is_cheaper(parent, is_cheaper):
+    command("config", "set", "parent", parent)
+    assert ("strategy measured" in (finding("A worker with a check")["fix"] or "")) == is_cheaper
+
+
 def test_pis_extension():
     [outcome] = command_json("install", "pi")
     assert finding("extension is installed")["level"] == "ok"

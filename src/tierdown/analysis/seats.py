@@ -1,5 +1,6 @@
 """The user's usual parents, and what `cross_versions` and `measured` would do under them: for install and doctor."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -82,7 +83,7 @@ def crossing(router: Router, seat: Seat) -> str | None:
 
 
 def strategies(router: Router, seat: Seat) -> tuple[str, str] | None:
-    """A worker's plan in words. Where `measured` has a better one, that too, and how to switch to it.
+    """A worker's plan in words. Where `measured` has a cheaper one, that too, and how to switch to it.
 
     None if the parent is refused.
     """
@@ -103,8 +104,19 @@ def strategies(router: Router, seat: Seat) -> tuple[str, str] | None:
 
 
 def is_worth_a_switch(measured: Decision, in_use: Decision) -> bool:
-    """Whether the strategy `measured` has results to go by, and would make other attempts than are made now."""
-    return measured.is_measured and [step.option for step in measured.plan] != [step.option for step in in_use.plan]
+    """Whether the strategy `measured` would make other attempts than are made now, and they would cost less."""
+    is_the_same = [step.option for step in measured.plan] == [step.option for step in in_use.plan]
+    if is_the_same or not (measured.is_measured and measured.evidence and measured.evidence.cost_ratio):
+        return False
+    if in_use.evidence:
+        return measured.evidence.cost_ratio < (in_use.evidence.cost_ratio or math.inf)
+    # The present plan has no results, so only the prices of the first models can be compared.
+    return measured.evidence.cost_ratio < 1 and _price(measured) <= _price(in_use)
+
+
+def _price(decision: Decision) -> float:
+    """The list price of its model's input, over the parent's."""
+    return decision.price_ratio[0] if decision.price_ratio else 1.0
 
 
 def crossing_in(host: str) -> str | None:

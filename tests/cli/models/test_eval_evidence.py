@@ -39,7 +39,7 @@ def test_measure_save_and_route(server):
     write(*["easy"] * 16, *["hard"] * 4)
     out, err = command(*SURVEY)
     assert err.startswith("Expected bill: about $")
-    assert "Trials: 36 passed, 4 failed. Spent $1.00. Saved as mine." in out
+    assert "Trials: 36 passed, 4 failed. Spent $1.00. Saved as mine." in out and "set strategy measured" in out
     [decision] = command_json("route", *PARENT, "--strategy", "measured", "--agent", "debug")
     assert (decision["model"], decision["thinking"]) == (HAIKU, "low")
     assert decision["evidence"] == {
@@ -67,7 +67,7 @@ def test_a_saved_source_speaks_only_in_its_repository_unless_it_is_saved_for_eve
     )
     (repo / "sub").mkdir()
     (other := tmp_path / "other").mkdir()
-    assert "set strategy measured" in command(*SURVEY)[0]
+    assert "set strategy measured" not in command(*SURVEY)[0]  # three tasks show nothing to be cheaper
     assert [source_in(each) for each in (repo / "sub", tmp_path / "linked", other)] == [
         "mine",
         "mine",
