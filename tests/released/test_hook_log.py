@@ -8,6 +8,7 @@ import pytest
 
 from tests.hosts.rig import logged, write
 from tests.in_process import command, command_json
+from tierdown import Runs
 
 LOG = Path(__file__).with_name("fdeded2-hooks.jsonl").read_text()
 LINES = [json.loads(line) for line in LOG.splitlines()]
@@ -37,6 +38,14 @@ def test_each_ended_task_is_one_run_with_its_attempts():
         ("failed", False, [("claude-haiku-latest", "check_failed")]),
     ]
     assert len(logged()) == 6
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_python_has_them_too(home, monkeypatch, is_named):
+    if is_named:
+        monkeypatch.delenv("TIERDOWN_HOME")
+    with Runs(home if is_named else None) as runs:
+        assert [run.host for run in runs.latest()] == ["claude"] * 4
 
 
 def test_a_transcript_that_is_still_there_gives_the_task_and_the_cost():

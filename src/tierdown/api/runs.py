@@ -41,6 +41,10 @@ class Runs:
         self._home = home
         self._places = locate(home=home)
         self.ledger = ledger or Ledger(self._places.state)
+        if ledger is None:
+            from tierdown.hosts.hooks.upkeep import catch_up
+
+            catch_up(home)
 
     def __enter__(self) -> Self:
         return self

@@ -1,9 +1,10 @@
-"""Brings the ledger up to date with the hosts' children, before a command reads it. Most calls find nothing to do."""
+"""Brings the ledger up to date with the hosts' children, before it is read. Most calls find nothing to do."""
 
 import shutil
 import time
 from contextlib import suppress
 
+from tierdown.base.types import StrPath
 from tierdown.config.places import locate
 from tierdown.errors import TierdownError
 from tierdown.hosts.hooks import hook_log
@@ -11,18 +12,19 @@ from tierdown.hosts.hooks import hook_log
 _SESSION_DAYS = 30  # for which the state of a conversation is kept after its last event
 
 
-def catch_up() -> None:
+def catch_up(home: StrPath | None = None) -> None:
     """What cannot be done now, as on a full disk, is left for the next command."""
-    places = locate("/")
+    places = locate("/", home=home)
     with suppress(OSError, TierdownError):
         if hook_log.path(places).exists() and not hook_log.import_mark(places).exists():
             from tierdown.api.routing import Router
             from tierdown.hosts.hooks import old_log
 
-            old_log.bring_in(Router("/"))
+            old_log.bring_in(Router("/", home=home))
             hook_log.import_mark(places).touch()
     with suppress(OSError, TierdownError):
-        if any(places.state.glob("hosts/folders/*/*")):
+        is_the_hooks_home = places.state == locate("/").state
+        if is_the_hooks_home and any(places.state.glob("hosts/folders/*/*")):
             _finish_the_unfinished()
 
 
