@@ -30,6 +30,25 @@ def test_a_launch_past_the_sessions_count_is_refused_in_that_session_alone(home)
     assert refusal("another") is None
 
 
+def test_without_the_mod_a_forked_skill_counts_and_it_and_a_workflow_are_refused(home):
+    def is_denied(tool, **arguments):
+        return bool(hook("claude", event("PreToolUse", tool_name=tool, tool_input=arguments)))
+
+    write(home / "config.toml", "host_budget_launches = 1")
+    write(".claude/skills/mend/SKILL.md", "---\ncontext: fork\n---\nMend.")
+    write(".claude/skills/style/SKILL.md", "Write well.")
+    assert not is_denied("Skill", skill="mend") and not is_denied("Workflow")
+    hook("claude", event("SubagentStart", agent_id="a", agent_type="general-purpose"))
+    assert is_denied("Skill", skill="mend") and is_denied("Workflow")
+    assert not is_denied("Skill", skill="style") and not is_denied("Skill", skill="unknown")
+
+
+def test_the_users_command_is_answered_by_a_hook_and_no_other_prompt_is():
+    assert "no subagents" in hook("claude", event("UserPromptExpansion"))["reason"]
+    assert "no subagents" in hook("codex", event("UserPromptSubmit", prompt="$tierdown "))["reason"]
+    assert not hook("codex", event("UserPromptSubmit", prompt="$tierdown is what?"))
+
+
 @pytest.mark.parametrize("has_ended", [True, False])
 def test_the_cost_of_ended_and_of_running_children_counts(home, has_ended):
     write(home / "config.toml", "host_budget_cost = 1")

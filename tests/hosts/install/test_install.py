@@ -71,7 +71,7 @@ def test_an_old_entry_is_mended_where_it_stands_and_a_second_one_goes(monkeypatc
     write(FILES["claude"], {"hooks": {"PreToolUse": [{"matcher": "Task", "hooks": [old]}, shared]}})
     command("install", "claude")
     first, second = groups(FILES["claude"])
-    matcher = "Agent|Task|mcp__tierdown__subagent|mcp__plugin_tierdown_tierdown__subagent"
+    matcher = "Agent|Task|Skill|Workflow|mcp__tierdown__subagent|mcp__plugin_tierdown_tierdown__subagent"
     assert first == {"matcher": matcher, "hooks": [old | {"command": ours("claude")}]}
     assert second == {"matcher": "Agent", "hooks": THEIRS["hooks"]}
     command("uninstall", "claude")

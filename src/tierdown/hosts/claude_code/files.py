@@ -75,7 +75,7 @@ def hook_files(places: Places) -> dict[Path, dict[str, Any]]:
     lists = [each["enabledPlugins"] for each in found.values() if isinstance(each.get("enabledPlugins"), dict)]
     enabled = {name: is_on for each in lists for name, is_on in each.items()}
     for plugin in (name.partition("@")[0] for name, is_on in enabled.items() if is_on):
-        for root in _plugin_roots(places, plugin):
+        for root in plugin_roots(places, plugin):
             found[Path(root, "hooks/hooks.json")] = read_json_object(Path(root, "hooks/hooks.json"))
     return found
 
@@ -172,7 +172,7 @@ def spelled_as_in(known: Iterable[str], name: str) -> str:
 def agent_file(places: Places, name: str, transcript: str) -> HostAgent | None:
     """The file that defines an agent. A plugin's agent is named `plugin:agent`, with any folders between."""
     plugin, colon, rest = name.partition(":")
-    roots = _plugin_roots(places, plugin) if colon else ()
+    roots = plugin_roots(places, plugin) if colon else ()
     found = _agent_under(places, roots, rest.rpartition(":")[2]) or host_agent(places, "claude", name)
     if found or name.lower() in BUILT_IN:  # which spares the usual call a search of the transcript
         return found
@@ -192,7 +192,7 @@ def _added_folders(transcript: str) -> list[str]:
     return []
 
 
-def _plugin_roots(places: Places, plugin: str) -> Iterator[str]:
+def plugin_roots(places: Places, plugin: str) -> Iterator[str]:
     installed = read_json_object(home(places) / "plugins" / "installed_plugins.json").get("plugins", {})
     for key, copies in installed.items():
         if key.partition("@")[0].lower() == plugin.lower():

@@ -68,6 +68,8 @@ class _Transcript:
         child = entry.get("agentId") or self._own_id
         if not child and entry.get("isSidechain"):
             child = _unnamed_child(session)
+        if not child and entry.get("teamName") and entry.get("agentName"):  # a teammate in a pane of its own
+            child = session
         kind = entry.get("type")
         if kind == "assistant":
             self._take_answer(entry, session, child)
@@ -148,6 +150,8 @@ class _Transcript:
         name = self._facts.get("agentType") or agent or ""
         parent = self._facts.get("parentAgentId") or session
         own = own._replace(role="child", thread=child, agent=name, parent=parent)
+        if child == session:  # whose transcript does not name its lead's session
+            return own._replace(agent=name or "teammate", parent="")
         if self._facts.get("inWorkflowRun"):
             return own._replace(way="workflow")
         if skill and self._facts and not self._facts.get("toolUseId"):

@@ -18,6 +18,7 @@ from tierdown.hosts.claude_code.launch import MOD_VARIABLE, effort_of, parent_of
 from tierdown.hosts.events import text_of
 from tierdown.hosts.hooks import launching
 from tierdown.hosts.hooks.rivals import leave_to_another_hook
+from tierdown.hosts.hooks.state.sessions import Session
 
 if TYPE_CHECKING:  # a launch must not wait for it
     from tierdown.hosts.hooks.state.records import Sighting
@@ -33,7 +34,21 @@ def answer(event: Json) -> Json | None:
         return _with_parent(event, events.tool_input(event))
     if tool in files.AGENT_TOOLS:
         return _launch(event, events.tool_input(event))
+    if tool in ("Skill", "Workflow") and not files.is_on(os.environ, MOD_VARIABLE):
+        return _hold_to_the_budgets(event, tool)
     return None
+
+
+def _hold_to_the_budgets(event: Json, tool: str) -> Json | None:
+    """No hook is asked before these tools start a child, so past a budget the tool's own call is denied."""
+    from tierdown.hosts.claude_code import skills
+
+    router = Router(_workspace(event))
+    if tool == "Skill" and not skills.is_forked(router.places, events.required(events.tool_input(event), "skill")):
+        return None
+    session = Session("claude", events.required(event, "session_id")).load()
+    refusal = launching.past_a_budget(router, session, launching.Call("claude", _workspace(event), tool))
+    return events.refusal(refusal) if refusal else None
 
 
 def _launch(event: Json, arguments: Json) -> Json | None:
@@ -69,6 +84,10 @@ def _after_the_launch(event: Json) -> Json | None:
     is_a_childs = bool(text_of(event, "agent_type"))  # the host's own helpers have no type
     if kind in ("SubagentStart", "SubagentStop") and is_a_childs:
         return answering.follow(event, _sighting(event))
+    if kind in ("SessionStart", "Stop") and (teammate := _sighting_in_a_pane(event)):
+        return answering.follow(event, teammate)
+    if kind == "UserPromptExpansion":
+        return answering.list_children("claude", event)
     if kind in ("StopFailure", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit"):
         ends.close_the_reported(event)
     if kind in ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "Stop"):
@@ -93,6 +112,24 @@ def _with_parent(event: Json, arguments: Json) -> Json | None:
 def _workspace(event: Json) -> str:
     """Where the session began: Claude Code reads its agents there, however far its shell has moved since."""
     return os.environ.get("CLAUDE_PROJECT_DIR") or text_of(event, "cwd") or "."
+
+
+def _sighting_in_a_pane(event: Json) -> "Sighting | None":
+    from tierdown.hosts.claude_code import panes
+    from tierdown.hosts.hooks.state.records import Sighting
+
+    teammate = panes.teammate_of(events.required(event, "session_id"), os.environ.get("CLAUDE_PID"))
+    if teammate is None:
+        return None
+    return Sighting(
+        "claude",
+        teammate.leads_session,
+        teammate.id,
+        agent=teammate.name,
+        workspace=os.path.realpath(_workspace(event)),
+        transcript=events.required(event, "transcript_path"),
+        folder=text_of(event, "cwd"),
+    )
 
 
 def _sighting(event: Json) -> "Sighting":

@@ -142,6 +142,7 @@ def _mod_files(places: Places, *, project: bool, wanted: bool) -> dict[Path, str
         _SCRIPT: own_script(source / _SCRIPT, folder / _SCRIPT, wanted=wanted),
         "hooks/hooks.json": '{"modules": ["./register.js"]}\n',
         ".claude-plugin/plugin.json": (source / ".claude-plugin/plugin.json").read_text(),
+        "SKILL.md": (source / "SKILL.md").read_text(),  # `/tierdown`, where the mod does not load
         ".gitignore": "*\n",  # the script holds a path of this machine
     }
     return {folder / name: text if wanted else None for name, text in texts.items()}

@@ -71,6 +71,14 @@ def _teammate(session: Session, event: Json) -> Json:
     return {"note": wording.for_the_parent(notes), "log": wording.for_the_user(notes)}
 
 
+def _pane(session: Session, event: Json) -> Json:
+    """How the mod is to name its own session's requests, if they are a teammate's."""
+    from tierdown.hosts.claude_code import panes
+
+    teammate = panes.teammate_of(session.id, os.getppid())
+    return {"pane": {"agent_id": teammate.id, "session_id": teammate.leads_session}} if teammate else {}
+
+
 def _report(child: HostChild, event: Json) -> Json:
     """A child that has completed with no stop has reached its limit of turns."""
     cause = Cause("max_turns") if event.get("status") == "completed" else Cause()
@@ -87,6 +95,8 @@ def _refused(child: HostChild, event: Json) -> Json | None:
 def _step(child: HostChild, event: Json) -> Json:
     """The option for the child's next request. While it leads, the mod is to ask before every request."""
     if not child.in_place:
+        if refusal := _admit_a_skill(child):
+            return {"refusal": f"tierdown: {refusal}"}
         child, news = _take_over(child, event)
     elif _is_leading(child):
         from tierdown.hosts.hooks.work import leading
@@ -98,6 +108,20 @@ def _step(child: HostChild, event: Json) -> Json:
     return {"option": _option(child), "log": news, "ask_again": _is_leading(child)}
 
 
+def _admit_a_skill(child: HostChild) -> str | None:
+    """A forked skill has neither a call nor a spawn, so its first request is what counts, and what is refused."""
+    facts = files.child_facts(files.find_transcript(child.transcript))
+    if facts.get("inWorkflowRun"):
+        return None
+    with following.changing(_sighting(child, facts)) as (session, child):
+        child = session.keep(child)
+        call = launching.Call("claude", child.workspace, child.agent)
+        refusal = None if child.launch else launching.admit(Router(child.workspace), session, call)
+    if refusal:  # it has ended before it began
+        following.close("claude", child.session, child.id, Cause("error", refusal))
+    return refusal
+
+
 def _is_leading(child: HostChild) -> bool:
     return child.launch is not None and child.launch.is_leading
 
@@ -107,6 +131,7 @@ _ABOUT_THE_SESSION: Mapping[str, Callable[[Session, Json], Json]] = {
     "list": _list,
     "spawn": _spawn,
     "teammate": _teammate,
+    "pane": _pane,
 }
 _ABOUT_A_CHILD: Mapping[str, Callable[[HostChild, Json], Json | None]] = {
     "step": _step,
@@ -122,11 +147,9 @@ def _option(child: HostChild) -> Json:
 
 def _take_over(child: HostChild, event: Json) -> tuple[HostChild, str | None]:
     """Marks the child, at its first request, as one that climbs in place. Routes it too, if the hook could not."""
-    transcript = files.find_transcript(child.transcript)
-    facts = files.child_facts(transcript)
-    seen = Sighting("claude", child.session, child.id, child.agent, child.workspace, transcript, facts.get("toolUseId"))
-    with following.changing(seen) as (session, child):
-        launch = child.launch or _unseen_launch(session, child, facts)
+    facts = files.child_facts(files.find_transcript(child.transcript))
+    with following.changing(_sighting(child, facts)) as (session, child):
+        launch = child.launch or _unseen_launch(child, facts)
         note = launch.held["note"] if launch.held else None
         if not _stands(launch, child, facts):
             asked = launching.Call("claude", child.workspace, child.agent, has_mod=True)
@@ -139,9 +162,12 @@ def _take_over(child: HostChild, event: Json) -> tuple[HostChild, str | None]:
     return child, note
 
 
-def _unseen_launch(session: Session, child: HostChild, facts: Json) -> HostLaunch:
-    if not facts.get("inWorkflowRun"):  # which was counted at its spawn
-        session.launches += 1
+def _sighting(child: HostChild, facts: Json) -> Sighting:
+    transcript = files.find_transcript(child.transcript)
+    return Sighting("claude", child.session, child.id, child.agent, child.workspace, transcript, facts.get("toolUseId"))
+
+
+def _unseen_launch(child: HostChild, facts: Json) -> HostLaunch:
     call = launching.Call("claude", child.workspace, child.agent, launcher=facts.get("parentAgentId"))
     return launching.launch_of(call._replace(description=str(facts.get("description") or "")))
 

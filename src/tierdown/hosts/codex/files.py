@@ -13,7 +13,7 @@ from tierdown.base.parsing import parse_json
 from tierdown.base.token_estimates import IMAGE_TOKENS, estimate_tokens
 from tierdown.config.agents.folders import user_homes
 from tierdown.config.agents.host_agents import HostAgent, host_agent
-from tierdown.config.files import MEGABYTE, read_text
+from tierdown.config.files import MEGABYTE, read_json_object, read_text
 from tierdown.config.memo import Memo, stamp_of
 from tierdown.config.places import Places
 from tierdown.config.values import read_toml
@@ -69,6 +69,16 @@ class Config:
         """A path is relative to the file that holds it."""
         found = self.find(*keys)
         return found and found[1].parent / os.path.expanduser(str(found[0]))
+
+    def hook_files(self) -> dict[Path, dict[str, Any]]:
+        """The files that may hold hooks: these, each `hooks.json`, and that of each plugin that is turned on."""
+        folders = [home(self._places), *(project / ".codex" for project in self._places.projects)]
+        plugins = (self.find("plugins") or [None])[0]
+        for key, plugin in plugins.items() if isinstance(plugins, dict) else ():
+            name, _, marketplace = key.partition("@")
+            if isinstance(plugin, dict) and plugin.get("enabled") is not False:
+                folders += (home(self._places) / "plugins/cache" / marketplace / name).glob("*/hooks")
+        return self.files | {folder / "hooks.json": read_json_object(folder / "hooks.json") for folder in folders}
 
     def agent_file(self, name: str) -> HostAgent | None:
         if path := self.path("agents", name, "config_file"):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from tierdown.api.routing import Router
 from tierdown.base.types import Json
 from tierdown.config.agents.host_agents import HostAgent
-from tierdown.config.files import read_json_object
 from tierdown.decide.hosts import CALL, HostCall, Offer
 from tierdown.errors import Refused
 from tierdown.hosts import events
@@ -20,6 +19,8 @@ from tierdown.hosts.table import HOSTS
 
 if TYPE_CHECKING:  # a launch must not wait for it
     from tierdown.hosts.hooks.state.records import Sighting
+
+_COMMAND = "$tierdown"  # Codex refuses any slash command but its own
 
 
 def answer(event: Json) -> Json | None:
@@ -48,6 +49,8 @@ def _after_the_launch(event: Json) -> Json | None:
         return answering.follow(event, _sighting(event))
     if kind in ("PostToolUse", "Stop"):
         return answering.tell_parent("codex", event)
+    if kind == "UserPromptSubmit" and str(event.get("prompt")).strip() == _COMMAND:
+        return answering.list_children("codex", event)
     return None
 
 
@@ -72,12 +75,8 @@ def _launch(router: Router, event: Json, agent: str) -> tuple[HostCall, Offer]:
     arguments = event["tool_input"]
     if not parent:
         raise Refused("no_parent", "Codex named no model.")
-    hook_files = (
-        folder / "hooks.json"
-        for folder in (files.home(router.places), *(each / ".codex" for each in router.places.projects))
-    )
-    leave_to_another_hook({path: read_json_object(path) for path in hook_files}, events.tool_name(event), router.places)
     config = files.Config(router.places)
+    leave_to_another_hook(config.hook_files(), events.tool_name(event), router.places)
     listed = config.models()
     default = next((model.default for model in listed or () if model.slug == parent), None)
     try:

@@ -1,19 +1,27 @@
 """The answers to the events that follow a launch, in the form that Claude Code and Codex share."""
 
 from tierdown.base.types import Json
-from tierdown.hosts.events import context, shown, text_of
+from tierdown.hosts.events import context, required, shown, text_of
 from tierdown.hosts.hooks import following, wording
 from tierdown.hosts.hooks.state.records import Sighting
+from tierdown.hosts.hooks.state.sessions import Session
 
 
 def follow(event: Json, seen: Sighting) -> Json | None:
-    """The answer to `SubagentStart` or `SubagentStop`."""
-    if event["hook_event_name"] == "SubagentStart":
+    """The answer to the event with which a child starts or stops."""
+    if event["hook_event_name"] in ("SubagentStart", "SessionStart"):
         return context(event, following.start(seen))
     reply = following.stop(seen, str(event.get("last_assistant_message") or ""))
     if not reply.to_child:
         return None
     return {"decision": "block", "reason": reply.to_child} | shown(reply.to_user)
+
+
+def list_children(host: str, event: Json) -> Json:
+    """The answer to the user's command. A prompt that is blocked reaches no model, and the host shows the reason."""
+    from tierdown.hosts.hooks import overview
+
+    return {"decision": "block", "reason": overview.listing(Session(host, required(event, "session_id")).load())}
 
 
 def tell_parent(host: str, event: Json) -> Json | None:

@@ -34,6 +34,8 @@ def start(seen: Sighting, *, in_place: bool = False) -> str:
             child = child._replace(stint=Stint(child.stint.folder, time.time()))
         roster.join(session.keep(child))
         launches = _possible_launches(session, child)
+        if not (known or child.launch or session.waiting_launches() or seen.can_lead):
+            session.launches += 1  # no call has launched it, and there is no mod that would count it
         failed = None if known else _failed_before(session, launches)
     if is_new_stint:
         named = {launch.names_checkout for launch in launches if launch.names_checkout}

@@ -124,11 +124,18 @@ def admit(router: Router, session: Session, call: Call) -> str | None:
     """Counts a launch towards its session's budgets. If it is past one, the refusal."""
     if call.retries:  # a climb, which the parent has not asked for
         return None
-    if refusal := budget.refusal(router.settings, session):
-        _log(router, LogLine(call.host, "refused", refusal, call.agent, workspace=str(router.places.workspace)))
+    if refusal := past_a_budget(router, session, call):
         return refusal
     session.launches += 1
     return None
+
+
+def past_a_budget(router: Router, session: Session, call: Call) -> str | None:
+    """The refusal of the call, if its session may launch no more."""
+    refusal = budget.refusal(router.settings, session)
+    if refusal:
+        _log(router, LogLine(call.host, "refused", refusal, call.agent, workspace=str(router.places.workspace)))
+    return refusal
 
 
 def route(
@@ -196,6 +203,8 @@ def _news_in(decision: Decision, session: Session) -> str:
     if not session.is_news(decision.note):
         return ""
     reasons = [each for each in decision.reasons if each.kind not in _SAID_ONCE or session.is_news(*each)]
+    if any(each.kind in ("other_version", "crossed_version") for each in reasons):  # which says all that matters
+        reasons = [each for each in reasons if each.kind != "missing_rung"]
     return with_note(decision._replace(reasons=tuple(reasons))).note
 
 

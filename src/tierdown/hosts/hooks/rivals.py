@@ -20,7 +20,8 @@ def leave_to_another_hook(files: Mapping[Path, Json], tool: str, places: Places)
     """Raises `LeftAlone` if one of these files has a hook for `tool` whose command or script shows that it rewrites."""
     for path, document in files.items():
         # A plugin's file is in its folder `hooks`.
-        variables = {"CLAUDE_PROJECT_DIR": str(places.workspace), "CLAUDE_PLUGIN_ROOT": str(path.parent.parent)}
+        variables = dict.fromkeys(("CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT"), str(path.parent.parent))
+        variables["CLAUDE_PROJECT_DIR"] = str(places.workspace)
         for command in _commands_for(tool, document):
             if "tierdown hook" not in command and any(_SIGN in text for text in _texts_of(command, variables)):
                 raise LeftAlone(f"a hook in {path} rewrites such calls too, and the host would keep only one rewrite")

@@ -5,6 +5,8 @@ import { execFile } from "node:child_process"
 
 const COMMAND = ["tierdown"]
 const SLOW_CHECK_MS = 3000
+const NO_ANSWER = "tierdown did not answer. Run: tierdown doctor"
+const ABOUT_THE_COMMAND = "This conversation's subagents, with their outcome, cost and id"
 
 function askHook(directory, name, fields, signal) {
   return new Promise((resolve) => {
@@ -106,7 +108,27 @@ async function server({ client, directory }) {
     }
   }
 
+  // Shows the children in a message that no model gets. A parent that is at work would answer even that one.
+  async function list(id) {
+    const { text = NO_ANSWER } = await ask("List", { session_id: id })
+    if ((await client.session.status()).data[id]) return toast({ title: "tierdown", message: text, variant: "info" })
+    const messages = (await client.session.messages({ path: { id } })).data
+    const asked = messages.findLast(({ info }) => info.role === "user")?.info
+    const { variant, ...model } = asked?.model ?? {}
+    const asBefore = asked && { agent: asked.agent, model, variant }
+    const body = { ...asBefore, noReply: true, parts: [{ type: "text", text, ignored: true }] }
+    await client.session.prompt({ path: { id }, body })
+  }
+
   return {
+    config: async (config) => {
+      config.command = { ...config.command, tierdown: { description: ABOUT_THE_COMMAND, template: "" } }
+    },
+    "command.execute.before": async ({ command, sessionID }) => {
+      if (command !== "tierdown") return
+      await list(sessionID)
+      throw new Error("tierdown has answered the command.") // nothing else keeps a command from the model
+    },
     "chat.message": async (input, output) => {
       const isALaunch = tasks.size && !continued.has(input.sessionID)
       const refusal = isALaunch && (await start(input.sessionID, output).catch(() => {}))
@@ -139,6 +161,7 @@ async function server({ client, directory }) {
 async function setup(context) {
   const ask = (name, fields, signal) => askHook(context.location.directory, name, fields, signal)
   const briefs = new Map() // by child, what to add to its first prompt
+  const models = new Map() // by session, that of its latest request. A session on the default model names none itself
 
   // A project's copy and the user's see the same calls, and only the first acts.
   const served = (globalThis[Symbol.for("tierdown calls")] ??= new Set())
@@ -154,7 +177,7 @@ async function setup(context) {
       context.agent.list(),
       context.model.list(),
     ])
-    const { providerID, id, variant } = session.model
+    const { providerID, id, variant } = session.model ?? models.get(names.session_id)
     const offered = known.data.filter((each) => each.providerID === providerID && each.enabled !== false)
     const own = agents.data.find((each) => each.id === input.agent)?.model
     const parent = { providerID, modelID: id, variant }
@@ -229,6 +252,7 @@ async function setup(context) {
       }
     })
   })
+  await context.session.hook("context", ({ sessionID, model }) => void models.set(sessionID, model))
   await context.session.hook("prompt", ({ sessionID, prompt }) => {
     if (briefs.get(sessionID)) prompt.text += `\n\n${briefs.get(sessionID)}`
     briefs.delete(sessionID)
@@ -236,9 +260,9 @@ async function setup(context) {
   await context.command.transform((commands) => {
     commands.add({
       name: "tierdown",
-      description: "This conversation's subagents, with their outcome, cost and id",
+      description: ABOUT_THE_COMMAND,
       execute: async ({ sessionID }) => {
-        const { text } = await ask("List", { session_id: sessionID })
+        const { text = NO_ANSWER } = await ask("List", { session_id: sessionID })
         await context.session.synthetic({ sessionID, text, description: text, resume: false })
       },
     })

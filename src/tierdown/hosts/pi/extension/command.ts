@@ -7,7 +7,7 @@ import type { Bridge } from "./bridge.ts";
 import { describeParent } from "./parent.ts";
 import { isActive, type Report, type Runs, type RunView } from "./runs.ts";
 import { type Look, Viewer } from "./viewer.ts";
-import { oneLineEach, SHORT_ID, type Widget } from "./widget.ts";
+import { oneLineEach, rows, SHORT_ID, type Widget } from "./widget.ts";
 
 const VERBS = new Map<string, { description: string; suits(run: RunView): boolean }>([
 	["look", { description: "Watch a child", suits: () => true }],
@@ -75,6 +75,13 @@ export class Command {
 		} catch (error) {
 			say(ctx, messageOf(error), "error");
 		}
+	}
+
+	/** `/tierdown`, as in the other hosts. */
+	list(ctx: ExtensionCommandContext): void {
+		const runs = [...this.runs.views.values()];
+		if (!runs.length) return say(ctx, "No subagent has run since this conversation was opened.");
+		say(ctx, rows(runs, process.stdout.columns ?? Infinity).join("\n"));
 	}
 
 	private choices(): Promise<Choices> {

@@ -49,6 +49,10 @@ export function activate(pi: ExtensionAPI, command: string[], declared: Declarat
 		getArgumentCompletions: (typed) => subagents.complete(typed),
 		handler: (args, ctx) => subagents.run(args, ctx),
 	});
+	pi.registerCommand("tierdown", {
+		description: "This conversation's subagents, with their outcome, cost and id",
+		handler: async (_args, ctx) => subagents.list(ctx),
+	});
 	pi.on("session_start", (_event, ctx) => widget.open(ctx));
 	pi.on("before_agent_start", async (event) => {
 		if (event.messageType !== "user" || !pi.getActiveTools().includes("subagent")) return;

@@ -1,6 +1,6 @@
 // Sets a child's model as it starts, and moves it to another while it runs, which no hook can.
 // `mod.py` decides everything, and the hooks run the check.
-// No handler sees a request of the parent's. When tierdown cannot be reached, each passes its event on unchanged.
+// No handler changes a request of the parent's. When tierdown cannot be reached, each passes its event on unchanged.
 const COMMAND = ["tierdown"]
 const LONGEST_WAIT_MS = 600_000 // that the host allows, for an answer that may need a check
 const SLOW_CHECK_MS = 2000
@@ -8,6 +8,8 @@ const CHILD = { agentId: /./ }
 
 // By child: the model and effort to ask for, whether those may be out of date, and whether that model has answered.
 const children = new Map()
+let pane // if this Claude Code is a teammate in a pane of its own: its id, and its lead's session
+const pastABudget = new Set() // the children that were refused, whose stop no hook is to judge
 
 async function ask($, about, fields) {
   try {
@@ -28,13 +30,27 @@ function showStatus($) {
   void ask($, "status", {})
 }
 
+// Ends a child's turn with these words, and asks no model.
+async function* answerWith({ turnId, index }, text) {
+  const end = { stopReason: "end_turn", usage: null }
+  yield { kind: "text", index: 0, text }
+  yield { kind: "stop", ...end }
+  return { turnId, index, answer: text, toolUses: [], ...end }
+}
+
 async function* step($, e, next) {
-  const facts = { agent_id: e.agentId, model: e.model, effort: e.effort }
-  let child = children.get(e.agentId)
+  const who = e.agentId ? { agent_id: e.agentId } : pane
+  if (!who) return yield* next(e)
+  const facts = { ...who, model: e.model, effort: e.effort }
+  let child = children.get(who.agent_id)
   if (!child || child.isStale) {
     const answer = await ask($, "step", facts)
+    if (answer.refusal) {
+      pastABudget.add(e.agentId)
+      return yield* answerWith(e, answer.refusal)
+    }
     child = { option: answer.option, asksAgain: answer.ask_again }
-    children.set(e.agentId, child)
+    children.set(who.agent_id, child)
     showStatus($)
   }
   for (;;) {
@@ -64,6 +80,7 @@ async function* step($, e, next) {
 export function register(on) {
   on("session.start", async ($, e, next) => {
     await $.env.set("TIERDOWN_MOD", "1")
+    if (await $.env.get("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS")) pane = (await ask($, "pane", {})).pane
     const description = "This conversation's subagents, with their outcome, cost and id"
     await $.command.register({ name: "tierdown", description, immediate: true })
     return next(e)
@@ -80,6 +97,7 @@ export function register(on) {
     return next(model && !e.model ? { ...e, model } : e)
   })
   on("classic.SubagentStop", async ($, e, next) => {
+    if (pastABudget.delete(e.agent_id)) return {}
     const slow = $.clock.after(SLOW_CHECK_MS, () => showStatus($))
     try {
       return await next(e)
@@ -92,7 +110,7 @@ export function register(on) {
     if (e.reason === "unload") await $.env.set("TIERDOWN_MOD", undefined)
     return next(e)
   })
-  on("turn.step", CHILD, step)
+  on("turn.step", step)
   on("turn.complete", CHILD, async ($, e, next) => {
     children.delete(e.agentId)
     showStatus($)
