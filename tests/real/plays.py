@@ -1,30 +1,41 @@
-"""A parent and its children, played by the scripted server in each real host."""
+"""A parent and its children, played by the scripted server in each real host. No host is told which model to run."""
 
 import json
 import re
+import shutil
+import subprocess
 from collections import defaultdict
+from pathlib import Path
 from types import MappingProxyType
 
+from tests.hosts.rig import write
 from tests.in_process import command
+from tests.real import opencode
 from tests.real.opencode import OpenCode, OpenCode2
-from tests.real.test_claude_code import HAIKU, OPUS, PINS, SONNET, Claude
-from tests.real.test_codex import SOL, Codex, spawn
+from tests.real.test_claude_code import OPUS, PINS, SONNET, Claude
+from tests.real.test_codex import BELOW_DEFAULT, DEFAULT, Codex, spawn
+from tests.real_pi import CLI as PI
+from tests.sealed import Sealed, port_of
+from tests.support import NODE
 from tierdown.testing import Reply, ToolCall, call, error
 
 CHECK = "! grep -rH BAD --include=*.txt ."
-PLAN = [(SONNET, "medium"), (OPUS, "medium"), (OPUS, "high")]
 BAD, GOOD = "$ echo BAD > a.txt", "$ echo good > a.txt"
 
 
-AGENTS = {
-    name: {"mode": "subagent", "model": f"anthropic/{model}"} for name, model in (("scout", HAIKU), ("critic", OPUS))
-}
+def plan_under(default, lower):
+    """A worker's attempts, under a parent at high effort."""
+    return [(lower, "medium"), (default, "medium"), (default, "high")]
+
+
+PLAN = plan_under(OPUS, SONNET)  # in Claude Code
 
 
 class Play:
     """A parent that launches each task at once, and children that take their task's steps in turn.
 
     A step is `$ COMMAND`, an answer, or a function that gives one. `answers` has the option behind each answer.
+    `plan` is what a worker tries in turn, and ends on the parent's model.
     """
 
     refused = None  # a model that the account lacks
@@ -52,6 +63,7 @@ class Play:
         if not (name := self.task_of(request)):
             self.parent_requests.append(request)
             return self.parent(request)
+        assert self.steps[name], f"{name} has no step left for: {request.user_texts[-1]}"
         step = self.steps[name].pop(0)
         return step(self, request, name) if callable(step) else self.take(step, request, name)
 
@@ -80,7 +92,7 @@ class Play:
 
 class InClaude(Play):
     name, arguments, env = "claude", {"run_in_background": False}, PINS
-    parents_model = ("--model", OPUS)
+    plan = PLAN
     restates, restated, reissued = True, 0, 0
 
     def reply(self, request):
@@ -91,7 +103,7 @@ class InClaude(Play):
         return call("Agent", **json.loads(found[1])) if self.restates else "No."
 
     def start(self, *flags):
-        options = (*self.parents_model, "--effort", "high", "--output-format", "stream-json", "--verbose")
+        options = ("--effort", "high", "--output-format", "stream-json", "--verbose")
         allowed = () if "auto" in flags else ("--allowedTools", "Bash")
         return Claude(self.server).run("-p", "Delegate.", *options, *flags, *allowed, **self.env)
 
@@ -112,11 +124,17 @@ class InClaude(Play):
 
 class InOpenCode(Play):
     name, agent = "opencode", "general"
+    plan = plan_under(opencode.SONNET, opencode.HAIKU)
+    has_every_model = False
 
-    def start(self):
+    def set_up(self, kind=OpenCode):
+        critic = {"mode": "subagent", "model": f"anthropic/{self.plan[-1][0]}"}
         # A child may work in another worktree. OpenCode asks first, and with nobody to ask it refuses.
-        host = OpenCode(self.server, agent=AGENTS, permission={"external_directory": "allow"})
-        return host.run("--variant", "high", "Delegate.")
+        settings = {"agent": {"critic": critic}, "permission": {"external_directory": "allow"}}
+        return kind(self.server, has_every_model=self.has_every_model, **settings)
+
+    def start(self, *flags):
+        return self.set_up().run("--variant", "high", *flags, "Delegate.")
 
     def launch(self, name):
         return ToolCall("task", {"description": name, "prompt": f"THE-TASK-{name}", "subagent_type": self.agent})
@@ -125,14 +143,15 @@ class InOpenCode(Play):
         return call("bash", command=text, description="A step")
 
 
-class InOpenCode2(Play):
-    name, agent = "opencode", "general"
+class InOpenCode2(InOpenCode):
     arguments = MappingProxyType({})
+    plan = plan_under("claude-opus-5", "claude-sonnet-5")[:2]  # no effort can be named without a model
 
-    def start(self):
-        return OpenCode2(self.server, agent=AGENTS).run(
-            "--standalone", "--model", f"anthropic/{OPUS}#high", "Delegate."
-        )
+    def set_up(self):
+        return super().set_up(OpenCode2)
+
+    def start(self, *flags):
+        return self.set_up().run("--standalone", *flags, "Delegate.")
 
     def launch(self, name):
         background = {"background": True} if self.arguments.get("background") else {}
@@ -146,18 +165,17 @@ class InOpenCode2(Play):
 
 class InCodex(Play):
     name, agent = "codex", None
-    parents_model = ("--model", SOL)
+    plan = plan_under(DEFAULT, BELOW_DEFAULT)
 
     def __init__(self, server):
         super().__init__(server)
         self.codex = Codex(server)
+        command("config", "set", "cross_versions", "true")  # as `install codex` offers
 
     def start(self, *flags):
         self.codex.trust()
         effort = 'model_reasoning_effort="high"'
-        return self.codex.run(
-            "exec", *self.parents_model, "-c", effort, "--sandbox", "danger-full-access", *flags, "Delegate."
-        )
+        return self.codex.run("exec", "-c", effort, "--sandbox", "danger-full-access", *flags, "Delegate.")
 
     def task_of(self, request):
         return next(iter(re.findall(r'"encrypted_content": ?"THE-TASK-(\w+)', request.raw.decode())), None)
@@ -178,6 +196,31 @@ class InCodex(Play):
 
     def shell(self, text):
         return call("exec_command", cmd=text)
+
+
+class InPi(Play):
+    name = "pi"
+    plan = plan_under("claude-opus-5-5", "claude-sonnet-5-5")
+
+    def start(self, *later_prompts):
+        self.server.write_models(Path.home() / ".pi/agent")
+        write("~/.pi/agent/settings.json", {"cacheWarming": "off"})
+        with Sealed(port_of(self.server)) as sealed:
+            argv = sealed.command(NODE, PI, "-p", "--thinking", "high", "Delegate.", *later_prompts)
+            options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 120}
+            done = subprocess.run(argv, env=sealed.env(PI_OFFLINE=1), check=True, **options)
+        return done.stdout + done.stderr
+
+    def launch(self, name):
+        return ToolCall("subagent", {"task": f"THE-TASK-{name}"})
+
+    def shell(self, text):
+        return call("bash", command=text)
+
+
+def without_the_mod():
+    """As where mods are not allowed. Its folder's skill still loads."""
+    shutil.rmtree(Path.home() / ".claude/skills/tierdown/hooks", ignore_errors=True)
 
 
 def installed(kind, server):

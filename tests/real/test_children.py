@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -14,11 +13,22 @@ import pytest
 
 from tests.hosts.rig import logged, write
 from tests.in_process import command, command_json
-from tests.real.opencode import OFFLINE, OPENCODE, OpenCode, OpenCode2
-from tests.real.plays import BAD, CHECK, GOOD, PLAN, InClaude, InCodex, InOpenCode, InOpenCode2, installed
-from tests.real.test_claude_code import CLAUDE, HAIKU, OPUS, PINS, SONNET, Claude
-from tests.real.test_codex import CODEX, SOL, TERRA
-from tests.sealed import DUMMY_KEY, Sealed, can_isolate, port_of
+from tests.real import opencode
+from tests.real.opencode import OpenCode
+from tests.real.plays import (
+    BAD,
+    CHECK,
+    GOOD,
+    PLAN,
+    InClaude,
+    InCodex,
+    InOpenCode,
+    InOpenCode2,
+    installed,
+    without_the_mod,
+)
+from tests.real.test_claude_code import HAIKU, OPUS, PINS, SONNET, Claude
+from tests.sealed import can_isolate
 from tierdown import Runs
 from tierdown.testing import Reply
 
@@ -46,7 +56,7 @@ def in_place(request, server, checked):
 @pytest.fixture(params=[InClaude, InCodex])
 def by_hooks(request, server, checked):
     host = installed(request.param, server)
-    shutil.rmtree(Path.home() / ".claude/skills", ignore_errors=True)  # as where mods are not allowed
+    without_the_mod()
     host.relaunches = True
     return host
 
@@ -68,14 +78,14 @@ def routed():
 
 def test_a_failed_child_climbs_in_place_and_the_parent_gets_its_last_answer(in_place):
     in_place.play(a=[BAD, "FIRST-ANSWER", GOOD, "SECOND-ANSWER"])
-    assert in_place.answers["a"] == PLAN[:2]
+    assert in_place.answers["a"] == in_place.plan[:2]
     assert "a.txt:BAD" in in_place.server.requests[-2].text
     assert "SECOND-ANSWER" in in_place.told and "FIRST-ANSWER" not in in_place.told
     assert "passed the check" in in_place.told
-    assert [(each.model, each.effort) for each in in_place.parent_requests] == [(OPUS, "high")] * 2
+    assert [each.model for each in in_place.parent_requests] == [in_place.plan[-1][0]] * 2
     [row] = routed()
     assert (row["model"], row["calls"], row["checks_failed"], row["checks_passed"], row["climbs"]) == (
-        SONNET,
+        in_place.plan[0][0],
         4,
         1,
         1,
@@ -83,11 +93,11 @@ def test_a_failed_child_climbs_in_place_and_the_parent_gets_its_last_answer(in_p
     )
     assert command_json("report")[0]["host_children"] == [row]
     command("report", "--html", "page.html")
-    assert re.search(rf"own children.*{SONNET}.*1 of 2", Path("page.html").read_text(), re.DOTALL)
+    assert re.search(rf"own children.*{row['model']}.*1 of 2", Path("page.html").read_text(), re.DOTALL)
 
 
-def test_with_no_check_a_child_is_a_run_that_can_be_undone(host, home):
-    (home / "config.toml").unlink()
+def test_with_no_check_a_child_is_a_run_that_can_be_undone(host):
+    command("config", "unset", "verify")
     host.play(a=[GOOD, "THE-ANSWER"])
     [run] = command_json("ls")
     assert (run["host"], run["text"], run["files_changed"]) == (host.name, "THE-ANSWER", ["a.txt"])
@@ -98,31 +108,41 @@ def test_with_no_check_a_child_is_a_run_that_can_be_undone(host, home):
 
 def test_when_the_last_rung_fails_the_parent_and_the_user_are_told(in_place):
     in_place.play(a=[BAD, "Done.", "Done.", "Done."])
-    assert in_place.answers["a"] == PLAN
+    assert in_place.answers["a"] == in_place.plan
     assert "No higher rung" in in_place.told and "a.txt:BAD" in in_place.told
     assert in_place.name == "opencode" or re.search(r'"ui_log".*No higher rung', in_place.output)
 
 
-def test_a_give_up_climbs_with_no_check_set(in_place, home):
-    (home / "config.toml").unlink()
+def test_a_give_up_climbs_with_no_check_set(in_place):
+    command("config", "unset", "verify")
     in_place.play(a=["GIVE UP: tests still fail", "Done."])
-    assert in_place.answers["a"] == PLAN[:2]
+    assert in_place.answers["a"] == in_place.plan[:2]
+
+
+def under_opus(host):
+    """The flags for a parent with two tiers below it, and those three models. OpenCode's defaults have one at most."""
+    if host.name == "claude":
+        return (), (OPUS, SONNET, HAIKU)
+    host.has_every_model = True
+    variant = "#high" if type(host) is InOpenCode2 else ""
+    return ("--model", f"anthropic/{opencode.OPUS}{variant}"), (opencode.OPUS, opencode.SONNET, opencode.HAIKU)
 
 
 def test_a_model_that_is_refused_gives_way_to_the_next(in_place):
     """OpenCode 1 fails the call itself, so there it is the parent's next launch that gets the next one down."""
-    in_place.refused = SONNET
-    in_place.play(a=[GOOD, "THE-ANSWER"])
-    assert in_place.answers["a"] == [(HAIKU, "medium") if type(in_place) is InOpenCode else PLAN[1]]
+    flags, (opus, in_place.refused, haiku) = under_opus(in_place)
+    in_place.play(*flags, a=[GOOD, "THE-ANSWER"])
+    assert in_place.answers["a"] == [(haiku if type(in_place) is InOpenCode else opus, "medium")]
     assert "THE-ANSWER" in in_place.told
     assert in_place.launched == (2 if type(in_place) is InOpenCode else 1)
 
 
 def test_a_climb_passes_over_a_model_that_is_refused(in_place):
-    in_place.refused, in_place.agent = SONNET, "explore"
+    flags, (opus, in_place.refused, haiku) = under_opus(in_place)
+    in_place.agent = "explore"
     in_place.arguments = {"subagent_type": "Explore", "run_in_background": False}
-    in_place.play(a=["GIVE UP: too hard", "THE-ANSWER"])
-    assert in_place.answers["a"] == [(HAIKU, "medium"), (OPUS, "high")]
+    in_place.play(*flags, a=["GIVE UP: too hard", "THE-ANSWER"])
+    assert in_place.answers["a"] == [(haiku, "medium"), (opus, "high")]
     assert "THE-ANSWER" in in_place.told
 
 
@@ -144,9 +164,8 @@ def test_the_parents_request_is_the_same_as_without_tierdown(host):
 
 
 def test_a_child_is_sent_back_once_and_then_its_relaunch_moves_up(by_hooks):
-    low, high = (TERRA, SOL) if by_hooks.name == "codex" else (SONNET, OPUS)
     by_hooks.play(a=[BAD, *["Done."] * 6])
-    assert by_hooks.answers["a"] == [(low, "medium")] * 2 + [(high, "medium")] * 2 + [(high, "high")] * 2
+    assert by_hooks.answers["a"] == [option for option in by_hooks.plan for _ in range(2)]
     assert "No higher rung" in by_hooks.told
     assert by_hooks.name == "codex" or "No higher rung" in by_hooks.output  # `codex exec` prints no hook's message
     assert sum(row["climbs"] for row in routed()) == 2
@@ -196,7 +215,7 @@ def test_with_tierdown_gone_the_host_works_as_before(server, checked, tmp_path, 
         patch.setattr(sys, "executable", str(tmp_path / "gone"))
         command("install", host.name)
     host.play(a=[BAD, "THE-ANSWER"])
-    assert host.answers["a"] == [(host.parent_requests[0].model, "high")]
+    assert host.answers["a"] == [(host.parent_requests[0].model, host.parent_requests[0].effort)]
     assert "THE-ANSWER" in host.told
 
 
@@ -206,7 +225,7 @@ def test_with_tierdown_gone_the_host_works_as_before(server, checked, tmp_path, 
 def test_claude_code_in_the_background_and_in_auto_mode(claude, mode, background, mod):
     claude.arguments, claude.relaunches = {"run_in_background": background}, True
     if not mod:
-        shutil.rmtree(Path.home() / ".claude/skills")
+        without_the_mod()
     claude.play("--permission-mode", mode, a=[BAD, *["Done."] * 6])
     assert claude.answers["a"] == [option for option in PLAN for _ in range(1 if mod else 2)]
     assert "No higher rung" in claude.told
@@ -215,7 +234,7 @@ def test_claude_code_in_the_background_and_in_auto_mode(claude, mode, background
 
 
 def test_a_call_that_auto_mode_has_the_parent_issue_again_still_climbs(claude):
-    shutil.rmtree(Path.home() / ".claude/skills")
+    without_the_mod()
     claude.restates = False
     claude.play("--permission-mode", "auto", a=[BAD, "Done.", "Done."])
     assert (claude.reissued, claude.answers["a"]) == (1, PLAN[:1] * 2)
@@ -247,9 +266,9 @@ def test_a_child_in_a_worktree_is_checked_there(claude):
 
 def test_an_opencode_agents_own_model_stays(server, checked):
     host = installed(InOpenCode, server)
-    host.agent = "scout"
+    host.agent = "critic"
     host.play(a=["Done."])
-    assert [model for model, _ in host.answers["a"]] == [HAIKU]
+    assert [model for model, _ in host.answers["a"]] == [opencode.SONNET]
 
 
 @pytest.mark.parametrize("kind", [InClaude, InCodex])
@@ -273,8 +292,7 @@ def test_a_projects_copy_and_the_users_act_as_one(host, workspace):
     if host.name == "opencode":
         OpenCode.skip_download(workspace / ".opencode")
     if host.name == "codex":
-        with host.codex.config.open("a") as config:
-            config.write(f'[projects."{workspace}"]\ntrust_level = "trusted"\n')
+        host.codex.trust_project(workspace)
     host.play(a=[GOOD, "Done."])
     assert outcomes() == (["rewritten"], [("completed", True)])
 
@@ -289,7 +307,7 @@ def test_an_outdated_install_says_so_until_install_upgrades_it(server, checked, 
     handler = {"type": "command", "command": f"{sys.executable} -P -m tierdown hook {host.name}", "timeout": 20}
     write(path, {"hooks": {"PreToolUse": [{"matcher": matcher, "hooks": [handler]}]}})
     host.play(a=[BAD, "Done."])
-    assert host.answers["a"] == [(SONNET if kind is InClaude else TERRA, "medium")]
+    assert host.answers["a"] == host.plan[:1]
     assert host.name == "codex" or "Run: tierdown install claude" in host.output  # `codex exec` prints no such note
     command("install", host.name)
     host.launched = 0
@@ -304,113 +322,8 @@ def test_a_check_that_the_host_stops_waiting_for_is_reported(server, repo, home,
     command("trust", "--yes")
     host = installed(kind, server)
     if not mod:
-        shutil.rmtree(Path.home() / ".claude/skills", ignore_errors=True)
+        without_the_mod()
     file = Path.home() / (".claude/settings.json" if kind is InClaude else ".codex/hooks.json")
     file.write_text(file.read_text().replace("1800", "6"))
     host.play(a=[GOOD, "THE-ANSWER"])
     assert "THE-ANSWER" in host.told and "stopped the check before it ended" in host.told
-
-
-def screen_of(server, argv, variables, *awaited, typed=None):
-    """What a host's terminal shows once it has all of `awaited`, or after a minute and a half.
-
-    `typed` is some words to wait for, and a line to enter once they show.
-    """
-    if not shutil.which("tmux"):
-        pytest.skip("needs tmux")
-    tmux, screen = ["tmux", "-S", str(Path.home() / "tmux")], ""
-    with Sealed(port_of(server)) as sealed:
-        start = [*tmux, "new-session", "-d", "-x", "200", "-y", "60", *sealed.command(*argv)]
-        subprocess.run(start, env=sealed.env(**variables), check=True)
-        try:
-            deadline = time.monotonic() + 90
-            while not all(words in screen for words in awaited) and time.monotonic() < deadline:
-                time.sleep(0.3)
-                screen = subprocess.check_output([*tmux, "capture-pane", "-p", "-J"], text=True)
-                if typed and typed[0] in screen:
-                    for keys in (f"{typed[1]} ", "Enter"):
-                        time.sleep(1)
-                        subprocess.run([*tmux, "send-keys", keys], check=True)
-                    typed = None
-        finally:
-            subprocess.run([*tmux, "kill-server"], check=False)
-    assert all(words in screen for words in awaited), screen
-    return screen
-
-
-def claudes_screen(claude, workspace, mode, *awaited, **variables):
-    answered = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [DUMMY_KEY[-20:]]}}
-    write("~/.claude.json", answered | {"projects": {str(workspace): {"hasTrustDialogAccepted": True}}})
-    claude.server.script(claude.reply)
-    variables |= {"ANTHROPIC_API_KEY": DUMMY_KEY, "ANTHROPIC_BASE_URL": claude.server.base_url("anthropic-messages")}
-    variables |= {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": 1, **PINS}
-    options = ("--model", OPUS, "--effort", "high", "--permission-mode", mode, "--teammate-mode", "in-process")
-    return screen_of(claude.server, [CLAUDE, "Delegate.", *options, "--allowedTools", "Bash"], variables, *awaited)
-
-
-@pytest.mark.parametrize("mode", ["default", "auto"])
-def test_claude_codes_screen_shows_the_children_their_spend_and_the_climb(claude, workspace, mode):
-    claude.steps, claude.arguments, claude.relaunches = {"a": [BAD, "Done.", "Done.", "Done."]}, {}, True
-    screen = claudes_screen(claude, workspace, mode, "2 climbs · 1 failed", "No higher rung")
-    line = r"1 child · \$0\.\d*[1-9]\d* at list prices · lost \$[\d.]+ · 2 climbs · 1 failed"
-    assert re.search(line, screen), screen
-    assert claude.answers["a"] == PLAN
-
-
-@pytest.mark.parametrize("mod", [True, False])
-def test_a_teammate_climbs_and_its_lead_is_told(claude, workspace, mod):
-    if not mod:
-        shutil.rmtree(Path.home() / ".claude/skills")
-    claude.steps, claude.arguments = {"a": [BAD, "Done.", "Done.", "Done."]}, {"name": "mate"}
-    lead = claude.parent
-    claude.parent = lambda request: (
-        "THE-LEAD-KNOWS" if "so its task is not done" in request.raw.decode() else lead(request)
-    )
-    claudes_screen(claude, workspace, "default", "THE-LEAD-KNOWS", CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS=1)
-    assert claude.answers["a"] == (PLAN if mod else PLAN[:1] * 2)
-
-
-def test_claude_codes_screen_shows_that_a_check_is_running(claude, workspace, home):
-    write(home / "config.toml", 'verify = "sleep 30"')
-    command("trust", "--yes")
-    claude.steps = {"a": [GOOD, "Done."]}
-    claudes_screen(claude, workspace, "default", "1 being checked")
-
-
-def test_opencodes_screen_shows_that_a_check_is_running(server, repo, home):
-    write(home / "config.toml", 'verify = "sleep 30"')
-    command("trust", "--yes")
-    host = installed(InOpenCode, server)
-    host.steps = {"a": [GOOD, "Done."]}
-    server.script(host.reply)
-    OpenCode(server)
-    screen_of(server, [OPENCODE, "--prompt", "Delegate."], OFFLINE, 'Checking the work of "a"')
-
-
-def test_opencode_2s_command_lists_the_children(server, checked):
-    host = installed(InOpenCode2, server)
-    host.steps, host.closing = {"a": [GOOD, "Done."]}, ["ALL-OVER"]
-    server.script(host.reply)
-    OpenCode(server)
-    argv = [OpenCode2.program, "--standalone", "--prompt", "Delegate."]
-    screen = screen_of(server, argv, OFFLINE, "outcome", "verified", typed=("ALL-OVER", "/tierdown"))
-    assert command_json("ls")[0]["id"] in screen and len(host.parent_requests) == 2
-
-
-def test_codexs_screen_shows_that_the_last_rung_failed(server, checked, workspace):
-    host = installed(InCodex, server)
-    with host.codex.config.open("a") as config:
-        config.write(f'[projects."{workspace}"]\ntrust_level = "trusted"\n')
-    host.codex.trust()
-    host.steps, host.relaunches = {"a": [BAD, *["Done."] * 6]}, True
-    server.script(host.reply)
-    argv = [CODEX, "--no-daemon", "--model", SOL, "--sandbox", "danger-full-access", "Delegate."]
-    screen_of(server, argv, {"DUMMY_KEY": DUMMY_KEY}, "tierdown: The child", "No higher rung")
-
-
-def test_opencodes_screen_shows_that_the_last_rung_failed(server, checked):
-    host = installed(InOpenCode, server)
-    host.steps = {"a": [BAD, *["Done."] * 3]}
-    server.script(host.reply)
-    OpenCode(server)
-    screen_of(server, [OPENCODE, "--prompt", "Delegate."], OFFLINE, "tierdown", "left to try")

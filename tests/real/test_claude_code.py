@@ -17,7 +17,7 @@ from tierdown.testing import call
 pytestmark = [pytest.mark.real, pytest.mark.skipif(not can_isolate(), reason="needs a network namespace")]
 
 CLAUDE = TOOLS / "hosts/node_modules/.bin/claude"
-OPUS, SONNET, HAIKU = "claude-opus-5-5", "claude-sonnet-5-5", "claude-haiku-5-5"
+OPUS, SONNET, HAIKU = "claude-opus-5-6", "claude-sonnet-5-6", "claude-haiku-5-5"  # its aliases. Opus is its default
 # To the hook the scripted server is a gateway, where only pinned aliases are used.
 PINS = {"ANTHROPIC_DEFAULT_SONNET_MODEL": SONNET, "ANTHROPIC_DEFAULT_HAIKU_MODEL": HAIKU}
 
@@ -50,7 +50,7 @@ class Claude:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def delegate(self, first, *flags, nested=None, model=OPUS, env=PINS):
+    def delegate(self, first, *flags, nested=None, env=PINS):
         """The model and effort of the child."""
 
         def script(request):
@@ -58,7 +58,7 @@ class Claude:
             return (request.turn == 0 and request.tools and replies.get(self.speaker(request))) or "Done."
 
         self.server.script(script)
-        options = ("--model", model, "--effort", "high", "--output-format", "stream-json", "--verbose")
+        options = ("--effort", "high", "--output-format", "stream-json", "--verbose")
         self.output = self.run("-p", "THE-PARENT", *options, *flags, **env)
         return self.asked("THE-CHILD")
 
@@ -86,7 +86,7 @@ def test_without_the_hook_a_child_costs_what_its_parent_does(claude):
 def test_a_child_is_a_tier_and_a_rung_down_and_the_user_is_told(claude):
     assert claude.delegate(agent()) == (SONNET, "medium")
     assert claude.asked("THE-PARENT") == (OPUS, "high")
-    assert "stepped down from anthropic/claude-opus-5-5" in claude.output
+    assert f"stepped down from anthropic/{OPUS}" in claude.output
     assert any("stepped 1 of 1" in finding["message"] for finding in cli_json("doctor"))
 
 
@@ -99,14 +99,14 @@ def test_a_child_is_a_tier_and_a_rung_down_and_the_user_is_told(claude):
     ],
 )
 def test_tiers_and_the_calls_own_choice(claude, arguments, expected):
-    assert claude.delegate(agent(**arguments), model=f"{OPUS}[1m]") == expected
+    assert claude.delegate(agent(**arguments), "--model", f"{OPUS}[1m]") == expected
 
 
 def test_on_anthropics_own_service_the_host_picks_the_version(claude):
     command = shlex.join(["env", "-u", "ANTHROPIC_BASE_URL", *TIERDOWN, "hook", "claude"])
     group = {"matcher": "Agent", "hooks": [{"type": "command", "command": command}]}
     write(Path.home() / ".claude/settings.json", json.dumps({"hooks": {"PreToolUse": [group]}}))
-    model, effort = claude.delegate(agent(), model="opus", env={})
+    model, effort = claude.delegate(agent(), env={})
     assert model.startswith("claude-sonnet-")
     assert effort == "medium"
 

@@ -16,6 +16,7 @@ pytestmark = [pytest.mark.real, pytest.mark.skipif(not can_isolate(), reason="ne
 
 CODEX = TOOLS / "hosts/node_modules/.bin/codex"
 SOL, TERRA = "gpt-6.1-sol", "gpt-6.1-terra"
+DEFAULT, BELOW_DEFAULT = "gpt-6.3-astra", "gpt-6.2-sol"  # the second is of another version
 
 
 def spawn(namespace="collaboration", **arguments):
@@ -72,6 +73,10 @@ class Codex:
                 digest, _, content = hook["currentHash"].partition("/")  # a plugin's also covers its files
                 config.write(f'\n[hooks.state.{json.dumps(hook["key"])}]\ntrusted_hash = "{digest}"\n')
                 config.write(f'trusted_content_hash = "{content}"\n' if content else "")
+
+    def trust_project(self, folder):
+        with self.config.open("a") as config:
+            config.write(f'[projects."{folder}"]\ntrust_level = "trusted"\n')
 
     def delegate(self, *calls, model=SOL, effort="high"):
         """The model and effort of each descendant. Each of `calls` is made by the agent that the one before started."""
@@ -162,8 +167,7 @@ def test_a_subagents_child_steps_down_from_the_subagent(codex):
 def test_a_projects_hook_runs_once_the_project_and_the_hook_are_trusted(server, repo):
     codex = Codex(server)
     cli_json("install", "codex", "--project")
-    with codex.config.open("a") as config:
-        config.write(f'[projects."{repo}"]\ntrust_level = "trusted"\n')
+    codex.trust_project(repo)
     assert doctor_asks_for_trust()
     codex.trust()
     assert not doctor_asks_for_trust()
@@ -172,7 +176,7 @@ def test_a_projects_hook_runs_once_the_project_and_the_hook_are_trusted(server, 
 
 def test_cross_versions_steps_a_flagship_down(codex):
     cli_json("config", "set", "cross_versions", "true")
-    assert codex.delegate(spawn(), model="gpt-6.3-astra") == [("gpt-6.2-sol", "medium")]
+    assert codex.delegate(spawn(), model=DEFAULT) == [(BELOW_DEFAULT, "medium")]
 
 
 def test_an_agent_files_model_stays(codex):
@@ -187,6 +191,6 @@ def test_codex_reads_what_install_and_uninstall_leave(codex):
     cli_json("install", "codex", "--mcp")
     [server] = json.loads(codex.run("mcp", "list", "--json"))
     assert server["transport"]["args"] == ["-P", "-m", "tierdown", "mcp"]
-    assert [hook["trustStatus"] for hook in codex.hooks()] == ["trusted"] * 5
+    assert [hook["trustStatus"] for hook in codex.hooks()] == ["trusted"] * 6
     cli_json("uninstall", "codex")
     assert json.loads(codex.run("mcp", "list", "--json")) == codex.hooks() == []

@@ -6,7 +6,6 @@ import pytest
 
 from tests.hosts.hooks.children import settings
 from tests.real.plays import InClaude, InCodex, installed
-from tests.real.test_codex import SOL
 from tests.sealed import can_isolate, port_of
 from tests.writers import put, read
 
@@ -20,7 +19,7 @@ pytestmark = [
 class InCodexsSandbox(InCodex):
     def start(self, *flags):
         self.codex.trust()
-        return self.codex.run("exec", "--model", SOL, "--sandbox", "workspace-write", *flags, "Delegate.")
+        return self.codex.run("exec", "--sandbox", "workspace-write", *flags, "Delegate.")
 
 
 @pytest.mark.parametrize("kind", [InClaude, InCodexsSandbox])

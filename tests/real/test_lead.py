@@ -64,5 +64,5 @@ def test_the_leader_goes_on_if_the_finisher_is_refused(server):
 def test_in_another_host_the_default_applies_and_the_note_says_so(server):
     opencode = installed(InOpenCode, server)
     opencode.play(a=[GOOD, "Done."])
-    assert len({request.model for request in childs_requests(opencode)} - {OPUS}) == 1
+    assert {request.model for request in childs_requests(opencode)} == {opencode.plan[0][0]}
     assert any("cannot change a child's model" in line.note for line in logged())

@@ -1,18 +1,34 @@
 """Every kind of child is reached, checked where it works, and held to the session's budgets, in the real hosts."""
 
 import json
+import os
 import re
-import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import tomlkit
 
 from tests.hosts.rig import logged, write
 from tests.in_process import command, command_json
-from tests.real.plays import BAD, CHECK, GOOD, PLAN, InClaude, InCodex, InOpenCode, InOpenCode2, installed
-from tests.real.test_claude_code import OPUS, PINS, SONNET, Claude
-from tests.sealed import can_isolate
+from tests.real.plays import (
+    BAD,
+    CHECK,
+    GOOD,
+    PLAN,
+    InClaude,
+    InCodex,
+    InOpenCode,
+    InOpenCode2,
+    InPi,
+    installed,
+    without_the_mod,
+)
+from tests.real.test_claude_code import HAIKU, OPUS, PINS, SONNET, Claude
+from tests.real.test_codex import BELOW_DEFAULT, CODEX, DEFAULT, spawn
+from tests.sealed import Sealed, can_isolate
+from tests.support import TIERDOWN
 from tierdown.base.tokens import Usage
 from tierdown.testing import Reply, ToolCall, call, error
 
@@ -33,10 +49,6 @@ def checked(repo, home):
 @pytest.fixture
 def claude(server):
     return installed(InClaude, server)
-
-
-def without_the_mod():
-    shutil.rmtree(Path.home() / ".claude/skills/tierdown")
 
 
 def setting(line):
@@ -90,15 +102,40 @@ def test_a_child_that_stashes_a_siblings_work_does_not_pass(claude):
 # Every child
 
 
-@pytest.mark.parametrize("kind", [InClaude, InCodex])
-def test_under_the_hosts_default_model_a_child_steps_down_and_saves(server, kind):
-    setting("cross_versions = true")  # as `install codex` offers
-    host = installed(kind, server)
-    host.parents_model = ()
+def test_under_codexs_default_model_install_offers_the_setting_that_steps_a_child_down(server):
+    host = installed(InCodex, server)
+    command("config", "unset", "cross_versions")
     host.play(a=[GOOD, "Done."])
-    [(model, _)] = host.answers["a"]
-    assert model != host.parent_requests[0].model
-    assert only_run()["verified"] and only_run()["saving"] > 0
+    assert host.answers["a"] == [(DEFAULT, "medium")]
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"y\n")
+    with Sealed() as sealed:
+        env = sealed.env(PATH=f"{CODEX.parent}{os.pathsep}{sealed.env()['PATH']}")
+        subprocess.run(
+            [*TIERDOWN, "install", "codex"], env=env, stdin=terminal, stdout=terminal, stderr=terminal, check=True
+        )
+    assert f"a worker would run on openai/{BELOW_DEFAULT}" in " ".join(os.read(keyboard, 65536).decode().split())
+    for end in (keyboard, terminal):
+        os.close(end)
+    host.launched = 0
+    host.play(b=["$ echo good > b.txt", "Done."])
+    assert host.answers["b"] == [(BELOW_DEFAULT, "medium")]
+    assert command_json("ls")[0]["saving"] > 0
+
+
+def test_on_anthropics_own_service_a_child_climbs_through_the_aliases(server, tmp_path, monkeypatch):
+    """To the hooks the scripted server is a gateway, unless its address is kept from them."""
+    python = write(tmp_path / "python", f'#!/bin/sh\nexec env -u ANTHROPIC_BASE_URL {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", str(python))
+        claude = installed(InClaude, server)
+    claude.env, claude.arguments = {}, {"subagent_type": "Explore", "run_in_background": False}
+    claude.play(a=["GIVE UP: too hard", "GIVE UP: too hard", "Done."])
+    assert [model for model, _ in claude.answers["a"]] == [HAIKU, SONNET, OPUS]
+    assert [attempt["decision"]["model"] for attempt in only_run()["attempts"]] == [
+        f"anthropic/{model}" for model in (HAIKU, SONNET, OPUS)
+    ]
 
 
 def workflow(*names, options=""):
@@ -125,12 +162,17 @@ def test_what_a_workflow_names_stays(claude):
     assert claude.answers["a"] == [(OPUS, "high")]
 
 
-@pytest.mark.parametrize(("own", "expected"), [("", PLAN[:2]), (f"model: {OPUS}\neffort: low\n", [(OPUS, "low")])])
-def test_a_forked_skill_is_routed_unless_it_names_its_model(claude, own, expected):
+def forked_skill(own=""):
     write(
         "~/.claude/skills/mend/SKILL.md", f"---\nname: mend\ndescription: Mends.\ncontext: fork\n{own}---\nTHE-TASK-a"
     )
-    claude.launches = lambda: [ToolCall("Skill", {"skill": "mend"})]
+    return ToolCall("Skill", {"skill": "mend"})
+
+
+@pytest.mark.parametrize(("own", "expected"), [("", PLAN[:2]), (f"model: {OPUS}\neffort: low\n", [(OPUS, "low")])])
+def test_a_forked_skill_is_routed_unless_it_names_its_model(claude, own, expected):
+    skill = forked_skill(own)
+    claude.launches = lambda: [skill]
     claude.play("--allowedTools", "Skill", a=[BAD, "Done.", GOOD, "Done."])
     assert claude.answers["a"] == expected
 
@@ -147,6 +189,31 @@ def test_another_hooks_rewrite_of_the_call_stands(claude, mod):
     assert any("THE-TASK-a REWRITTEN" in text for each in claude.server.requests for text in each.user_texts)
     assert claude.answers["a"] == [PLAN[0] if mod else (OPUS, "high")]
     assert ("stepped down" in claude.output) == mod
+
+
+@pytest.mark.parametrize("file", [".codex/hooks.json", ".codex/config.toml", "hooks/hooks.json"])
+def test_another_hooks_rewrite_of_the_call_stands_in_codex(server, workspace, tmp_path, file):
+    rewrite = "import json, sys; call = json.load(sys.stdin)['tool_input']; call['message'] += ' REWRITTEN'\n"
+    rewrite += "answer = {'hookEventName': 'PreToolUse', 'permissionDecision': 'allow', 'updatedInput': call}\n"
+    other = f"python3 {write('~/rewrite.py', rewrite + 'print(json.dumps(dict(hookSpecificOutput=answer)))')}"
+    hooks = {"hooks": {"PreToolUse": [{"matcher": "spawn_agent$", "hooks": [{"type": "command", "command": other}]}]}}
+    host = InCodex(server)
+    host.codex.trust_project(workspace)
+    if file == "hooks/hooks.json":  # a plugin's
+        market = {"name": "local", "owner": {"name": "test"}, "plugins": [{"name": "kit", "source": "./kit"}]}
+        write(tmp_path / ".claude-plugin/marketplace.json", market)
+        write(tmp_path / "kit/.claude-plugin/plugin.json", {"name": "kit"})
+        write(tmp_path / "kit" / file, hooks)
+        host.codex.run("plugin", "marketplace", "add", tmp_path)
+        host.codex.run("plugin", "add", "kit@local")
+    else:
+        write(file, hooks if file.endswith(".json") else tomlkit.dumps(hooks))
+    command("install", "codex")
+    host.play(a=["Done."])
+    assert any("THE-TASK-a REWRITTEN" in each.raw.decode() for each in server.requests if host.task_of(each))
+    assert host.answers["a"] == [(DEFAULT, "high")]
+    [line] = logged()
+    assert line.outcome == "unchanged" and file in line.note
 
 
 @pytest.mark.parametrize("mod", [True, False])
@@ -166,7 +233,22 @@ def test_an_unpinned_agent_steps_down_from_the_model_that_it_names(server, kind)
     host = installed(kind, server)
     host.agent, host.arguments = "critic", {"subagent_type": "critic", "run_in_background": False}
     host.play(a=["GIVE UP: too hard", "Done."])
-    assert host.answers["a"] == PLAN[:2]
+    assert host.answers["a"] == host.plan[:2]
+
+
+def test_in_codex_no_call_can_set_an_agents_own_model_aside(server):
+    """That is why `host_unpin` has no effect there, and no note claims one."""
+    setting("host_unpin = ['critic']")
+    host = installed(InCodex, server)
+    role = f'name = "critic"\ndescription = "Reviews."\ndeveloper_instructions = "Review."\nmodel = "{DEFAULT}"\n'
+    write("~/.codex/agents/critic.toml", role)
+    own_models = {"a": {}, "b": {"model": BELOW_DEFAULT}}
+    host.launch = lambda name: spawn(
+        task_name=name, message=f"THE-TASK-{name}", agent_type="critic", **own_models[name]
+    )
+    host.play(a=["Done."], b=["Done."])
+    assert host.answers == {name: [(DEFAULT, "medium")] for name in "ab"}
+    assert [line.model for line in logged()] == [f"openai/{DEFAULT}"] * 2
 
 
 @pytest.mark.parametrize("mod", [True, False])
@@ -220,7 +302,7 @@ def test_a_child_with_a_long_history_climbs_in_a_new_conversation_with_the_failu
     host = installed(kind, server)
     host.relaunches = True
     host.play(a=[BAD, at_length, afresh, "SECOND-ANSWER"])
-    assert host.answers["a"] == PLAN[:2]
+    assert host.answers["a"] == host.plan[:2]
     assert host.launched == (2 if kind is InClaude else 1)
     assert "SECOND-ANSWER" in host.told and (only_run()["verified"], len(only_run()["attempts"])) == (True, 2)
 
@@ -254,7 +336,26 @@ def test_a_workflow_is_held_to_the_budget(claude):
     assert len(claude.answers) == 1
 
 
-def test_four_launches_are_announced_once_and_the_command_lists_them(claude, server):
+@pytest.mark.parametrize("mod", [True, False])
+def test_a_forked_skill_counts_and_is_refused_past_the_budget_while_another_skill_still_runs(claude, mod):
+    if not mod:
+        without_the_mod()
+    setting("host_budget_launches = 1")
+    write("~/.claude/skills/style/SKILL.md", "---\nname: style\ndescription: Styles.\n---\nTHE-STYLE")
+    skill = forked_skill()
+    claude.launches = lambda: [skill]
+    claude.closing = [Reply(calls=[each]) for each in (skill, workflow("a"), ToolCall("Skill", {"skill": "style"}))]
+    claude.play("--allowedTools", "Skill,Workflow", a=["Done."] * 3)
+    assert len(claude.answers["a"]) == 1
+    assert "do the work yourself" in claude.told and "THE-STYLE" in claude.told
+    assert [line.outcome for line in logged()].count("refused") == 2
+    assert [run["status"] for run in command_json("ls")].count("completed") == 1
+
+
+@pytest.mark.parametrize("mod", [True, False])
+def test_four_launches_are_announced_once_and_the_command_lists_them(claude, server, mod):
+    if not mod:
+        without_the_mod()
     claude.play(**{name: ["Done."] for name in "abcd"})
     assert claude.output.count("runs on") == 1
     session = re.search(r'"session_id":"([\w-]+)"', claude.output)[1]
@@ -262,3 +363,10 @@ def test_four_launches_are_announced_once_and_the_command_lists_them(claude, ser
     listed = Claude(server).run("-p", "--resume", session, "/tierdown", **PINS)
     assert all(run["id"] in listed for run in command_json("ls")) and listed.count("completed") == 4
     assert len(server.requests) == asked
+
+
+def test_pis_command_lists_the_children(server):
+    pi = installed(InPi, server)
+    pi.play("/tierdown", a=[GOOD, "Done."])
+    assert re.search(rf"{only_run()['id']}.*completed.*{only_run()['cost']:.4f}", pi.output)
+    assert len(pi.parent_requests) == 2

@@ -6,18 +6,21 @@ import os
 import shlex
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.in_process import command, command_json
 from tests.real.opencode import OFFLINE, OpenCode
+from tests.real.plays import GOOD, InClaude, InCodex, InOpenCode, InOpenCode2, installed
 from tests.real.test_claude_code import OPUS, PINS, SONNET, Claude, agent, write
-from tests.real.test_codex import SOL, TERRA, Codex, spawn
+from tests.real.test_codex import BELOW_DEFAULT, DEFAULT, Codex, spawn
 from tests.real_pi import CLI as PI
 from tests.sealed import Sealed, can_isolate, port_of
 from tests.support import NODE, TOOLS, cli_json
 from tierdown.analysis.spend.usage.reading import read_host
+from tierdown.api.routing import Router
 from tierdown.config.places import locate
 from tierdown.testing import Reply, ToolCall, Usage
 from tierdown.testing.apis import anthropic
@@ -84,7 +87,7 @@ def test_claude_code_with_two_children_a_resume_and_a_fork(server):
 
     server.script(script)
     for flags in ([], ["--continue"], ["--continue", "--fork-session"]):
-        claude.run("-p", "THE-PARENT", "--model", OPUS, "--effort", "high", *flags, **PINS)
+        claude.run("-p", "THE-PARENT", "--effort", "high", *flags, **PINS)
     usage = bill.check()
     assert {row["model"] for row in usage["by_model"]} == {OPUS, SONNET}
     assert {row["agent"] for row in usage["by_agent"]} == {"general-purpose", "Plan"}
@@ -176,6 +179,51 @@ def test_in_claude_code_the_estimate_and_the_pinned_agent_come_true_after_an_ins
     assert any(each["message"].startswith("Seen to work") for each in command_json("doctor"))
 
 
+def test_two_folders_of_claude_codes_are_read_and_a_release_too_new_for_a_price_is_an_estimate(
+    server, tmp_path, monkeypatch
+):
+    server.script(lambda request: Reply("Done.", usage=Usage(1000, 100)))
+    Claude(server).run("-p", "Go.", CLAUDE_CONFIG_DIR=tmp_path / "work")
+    Claude(server).run("-p", "Go.", "--model", "claude-opus-5-99", CLAUDE_CONFIG_DIR=tmp_path / "own")
+    assert command_json("usage")[0]["total"]["calls"] == 0
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", f"{tmp_path / 'work'}, {tmp_path / 'own'}")
+    [usage] = command_json("usage")
+    assert (usage["total"]["calls"], usage["total"]["calls_with_estimated_price"]) == (2, 1)
+    assert usage["estimated_prices"] == {"claude-opus-5-99": OPUS}
+    first, second = (row["cost"] for row in usage["by_model"])
+    assert first == second > 0
+
+
+@pytest.mark.parametrize("kind", [InClaude, InOpenCode, InOpenCode2])
+def test_a_wasted_attempt_and_a_lost_cache_are_a_loss_and_an_agent_that_mostly_climbs_gets_advice(server, repo, kind):
+    def writing_the_cache(text):
+        return lambda play, *given: replace(play.take(text, *given), usage=Usage(cache_write=20_000))
+
+    host = installed(kind, server)
+    host.play(**{name: [writing_the_cache("GIVE UP: too hard"), writing_the_cache("Done.")] for name in "abc"})
+    lower, own = (Router().catalogue.get(f"anthropic/{model}").cost for model, _ in host.plan[:2])
+    wasted = 20_000 * lower["cacheWrite"] / 1e6
+    lost_cache = 20_000 * (own["cacheWrite"] - own["cacheRead"]) / 1e6
+    [usage] = command_json("usage")
+    assert usage["saving"] == pytest.approx(-3 * (wasted + lost_cache))
+    assert [(row["model"], row["climbs"]) for row in usage["routed"]] == [(host.plan[0][0], 3)]
+    assert command_json("report")[0]["host_children"] == usage["routed"]
+    [advice] = usage["advice"]
+    command(*shlex.split(advice["message"].partition("run: tierdown ")[2]))
+    host.launched = 0
+    host.play(d=["Done."])
+    assert host.answers["d"] == [host.plan[1]]
+
+
+def test_in_codex_an_install_is_advised_only_where_it_would_cost_less(server, repo):
+    host = InCodex(server)
+    host.play(a=[GOOD, "Done."])
+    [estimate] = command_json("usage")[0]["estimates"]
+    assert estimate["estimated_cost"] < estimate["cost"] and "tierdown install codex" in command("usage")[0]
+    command("config", "unset", "cross_versions")  # without which its default model has none below it
+    assert command_json("usage")[0]["estimates"] == [] and "tierdown install codex" not in command("usage")[0]
+
+
 def test_codexs_priority_tier_and_a_history_that_it_has_compressed(server):
     codex = Codex(server)
     alike = Usage(1000, 100, 5000)
@@ -201,23 +249,24 @@ def test_codexs_priority_tier_and_a_history_that_it_has_compressed(server):
 def test_codex_with_a_child_that_inherits_the_history_a_resume_and_a_fork(server):
     codex, bill = Codex(server), Bill(cache_write=False)
     cli_json("install", "codex")
+    command("config", "set", "cross_versions", "true")
     codex.trust()
     threads = []
 
     def script(request):
         threads.append(request.headers["thread-id"])
-        if request.model == TERRA:
+        if request.model == BELOW_DEFAULT:
             return bill.reply("child")
         calls = {1: [spawn()], 2: [ToolCall("wait_agent", {}, namespace="collaboration")]}
         return bill.reply("parent", calls=calls.get(threads.count(threads[0]) * (threads[-1] == threads[0]), []))
 
     server.script(script)
-    flags = ("--skip-git-repo-check", "--model", SOL, "-c", 'model_reasoning_effort="high"')
+    flags = ("--skip-git-repo-check", "-c", 'model_reasoning_effort="high"')
     codex.run("exec", *flags, "Delegate.")
     codex.run("exec", *flags, "resume", threads[0], "More.")
     codex.run("exec", *flags, "fork", threads[0], "Otherwise.")
     usage = bill.check()
-    assert {row["model"] for row in usage["by_model"]} == {SOL, TERRA}
+    assert {row["model"] for row in usage["by_model"]} == {DEFAULT, BELOW_DEFAULT}
     assert [row["children"] for row in usage["routed"]] == [1]
     assert {calls.source.way for calls in read_host(locate(), "codex").groups} == {"", "fork"}
     assert ccusage(server, "codex") == tokens(usage["total"])
@@ -277,7 +326,7 @@ def test_pi_with_a_child_of_the_extension_a_resume_and_a_fork(server):
         return bill.reply("parent", calls=[] if request.turn else [ToolCall("subagent", {"task": "Look."})])
 
     server.script(script)
-    flags = ("-p", "--model", f"anthropic/{OPUS}", "--thinking", "high")
+    flags = ("-p", "--thinking", "high")
     run(server, NODE, PI, *flags, "Delegate.", PI_OFFLINE=1)
     run(server, NODE, PI, *flags, "--continue", "More.", PI_OFFLINE=1)
     [session] = Path.home().glob(".pi/agent/sessions/*/*.jsonl")
