@@ -138,26 +138,29 @@ def cold(scratch: Path, model: Model) -> Iterator[Figure]:
 
 
 def undo(scratch: Path, model: Model) -> Iterator[Figure]:
-    def seconds(files: int) -> list[float]:
+    def prepared(files: int) -> Callable[[], float]:
         """Every file is in one folder, beside a `__pycache__` that has as many."""
         root = scratch / f"undo-{files}"
         (root / "__pycache__").mkdir(parents=True)
         for number in range(files):
             (root / f"module{number}.py").write_text(f"VALUE = {number}\n")
         ended = shell_run(root, "sed -i s/VALUE/OTHER/ *.py")
-        times = []
-        with tierdown.Runs() as runs:
-            for _ in range(5):
-                for number in range(files):
-                    (root / f"__pycache__/module{number}.cpython-311.pyc").touch()
+
+        def seconds() -> float:
+            for number in range(files):
+                (root / f"__pycache__/module{number}.cpython-311.pyc").touch()
+            os.sync()  # a file that has not reached the disk yet is ten times as quick to replace
+            with tierdown.Runs() as runs:
                 started = time.monotonic()
                 runs.undo(ended.id)
-                times.append(time.monotonic() - started)
+                took = time.monotonic() - started
                 runs.apply(ended.id)
-        return times
+            return took
 
-    few, many = seconds(_UNDONE), seconds(10 * _UNDONE)
-    yield Figure(f"Undo of {10 * _UNDONE:,} files", "s", many, {f"{_UNDONE:,} files": few}, 12, None)
+        return seconds
+
+    times = in_turn(7, few=prepared(_UNDONE), many=prepared(10 * _UNDONE))
+    yield Figure(f"Undo of {10 * _UNDONE:,} files", "s", times["many"], {f"{_UNDONE:,} files": times["few"]}, 12, None)
 
 
 def memory(scratch: Path, model: Model) -> Iterator[Figure]:

@@ -10,6 +10,7 @@ import pytest
 from tests.in_process import command, command_json, forked
 from tests.writers import obey, once, put, read, sh, tree
 from tierdown.testing import call
+from tierdown.workspace import store
 from tierdown.workspace.isolation.branch import Branch
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
@@ -187,3 +188,15 @@ def test_a_crash_leaves_whole_commits_and_a_resume_makes_none_twice(scripted, mo
     [run] = command_json("ls")
     command("batch", "--resume", run["batch"])
     assert (subjects(), sh("git show work:a"), len(scripted.requests)) == (["Fix a"], "a\nx\n", calls)
+
+
+def test_a_file_that_is_kept_beside_gits_objects_is_committed_changed_and_undone(monkeypatch):
+    monkeypatch.setattr(store, "GIT_FILE_BYTES", 100)
+    monkeypatch.setattr(store, "FILE_BYTES", 1000)
+    once("$ seq 100 > data; chmod +x data", branch="work")
+    run = once("$ echo 101 >> data", branch="work")
+    assert (sh("git show work:data"), sh("git ls-tree work data")[:6]) == (sh("seq 101"), "100755")
+    command("undo", run.id)
+    assert sh("git show work:data") == sh("seq 100")
+    run = once("$ seq 1000 > data", branch="work")
+    assert (run.error_code, run.changes) == ("cannot_commit", "held")

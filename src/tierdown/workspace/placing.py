@@ -9,7 +9,8 @@ import signal
 import stat
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -35,6 +36,8 @@ from tierdown.workspace.stored.entries import (
 from tierdown.workspace.stored.large import copy_repository
 
 _TEMPORARY = ".tierdown-new"
+_FILES_WORTH_THREADS = 100
+_THREADS = 8
 
 
 class HalfPlaced(OSError):
@@ -88,6 +91,22 @@ def clear_leftovers(root: Path, paths: Iterable[str]) -> None:
         for name in disk.names_in(folder):
             if name.startswith(_TEMPORARY):
                 remove(root / folder / name)
+
+
+def _do_each(step: Callable[[str], None], paths: Collection[str]) -> None:
+    """Do many paths side by side, since a disk may wait for each old file to be freed. No step outlasts a fault."""
+    if len(paths) < _FILES_WORTH_THREADS:
+        for path in paths:
+            step(path)
+        return
+    ordered = list(paths)
+
+    def do_share(number: int) -> None:
+        for path in ordered[number::_THREADS]:
+            step(path)
+
+    with ThreadPoolExecutor(_THREADS, "tierdown-placing") as threads:
+        list(threads.map(do_share, range(_THREADS)))
 
 
 class _Placing:
@@ -203,6 +222,7 @@ class _Placing:
     def _commit(self) -> None:
         edits = self._edits
         self._drop_compiled()
+        removed = []
         for path, edit in edits.items():
             if path in self._moves:
                 continue
@@ -212,8 +232,8 @@ class _Placing:
                 self.done[path] = edit._replace(new=ABSENT)
                 remove(aside)
             elif edit.new == ABSENT and not is_folder(path):
-                (self._root / path).unlink(missing_ok=True)
-                self.done[path] = edit
+                removed.append(path)
+        _do_each(self._remove_file, removed)
         for source, target in self._moves.items():
             self._put(self._root / source, target)
             self.done[source] = edits[source]
@@ -221,9 +241,15 @@ class _Placing:
             if mode_of(edit.new) == FOLDER:
                 self._put_folder(path[:-1], edit.new)
                 self.done[path] = edit
-        for path, temporary in self._staged.items():
-            self._put(temporary, path)
+        for path in self._staged:
+            self._make_folder(parent_of(path))
+        _do_each(lambda path: self._put(self._staged[path], path), self._staged)
+        self._temporaries = []  # all of them are gone
         self._prune()
+
+    def _remove_file(self, path: str) -> None:
+        (self._root / path).unlink(missing_ok=True)
+        self.done[path] = self._edits[path]
 
     def _put(self, source: Path, path: str) -> None:
         target = self._root / path
@@ -271,9 +297,15 @@ class _Placing:
     def _drop_compiled(self) -> None:
         """Python would trust its cache of a file that changed within the second, at the same size."""
         modules = {path.removesuffix(".py") for path in self._edits if path.endswith(".py")}
+        compiled = []
         for folder in {os.path.dirname(module) for module in modules}:
             cache = os.path.join(folder, "__pycache__")
             for name in self._before.names_in(cache):
                 if os.path.join(folder, name.partition(".")[0]) in modules:
-                    with suppress(OSError):
-                        (self._root / cache / name).unlink()
+                    compiled.append(self._before.full(f"{cache}/{name}"))
+        _do_each(_try_to_unlink, compiled)
+
+
+def _try_to_unlink(file: str) -> None:
+    with suppress(OSError):
+        os.unlink(file)

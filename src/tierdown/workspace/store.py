@@ -29,6 +29,7 @@ from tierdown.workspace.stored.entries import (
     ABSENT,
     FILE,
     IN_GIT,
+    LARGE,
     LINK,
     STAND_IN,
     Edit,
@@ -174,6 +175,14 @@ class Store:
             for (path, permissions), blob in zip(for_blobs.items(), ids, strict=True):
                 entries[path] = with_permissions(f"{FILE} {blob}", permissions)
         return entries
+
+    def as_blob(self, entry: str) -> str:
+        """The entry of a large file as git would have it, with its content among git's objects. Any other as it is."""
+        if mode_of(entry) != LARGE:
+            return entry
+        if self.large.has(entry):  # if not, it has come from a branch, and git has it already
+            self.git.output("hash-object", "-w", "--no-filters", str(self.large.file_of(entry)))
+        return with_permissions(f"{FILE} {id_of(entry)}", permissions_of(entry))
 
     def contents(self, entries: Iterable[str]) -> Iterator[tuple[str, bytes]]:
         """Each entry that git holds, once, with its content. Only one content at a time is in memory."""

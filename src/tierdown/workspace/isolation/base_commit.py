@@ -9,13 +9,13 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from tierdown.base.git import Git, GitFailed, nul_joined
+from tierdown.base.git import IDENTITY_VARIABLES, Git, GitFailed, nul_joined
 from tierdown.workspace.store import Store, set_entries
 from tierdown.workspace.stored.entries import ABSENT, FILE, STAND_IN, id_of, mode_of, parse_raw
 
 _MESSAGE = "The uncommitted files as they were before this task"
 _EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-_IDENTITY = {f"GIT_{who}_{what}": "tierdown" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+_IDENTITY = dict.fromkeys(IDENTITY_VARIABLES, "tierdown")
 
 
 def commit_files(

@@ -7,12 +7,13 @@ still be at, so a crash or another writer leaves whole commits only. No hook, fi
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.base.git import Git, GitFailed, nul_joined, nul_split
+from tierdown.base.git import IDENTITY_VARIABLES, Git, GitFailed, nul_joined, nul_split
 from tierdown.base.terminal import listed, one_line, plain
 from tierdown.errors import Refused
 from tierdown.workspace import merge
@@ -33,7 +34,6 @@ from tierdown.workspace.stored.entries import (
     reviewable,
 )
 
-_IDENTITY_VARIABLES = [f"GIT_{who}_{what}" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")]
 _STAND_IN_IDENTITY = ("-c", "user.name=tierdown", "-c", "user.email=tierdown@localhost")
 _PLAIN_INDEX = ("core.splitIndex=false", "core.sparseCheckout=false")
 _SUBJECT_WIDTH = 72
@@ -161,7 +161,7 @@ class Branch:
     @cached_property
     def _git(self) -> Git:
         """It is never cut short, since a git that is killed leaves its lock in the user's repository."""
-        identity = {name: os.environ[name] for name in _IDENTITY_VARIABLES if name in os.environ}
+        identity = {name: os.environ[name] for name in IDENTITY_VARIABLES if name in os.environ}
         return Git(str(self._root), os.environ, variables=identity, settings=_PLAIN_INDEX)
 
     @property
@@ -228,7 +228,8 @@ class Branch:
 
     def plan(self, patch: Patch, commit: str) -> Patch:
         """The edits that put `patch` on this commit. Raises `merge.Conflict` or `CannotCommit`."""
-        patch = reviewable(patch)
+        as_blob = self._store.as_blob
+        patch = {path: Edit(as_blob(edit.old), as_blob(edit.new)) for path, edit in reviewable(patch).items()}
         files = self._files_in(commit)
         self._require_committable(patch, files)
         now = {path: files.get(path, ABSENT) for path in patch}
@@ -289,17 +290,18 @@ class Branch:
 
     def _send(self, edits: Patch) -> dict[str, str]:
         """Copy the new content into the repository, with the line ends that its attributes ask for."""
-        contents = self._store.read(edit.new for edit in edits.values())
-        entries = dict.fromkeys(edits, ABSENT)
+        paths_of = defaultdict(list)
         for path, edit in edits.items():
-            if edit.new == ABSENT:
-                continue
-            # A file that was committed with CR LF keeps them, as it does with `git add`.
-            is_raw = mode_of(edit.new) == LINK or self._had_carriage_returns(edit, contents[edit.new])
-            where = "--no-filters" if is_raw else f"--path={path}"
-            command = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", where)
-            blob = self._git.output(*command, stdin=contents[edit.new]).decode().strip()
-            entries[path] = f"{mode_of(edit.new)} {blob}"
+            paths_of[edit.new].append(path)
+        entries = dict.fromkeys(edits, ABSENT)
+        for entry, content in self._store.contents(paths_of):
+            for path in paths_of[entry]:
+                # A file that was committed with CR LF keeps them, as it does with `git add`.
+                is_raw = mode_of(entry) == LINK or self._had_carriage_returns(edits[path], content)
+                where = "--no-filters" if is_raw else f"--path={path}"
+                command = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", where)
+                blob = self._git.output(*command, stdin=content).decode().strip()
+                entries[path] = f"{mode_of(entry)} {blob}"
         return entries
 
     def _had_carriage_returns(self, edit: Edit, new_content: bytes) -> bool:
