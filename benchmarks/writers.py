@@ -125,8 +125,13 @@ def commands(scratch: Path, model: Model) -> Iterator[Figure]:
     in_place = waits(huge, isolate=False)
     status = [process(huge, "git", "status") * 1000 for _ in range(_COMMANDS)]
     yield Figure(f"The wait for `bash true`, {HUGE:,} files", "ms", in_place, {"git status": status}, 1.5, None)
-    few = {f"{SMALL} files": waits(small, isolate=True)}
-    yield Figure("The same, isolated", "ms", waits(huge, isolate=True), few, 1.2, None)  # equal, but for noise
+    run(huge, ["idle none 0"], isolate=True)  # the disk takes a while to write a new worktree
+    os.sync()
+    few, many = [], []
+    for _ in range(3):
+        few += waits(small, isolate=True)
+        many += waits(huge, isolate=True)
+    yield Figure("The same, isolated", "ms", many, {f"{SMALL} files": few}, 1.2, None)  # equal, but for noise
 
 
 def cold(scratch: Path, model: Model) -> Iterator[Figure]:

@@ -204,6 +204,14 @@ def test_a_submodule_that_the_child_adds_or_rearranges_leaves_the_users_git_work
     sh("git status -s && git -C old status -s")
 
 
+def test_a_link_to_an_environment_elsewhere_is_there_and_imports_the_childs_code(workspace, tmp_path):
+    sh(f"{sys.executable} -m venv --without-pip {tmp_path}/env; ln -s {tmp_path}/env .venv")
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    put({".gitignore": ".venv\n", "src/mine.py": "N = 1\n", packages / "mine.pth": f"{workspace}/src\n"})
+    run = once("$ echo N = 2 > src/mine.py", isolate=True, verify=".venv/bin/python -c 'import mine; 1 / (mine.N - 1)'")
+    assert (run.verified, run.files_changed) == (True, ("src/mine.py",)), run.error
+
+
 def test_neighbours_and_empty_folders_are_there(workspace):
     put({"../shared/x": "", "../b/Cargo.toml": 'c = { path = "../c" }', "../c/Cargo.toml": "", "../unnamed/x": ""})
     put({"Cargo.toml": 'b = { path = "../b" }', "logs/old.log": ""})

@@ -43,6 +43,9 @@ def environment_for(env: Mapping[str, str], source: Path, target: Path) -> dict[
     # An environment outside the project is not copied, so its editable installs are overruled instead.
     programs = filter(None, (shutil.which(name, path=env.get("PATH")) for name in ("python", "python3", "pytest")))
     environments = {Path(program).parent.parent for program in programs}
+    environments |= {
+        link.resolve() for link in (source / ".venv", source / "venv") if link.is_symlink() and link.is_dir()
+    }
     folders = []
     for path in (found for each in environments for pattern in _INSTALL_FILES for found in each.glob(pattern)):
         if not path.is_relative_to(source) and path.is_file() and os.access(path, os.R_OK):

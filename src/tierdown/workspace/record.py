@@ -165,10 +165,14 @@ class OpenRecord:
         self.record = record
         self.marker = marker
         self.root = Path(record.root)
+        self._saved = ""
 
     def save(self) -> None:
         stored = {each.name: getattr(self.record, each.name) for each in fields(Record)}
-        self.store.write(self.store.folder / "runs" / self.record.run_id, json.dumps(stored))
+        text = json.dumps(stored)
+        if text != self._saved:
+            self.store.write(self.store.folder / "runs" / self.record.run_id, text)
+            self._saved = text
 
     def close(self, *, is_settled: bool = True) -> None:
         """Unless it `is_settled`, the marker stays, and the next command tells the ledger how the record stands."""

@@ -89,6 +89,7 @@ class Snapshots:
         self.private = {str(path.relative_to(root)) for path in private if path.is_relative_to(root)}
         self.unfollowed: set[str] = set()  # more files and folders to leave out
         self.keeps_repositories = True
+        self.is_checked_out = False  # its files have just been made those of the index, so the next look may trust that
         self.notes = Notes()
         self.ignoring = Ignoring(root, store.folder, self._check_time)
         self._store = store
@@ -143,7 +144,7 @@ class Snapshots:
         """Whether git ignores a file, which need not exist."""
         if path in self.notes.ignored or is_within(path, self.notes.left_out):
             return True
-        return path not in self.ignoring.tracked and bool(self.ignoring.matched([path]))
+        return bool(self.ignoring.without_tracked(self.ignoring.matched([path])))
 
     def _guarded(self, take: Callable[[], str], before_retry: Callable[[], None]) -> str:
         try:
@@ -169,10 +170,11 @@ class Snapshots:
             listed = threads.submit(self._unknown)
             changed = threads.submit(self._changed)
             matched = threads.submit(self.ignoring.matched_in, self.index, self.private)
-            tracked = threads.submit(lambda: self.ignoring.tracked)
+            if self.notes.ignored:  # so it is likely to be needed
+                threads.submit(lambda: self.ignoring.tracked)
         notes = self.notes
         disk = Disk(self.root)
-        notes.ignored = matched.result() - tracked.result()
+        notes.ignored = self.ignoring.without_tracked(matched.result())
         notes.left_out = {}
         walk = self._walk(disk)
         overfull = walk.overfull_around(listed.result())
@@ -214,6 +216,9 @@ class Snapshots:
 
     def _changed(self) -> dict[str, str]:
         """The files that may differ from their entries, with those entries."""
+        if self.is_checked_out:
+            self.is_checked_out = False
+            return {}
         changed = entries.parse_raw(self.git.output("diff-files", "--raw", "-z", "--ignore-submodules=none"))
         return {path: edit.old for path, edit in changed.items()}
 
@@ -239,7 +244,7 @@ class Snapshots:
             walk.go({*listed, *now_folders}, most=most, check=self._check_time)
         except TooManyFiles:
             raise NoSnapshot(f"{self.root} has over {most:,} files") from None
-        notes.ignored |= self.ignoring.matched(walk.files) - self.ignoring.tracked
+        notes.ignored |= self.ignoring.without_tracked(self.ignoring.matched(walk.files))
 
         statuses = {path: disk.file(path) for path in (*changed, *unnoticed, *walk.files)}
         files = {path: status for path, status in statuses.items() if status}

@@ -46,6 +46,7 @@ IDLE_DAYS = 7
 # The ignored files that a worktree gets, besides installed dependencies and what `.worktreeinclude` names.
 _NEEDED = re.compile(
     r"(^|/)(node_modules|vendor|\.env(\.[^/]*|rc)?|\.npmrc|\.yarn|\.pnp\.[^/]*|_version\.py|[^/]*\.(egg-info|so))(/|$)"
+    r"|(^|/)\.?venv$"  # a link to an environment that is kept elsewhere
 )
 
 
@@ -267,17 +268,20 @@ class Worktree:
         for path in before.permissions.keys() - wanted.keys():
             if disk.file(path):
                 os.unlink(disk.full(path))
-        snapshots.git.output("read-tree", "--reset", "-u", self._state.tree)
+        differing = nul_split(snapshots.git.output("diff-index", "--name-only", "-z", self._state.tree, "--"))
+        if differing or not snapshots.index.exists():
+            snapshots.git.output("read-tree", "--reset", "-u", self._state.tree)
         disk = Disk(self.folder)
         for path, permissions in wanted.items():
             if (status := disk.file(path)) and entries.permissions_in(status) != permissions:
                 os.chmod(disk.full(path), permissions)
         snapshots.notes = Notes(permissions=dict(wanted), repositories=before.repositories)
-        for path in self._in_git:
+        for path in self._in_git.intersection([*differing, *before.stamps, *wanted]):  # no other can be recent
             with suppress(OSError):
                 if is_recent(status := os.lstat(disk.full(path))):
                     snapshots.notes.stamps[path] = stamp_of(status)
         snapshots.save_notes()
+        snapshots.is_checked_out = True
 
     def _copy_extras(self, paths: Collection[str]) -> None:
         copier = Copier(self._root, self.folder, self._store.stop, ())

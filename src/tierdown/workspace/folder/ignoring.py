@@ -49,6 +49,10 @@ class Ignoring:
     def folders_with_tracked_files(self) -> set[str]:
         return folders_above(self.tracked)
 
+    def without_tracked(self, matched: set[str]) -> set[str]:
+        """Those of the `matched` files that are ignored."""
+        return matched - self.tracked if matched else set()
+
     def matched(self, paths: Collection[str]) -> set[str]:
         """Those of these files and folders that a rule names, tracked or not."""
         if not paths:
