@@ -75,7 +75,7 @@ def test_a_saved_source_speaks_only_in_its_repository_unless_it_is_saved_for_eve
     ]
     with monkeypatch.context() as there:
         there.chdir(other)
-        assert f"mine has trials that speak only in {repo}" in command("evidence")[0]
+        assert f"mine has trials that are used only in {repo}" in command("evidence")[0]
         assert "Run this there" in command("evidence", "mine", status=2)[1]
 
     command("config", "set", "strategy", "measured")

@@ -54,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--options", metavar="LIST", help="measure these, not the policies: auto, or P/ID:LEVEL,...")
     parser.add_argument("--trials", type=int, metavar="N", help="trials of each option on each task (default: 1)")
     parser.add_argument("--save", metavar="NAME", help="add the options' trials to this source, or continue it")
-    parser.add_argument("--everywhere", action="store_true", help="let that source speak in other repositories too")
+    parser.add_argument("--everywhere", action="store_true", help="use that source in other repositories too")
     parser.add_argument("--dry-run", action="store_true", help="list the tasks and any expected bill; call no model")
     launch_flags.add(parser, ["parent", "parent_thinking", "strategy"])
     options.add_catalogue(parser)

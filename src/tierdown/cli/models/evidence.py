@@ -110,7 +110,7 @@ def _list(router: Router, args: argparse.Namespace) -> None:
 
 
 def _not_here(source: Source) -> str:
-    return f"{source.name} has trials that speak only in {one_line(unquote(source.repository), 200)}."
+    return f"{source.name} has trials that are used only in {one_line(unquote(source.repository), 200)}."
 
 
 def _show(router: Router, args: argparse.Namespace) -> None:
