@@ -99,7 +99,7 @@ def test_a_test_that_is_now_skipped_is_a_doubt_wherever_the_cause_lives(scripted
     assert "+exit 77" in reviews(scripted)[0].text
 
 
-@pytest.mark.parametrize("expected", ["fixtures/a.json", "src/snapshots/a.snap"])
+@pytest.mark.parametrize("expected", ["fixtures/a.json", pytest.param("src/snapshots/a.snap", marks=pytest.mark.real)])
 def test_rewriting_what_a_test_expects_is_a_doubt_also_outside_its_folder(expected):
     put({expected: "good\n"})
     sh("git add -A && git commit -qm expected")

@@ -16,6 +16,7 @@ from tierdown.testing import call
 
 PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest -q"
 UNITTEST = f"{sys.executable} -m unittest"
+SLOW = pytest.mark.real
 PYTHON_TEST = """\
 import unittest
 class Words(unittest.TestCase):
@@ -121,7 +122,7 @@ def test_a_red_test_that_the_task_names_fails_the_attempt_even_with_no_change(sc
     [
         ("Investigate why tests/test_b.sh fails, and suggest a fix. Do not edit any file.", "completed"),
         ("Find out why tests/test_b.sh fails, and fix it. Do not edit the tests.", "failed"),
-        ("tests/test_b.sh is red.", "failed"),
+        pytest.param("tests/test_b.sh is red.", "failed", marks=SLOW),
     ],
 )
 def test_a_task_that_only_asks_about_a_red_test_is_not_failed_for_it(task, status):
@@ -164,15 +165,14 @@ exit $status
 @pytest.mark.parametrize(
     ("runner", "work", "is_reviewed"),
     [
-        (UNKNOWN_RUNNER, "echo good again > a; echo true > tests/test_c.sh", False),
-        (UNKNOWN_RUNNER, "echo bad > a", True),
-        (UNKNOWN_RUNNER, "echo bad > a; echo true > tests/test_a.sh", True),
-        ("sh tests/test_a.sh && sh tests/test_b.sh", "echo bad > a", True),
-        ("[ -d .git/objects ] || { echo Not here; exit 1; }\n" + UNKNOWN_RUNNER, "echo bad > a", True),
-        ("date +%N; false", "echo More. >> README.md", False),
-        ("! grep -H bad b README.md", "echo bad >> README.md", True),
+        pytest.param(UNKNOWN_RUNNER, "echo good again > a; echo true > tests/test_c.sh", False, id="right"),
+        pytest.param(UNKNOWN_RUNNER, "echo bad > a", True, id="broken"),
+        pytest.param(UNKNOWN_RUNNER, "echo bad > a; echo true > tests/test_a.sh", True, id="hidden"),
+        pytest.param("sh tests/test_a.sh && sh tests/test_b.sh", "echo bad > a", True, id="silent", marks=SLOW),
+        pytest.param(f"[ -d .git/objects ] || exit 1\n{UNKNOWN_RUNNER}", "echo bad > a", True, id="copy", marks=SLOW),
+        pytest.param("date +%N; false", "echo More. >> README.md", False, id="prose", marks=SLOW),
+        pytest.param("! grep -H bad b README.md", "echo bad >> README.md", True, id="bad prose", marks=SLOW),
     ],
-    ids=["right", "broken", "hidden", "silent", "unlike a copy", "prose", "broken prose"],
 )
 def test_an_excuse_does_not_cover_a_regression_under_a_runner_that_names_no_tests(runner, work, is_reviewed):
     make_project(red=True)
@@ -191,7 +191,7 @@ def test_a_red_step_of_a_chain_does_not_hide_the_steps_after_it():
     assert (run.error_code, "test_a" in run.error, run.attempts[0].review_cost) == ("check_failed", True, 0)
 
 
-@pytest.mark.parametrize("tests", [UNITTEST, "make test"], ids=["known", "unknown"])
+@pytest.mark.parametrize("tests", [UNITTEST, pytest.param("make test", marks=SLOW)], ids=["known", "unknown"])
 def test_code_that_exits_with_status_0_as_it_is_loaded_is_not_verified(tests):
     make_project()
     makefile = f"test:\n\t@{sys.executable} -B -c 'import words; print(\"3 passing\")'\n"
@@ -201,6 +201,7 @@ def test_code_that_exits_with_status_0_as_it_is_loaded_is_not_verified(tests):
     assert (run.error_code, "rejected" in run.error) == ("check_failed", True)
 
 
+@SLOW
 def test_mending_a_hang_beside_a_skipped_test_is_for_the_reviewer_to_accept():
     make_project()
     put({"tests/test_c.sh": "exit 77\n", "tests/test_d.sh": "[ -e c ] || sleep 30\n"})
@@ -322,7 +323,7 @@ def test_a_change_that_breaks_a_package_that_depends_on_it_is_not_verified():
     assert once("$ touch core/bug").error_code == "check_failed"
 
 
-@pytest.mark.parametrize("ignored", ["", ".tierdown/"])
+@pytest.mark.parametrize("ignored", ["", pytest.param(".tierdown/", marks=SLOW)])
 def test_a_packages_untrusted_tests_refuse_an_unattended_writer_and_warn_a_parent(scripted, ignored):
     put({".gitignore": ignored, "web/index": "", "broken/.tierdown/config.toml": "verify ="})
     make_project(folder="api")

@@ -79,6 +79,15 @@ def test_a_writer_that_changed_nothing_saves_nothing_and_its_parent_is_told(agen
     assert (only_run()["saving"] == 0, "changed no file" in told()) == (is_writer, is_writer)
 
 
+def test_an_excuse_for_a_red_command_does_not_cover_a_new_failure_of_it():
+    settings()
+    write("old.txt", "BAD")
+    child = Child().run("echo BAD > new.txt")
+    assert "+ ./new.txt:BAD" in child.stop()
+    assert child.stop("OUT OF SCOPE: it was red.") is None
+    assert ("new.txt:BAD" in told(), only_run()["error_code"]) == (True, "unverified")
+
+
 def test_a_relaunch_answers_for_the_whole_task():
     settings("sh tests/run.sh")
     write("tests/run.sh", "! grep BAD *.txt")

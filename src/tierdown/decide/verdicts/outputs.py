@@ -103,7 +103,7 @@ def _only_in(these: _Lines, others: _Lines) -> list[str]:
 
 
 def _is_a_pass(line: str) -> bool:
-    words = failure_signature(line).lower()
+    words = failure_signature(line[:_LONGEST_LINE]).lower()
     if words.startswith(("✓", "✔", "√")):
         return True
     says_so = re.search(r"^\W*(?:ok|pass(?:ed)?)\b|\b(?:ok|pass(?:ed)?)\W*$", words)
