@@ -170,3 +170,14 @@ def test_an_editable_install_in_an_outside_environment_on_the_path_tests_the_chi
     assert once(
         "$ echo 'N = 2' > src/lib.py", isolate=True, verify="python -c 'import lib; assert lib.N == 2'"
     ).verified
+
+
+@pytest.mark.parametrize("python", ["{}/bin/python", '"$OUTSIDE"/bin/python', ". {}/bin/activate && python"])
+def test_so_does_one_in_an_environment_that_the_check_names(python, tmp_path, monkeypatch):
+    put({"src/lib.py": "N = 1\n"})
+    sh(f"{sys.executable} -m venv --without-pip {tmp_path}")
+    sh(f"echo $PWD/src > $(echo {tmp_path}/lib/*/site-packages)/lib.pth")
+    monkeypatch.setenv("OUTSIDE", str(tmp_path))
+    check = f"{python.format(tmp_path)} -B -c 'import lib; assert lib.N == 1'"
+    run = once("$ echo 'N = 2' > src/lib.py", isolate=True, verify=check)
+    assert (run.error_code, read("src/lib.py")) == ("check_failed", "N = 1\n")

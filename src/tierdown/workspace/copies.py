@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
+from string import Template
 
 from tierdown.base.atomic import replacing
 from tierdown.base.git import Git, GitFailed, common_folder_of, git_folder_of
@@ -36,8 +37,11 @@ def relocate(text: str, source: Path, target: Path) -> str:
     return re.sub(rf"(?<![\w.-]){re.escape(str(source))}(?![\w@+~-]|\.\w)", lambda _: str(target), text)
 
 
-def environment_for(env: Mapping[str, str], source: Path, target: Path) -> dict[str, str]:
-    """`env` for commands in the copy `target`, so that they use its programs and test its code."""
+def environment_for(env: Mapping[str, str], source: Path, target: Path, command: str = "") -> dict[str, str]:
+    """`env` for commands in the copy `target`, so that they use its programs and test its code.
+
+    Give the `command` where it is known, since it may name a Python environment that is not on `PATH`.
+    """
     moved = {name: relocate(value, source, target) for name, value in env.items() if name not in _GIT_VARIABLES}
     _give_own_build_folders(moved, source, target)
     # An environment outside the project is not copied, so its editable installs are overruled instead.
@@ -46,6 +50,7 @@ def environment_for(env: Mapping[str, str], source: Path, target: Path) -> dict[
     environments |= {
         link.resolve() for link in (source / ".venv", source / "venv") if link.is_symlink() and link.is_dir()
     }
+    environments |= _environments_named_in(command, env)
     folders = []
     for path in (found for each in environments for pattern in _INSTALL_FILES for found in each.glob(pattern)):
         if not path.is_relative_to(source) and path.is_file() and os.access(path, os.R_OK):
@@ -54,6 +59,17 @@ def environment_for(env: Mapping[str, str], source: Path, target: Path) -> dict[
     if folders:
         moved["PYTHONPATH"] = os.pathsep.join(filter(None, [*dict.fromkeys(folders), moved.get("PYTHONPATH")]))
     return moved
+
+
+def _environments_named_in(command: str, env: Mapping[str, str]) -> set[Path]:
+    """Each folder whose `bin` the command names, as `~/envs/shop/bin/pytest` and `. $ENV/bin/activate` do."""
+    found = set()
+    for word in re.split(r"[\s;&|()=:]+", re.sub("['\"]", "", command)):
+        expanded = Template(re.sub(r"^~(?=/)", "$HOME", word)).safe_substitute(env)
+        folder, has_bin, _ = expanded.rpartition("/bin/")
+        if has_bin and os.path.isabs(folder) and os.path.isdir(folder):
+            found.add(Path(folder))
+    return found
 
 
 def _give_own_build_folders(env: dict[str, str], source: Path, target: Path) -> None:
