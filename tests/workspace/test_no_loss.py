@@ -250,7 +250,7 @@ def test_a_commands_work_in_a_remade_folder_is_named_and_a_checks_is_not(line, w
     run = once(f"$ echo x > a; {line}", verify="touch dist/checked")
     assert [each.partition(" during the run")[0] for each in run.warnings] == ([warned] if warned else [])
     notes = [each for each in command("undo", run.id)[1].splitlines() if each.startswith("Left")]
-    assert notes == ([f"Left the changes to {left}, which a tool makes again."] if left else [])
+    assert notes == ([f"Left the changes to {left}, in a folder that a tool makes again."] if left else [])
 
 
 def test_a_folder_that_is_ignored_later_leaves_the_snapshots():
@@ -266,12 +266,26 @@ def test_another_checkout_of_the_repository_inside_it_is_nobodys_work():
 
 
 @pytest.mark.parametrize(
-    "line", ["rm -r key keys", "chmod 644 key; chmod 755 keys", "echo x > logs/new", "rmdir logs", "mkdir -p new/empty"]
+    "line",
+    [
+        "rm -r key keys",
+        "chmod 644 key; chmod 755 keys",
+        "echo x > logs/new",
+        "rmdir logs",
+        "mkdir -p new/empty logs/new",
+    ],
 )
 def test_private_files_and_empty_folders_stay_what_they_were(line):
     put({"key": "secret", "keys/other": "secret"})
     sh("chmod 600 key; chmod 700 keys; mkdir logs")
     undone_exactly(f"$ {line}")
+
+
+@pytest.mark.parametrize("line", ["echo x > keys/other", "chmod u+w fixed; mv fixed moved", "chmod 700 sub"])
+def test_a_folders_own_permissions_outlast_an_isolated_run_and_its_undo(line):
+    put({"keys/other": "secret", "fixed/x": "x"})
+    sh("chmod 700 keys; chmod 555 fixed")
+    undone_exactly(f"$ {line}", isolate=True)
 
 
 def test_an_empty_folder_that_a_file_tool_wrote_in_stays(scripted):

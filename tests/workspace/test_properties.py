@@ -1,6 +1,7 @@
 """Whatever a child does to whatever project: undo is exact or changes nothing, and a merge takes nothing unseen."""
 
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.workspace.trees import LARGE_BYTES, MAKING, UNSTORED_BYTES, WORK, do, git, picture
 from tierdown.workspace import merge, store
+from tierdown.workspace.folder import walk
 from tierdown.workspace.stored.entries import reviewable
 from tierdown.workspace.work import Work
 
@@ -87,9 +89,32 @@ def test_in_place(project, commands, users):
         assert not_the_childs.items() <= picture(root).items()
 
 
+@settings(max_examples=15)
+@given(project=PROJECTS, commands=COMMANDS)
+def test_in_place_beside_overfull_folders(project, commands):
+    with pytest.MonkeyPatch.context() as patch, working_on(project) as work:
+        patch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 1)
+        root = work.root
+        do(root, [("ignore", ".gitignore", ["d/", "logs", "app/"])])
+        do(root, [("write", name, b"mine") for name in ("d/e/f g", "d/other", "logs/1", "logs/2")])
+        before = picture(root)
+        time.sleep(0.01)
+        run(work, commands)
+        warnings = work.finish()
+        changed = picture(root)
+        try:
+            work.opened.take_out()
+        except merge.NotWhole:
+            assert picture(root) == changed
+            assert any("cannot be undone" in warning for warning in warnings)
+        else:
+            assert picture(root) == before
+
+
 @settings(max_examples=20)
 @given(project=PROJECTS, commands=COMMANDS)
 @example(project=(False, [], [("write", "a", b"")]), commands=[[("chmod", "a", 0o600)]])
+@example(project=(False, [], [("write", "a", b"x" * (UNSTORED_BYTES + 1))]), commands=[[("chmod", "a", 0o600)]])
 def test_isolated(project, commands):
     with working_on(project) as work:
         root = work.root
@@ -99,7 +124,7 @@ def test_isolated(project, commands):
         work.start_in_worktree({})
         at_first = picture(work.worktree.folder)
         unseen = {name: each for name, each in files_in(before).items() if name not in at_first}
-        assert files_in(at_first) == {name: each for name, each in files_in(before).items() if name not in unseen}
+        assert at_first == {name: each for name, each in before.items() if name not in unseen}
         assert unseen.keys() == work.worktree.unseen
 
         run(work, commands)
@@ -115,8 +140,7 @@ def test_isolated(project, commands):
             assert unseen.items() <= merged.items()
             assert all(merged.get(path) == childs[path] for path in reviewable(work.record.applied) if path in childs)
             work.opened.take_out()
-            assert files_in(picture(root)) == files_in(before)
-            assert picture(root).keys() >= before.keys()
+            assert picture(root) == before
 
         work.worktree.reset(work.snapshot(), None)
-        assert files_in(picture(work.worktree.folder)) == files_in(at_first)
+        assert picture(work.worktree.folder) == at_first

@@ -237,7 +237,7 @@ def _plan_folders(store: Store, disk: Disk, patch: Patch, of_files: Mapping[str,
         arriving = folders.pop(target, None)
         if leaving and arriving and disk.status(source[:-1]):
             edits |= {source: leaving._replace(new=ABSENT), target: arriving._replace(old=ABSENT)}
-    emptied = folders_above(path for path, edit in (edits | dict(of_files)).items() if edit.new == ABSENT)
+    emptied = folders_above(path for path, edit in (folders | edits | dict(of_files)).items() if edit.new == ABSENT)
     for path, edit in folders.items():
         if is_repository(path):
             now = edit.old if disk.status(path[:-1]) else ABSENT

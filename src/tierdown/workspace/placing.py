@@ -130,7 +130,7 @@ class _Placing:
             self._store.check()
             self._commit()
         finally:
-            for temporary in self._temporaries:
+            for temporary in filter(os.path.lexists, self._temporaries):
                 remove(temporary)
             for folder, permissions in sorted(self._opened.items(), reverse=True):
                 with suppress(OSError):
@@ -244,7 +244,6 @@ class _Placing:
         for path in self._staged:
             self._make_folder(parent_of(path))
         _do_each(lambda path: self._put(self._staged[path], path), self._staged)
-        self._temporaries = []  # all of them are gone
         self._prune()
 
     def _remove_file(self, path: str) -> None:

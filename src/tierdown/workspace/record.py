@@ -261,7 +261,9 @@ class OpenRecord:
             self._place(planned.edits, applied=left, held=held)
         notes = list(self._notes_on(planned))
         if record.remade:
-            notes.append(f"Left the changes to {listed(record.files_of(record.remade))}, which a tool makes again.")
+            notes.append(
+                f"Left the changes to {listed(record.files_of(record.remade))}, in a folder that a tool makes again."
+            )
         if unsure := record.names(_of_files(planned.edits).keys() & record.by_command):
             which = "any of these" if len(unsure) == len(_of_files(planned.edits)) > 1 else listed(unsure)
             notes.append(f"If you edited {which} while the child ran a command, your edit is undone too.")

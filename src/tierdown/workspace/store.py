@@ -22,7 +22,7 @@ from tierdown.base.atomic import replacing
 from tierdown.base.git import Git, nul_joined, nul_split
 from tierdown.base.temporary import TemporaryFolder
 from tierdown.workspace.copies import Stopped
-from tierdown.workspace.folder.disk import Disk, copy_file
+from tierdown.workspace.folder.disk import Disk, copy_file, is_within
 from tierdown.workspace.lock import try_lock
 from tierdown.workspace.stored import states
 from tierdown.workspace.stored.entries import (
@@ -245,6 +245,21 @@ class Store:
         if old.tree != new.tree:
             of_trees = parse_raw(self.git.output("diff-tree", "-r", "--raw", "-z", old.tree, new.tree))
         return states.difference(old, new, of_trees, self.files_in)
+
+    def compare_with_files(self, before: str, now: str, root: Path) -> Patch:
+        """As `compare`, for a state that was just taken of `root`, and in no series with the earlier one.
+
+        It may leave out a folder whose files the earlier one has, as after `rm -r env; python -m venv env`.
+        """
+        patch = self.compare(before, now)
+        old = self.load(before)
+        if left_out_since := self.load(now).left_out.keys() - old.left_out.keys():
+            in_tree = self.files_in(old.tree)
+            files = {path: old.entry_of(path, in_tree[path]) for path in in_tree if is_within(path, left_out_since)}
+            for path, entry in self.add_files(root, files, expected=files.values()).items():
+                if entry != files[path]:
+                    patch[path] = Edit(files[path], entry, is_ignored=path in old.ignored)
+        return patch
 
     def state_with(self, entries: Mapping[str, str], base: str | None = None) -> str:
         """The state that is `base`, or nothing, with these entries."""

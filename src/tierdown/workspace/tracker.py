@@ -144,6 +144,7 @@ class Tracker:
         """
         with self._lock, self._noting_faults():
             self._has_unseen_check = True
+            self._listing = None  # one that was made meanwhile
             before = self._before_check
             self._before_check = {}
             own = {path: edit for path, edit in self.patch.items() if path in before}

@@ -304,14 +304,14 @@ class Worktree:
 
     def _make_folders(self) -> None:
         """Programs count on empty folders such as `tmp/`, and on those of which the worktree gets no file."""
-        folders = {path[:-1]: entry for path, entry in self._state.others.items() if mode_of(entry) == FOLDER}
+        folders = self._folder_entries()
         for folder in sorted({*folders, *folders_above([*self.unseen, *folders])}):
             with suppress(FileExistsError, NotADirectoryError):
                 (self.folder / folder).mkdir()
-        disk = Disk(self.folder)
-        for folder, entry in folders.items():
-            if disk.folder(folder):
-                os.chmod(disk.full(folder), permissions_of(entry) | 0o700)
+
+    def _folder_entries(self) -> dict[str, str]:
+        """The user's folders that are empty, or that have permissions of their own."""
+        return {path[:-1]: entry for path, entry in self._state.others.items() if mode_of(entry) == FOLDER}
 
     def _copy_repositories(self, state: State) -> None:
         copier = Copier(self._root, self.folder, self._store.stop, ())
@@ -330,7 +330,7 @@ class Worktree:
         self.snapshots.save_notes()
 
     def _keep(self, paths: set[str], known: dict[str, list[Any]]) -> None:
-        """Note the extras, and tell the snapshots of them."""
+        """Note the extras and give the folders their permissions, and tell the snapshots of both."""
         kept = {path: known.get(path) or [self._originals.get(path), fingerprint(self.folder / path)] for path in paths}
         self._write_notes(kept=kept, setup=self._key, kept_at=time.time())
         snapshots = self.snapshots
@@ -340,6 +340,11 @@ class Worktree:
             if status := disk.file(path):
                 snapshots.notes.others[path] = entry
                 snapshots.notes.stamps[path] = stamp_of(status)
+        snapshots.notes.folders = folders_above(self._in_git)  # so that a change of only their permissions is seen
+        for folder, entry in self._folder_entries().items():
+            if disk.folder(folder):
+                os.chmod(disk.full(folder), permissions_of(entry))
+                snapshots.notes.others[f"{folder}/"] = entry
         snapshots.save_notes()
 
     def _write_notes(self, **notes: object) -> None:

@@ -48,6 +48,13 @@ def test_undo_names_the_childs_commit():
     assert (sh("git log -1 --format=%s; git status -s"), Path("a").read_text()) == ("start\n", "a")
 
 
+def test_a_folder_that_becomes_a_tools_gives_back_what_was_in_it():
+    put({".gitignore": "env\n", "env/prod.env": "KEY=mine"})
+    Child().run("rm -r env; mkdir env; touch env/pyvenv.cfg").stop()
+    assert "Left the changes to env/" in command("undo")[1]
+    assert read("env/prod.env") == "KEY=mine"
+
+
 def test_undo_names_the_childs_tag():
     sh("git commit -q --allow-empty -m start")
     Child().run("git tag v1").stop()

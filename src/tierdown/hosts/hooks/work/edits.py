@@ -164,7 +164,7 @@ class _Folder(NamedTuple):
     now: str
 
     def edits_of(self, child: HostChild, actions: list[Action], rivals: list[Action]) -> Patch:
-        patch = self.store.compare(str(child.stint.files), self.now)
+        patch = self.store.compare_with_files(str(child.stint.files), self.now, self.root)
         own = self._own_among(patch, child, actions, rivals)
         return {path: edit for path, edit in patch.items() if path in own}
 
