@@ -255,11 +255,17 @@ def test_the_mod_routes_a_fork(claude):
     assert claude.answers["a"] == PLAN[:2]
 
 
-def test_a_child_in_a_worktree_is_checked_there(claude):
-    subprocess.run(["git", "commit", "-q", "--allow-empty", "-m", "Begin"], check=True)
-    write("wrong.txt", "BAD")
+def test_a_child_in_a_worktree_is_checked_there_though_an_editable_install_leads_to_the_main_checkout(claude):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
+    [packages] = Path(".venv").glob("lib/*/site-packages")
+    write(packages / "project.pth", str(Path("src").resolve()))
+    write(".gitignore", ".venv\n__pycache__\n")
+    write("src/project.py", "VALUE = 1")
+    subprocess.run("git add . && git commit -qm Begin", shell=True, check=True)
+    command("config", "set", "verify", '.venv/bin/python -c "import project; assert project.VALUE < 3"')
+    command("trust", "--yes")
     claude.arguments = {"isolation": "worktree", "run_in_background": False}
-    claude.play(a=[BAD, "Done.", GOOD, "Done."])
+    claude.play(a=["$ echo VALUE = 30 > src/project.py", "Done.", "$ echo VALUE = 2 > src/project.py", "Done."])
     assert claude.answers["a"] == PLAN[:2]
     assert "passed the check" in claude.told
 

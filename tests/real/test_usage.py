@@ -208,6 +208,8 @@ def test_a_wasted_attempt_and_a_lost_cache_are_a_loss_and_an_agent_that_mostly_c
     assert usage["saving"] == pytest.approx(-3 * (wasted + lost_cache))
     assert [(row["model"], row["climbs"]) for row in usage["routed"]] == [(host.plan[0][0], 3)]
     assert command_json("report")[0]["host_children"] == usage["routed"]
+    if kind is InClaude:  # the command's list ends with the status line
+        assert "3 climbs · many climbs" in Claude(server).run("-p", "--continue", "/tierdown", **PINS)
     [advice] = usage["advice"]
     command(*shlex.split(advice["message"].partition("run: tierdown ")[2]))
     host.launched = 0
@@ -216,12 +218,19 @@ def test_a_wasted_attempt_and_a_lost_cache_are_a_loss_and_an_agent_that_mostly_c
 
 
 def test_in_codex_an_install_is_advised_only_where_it_would_cost_less(server, repo):
+
+    def advice():
+        [estimate] = command_json("usage")[0]["estimates"]
+        is_advised = "tierdown install codex" in " ".join(command("usage")[0].split())
+        return estimate["children"], estimate["estimated_cost"] < estimate["cost"], is_advised
+
     host = InCodex(server)
     host.play(a=[GOOD, "Done."])
-    [estimate] = command_json("usage")[0]["estimates"]
-    assert estimate["estimated_cost"] < estimate["cost"] and "tierdown install codex" in command("usage")[0]
-    command("config", "unset", "cross_versions")  # without which its default model has none below it
-    assert command_json("usage")[0]["estimates"] == [] and "tierdown install codex" not in command("usage")[0]
+    assert advice() == (1, True, True)
+    host.launched = 0
+    inherited = Usage(cache_read=150_000)  # which a smaller model would have had to be sent in full, for one call
+    host.play(b=[lambda play, *given: replace(play.take("Done.", *given), usage=inherited)])
+    assert advice() == (2, False, False)
 
 
 def test_codexs_priority_tier_and_a_history_that_it_has_compressed(server):
