@@ -118,11 +118,11 @@ def main():
                 file.write('{"type":"last-prompt"}\n')
             following.append(measure(ours, env))
     totals = theirs[0][3]["totals"]
-    base = statistics.median(run[0] for run in theirs)
-    print("| | Seconds | Over ccusage | CPU seconds | Peak MiB |\n|---|---|---|---|---|")
+    base = statistics.median(run[1] for run in theirs)
+    print("| | CPU seconds | Over ccusage | Peak MiB | Seconds |\n|---|---|---|---|---|")
     for name, found in runs.items():
         seconds, cpu, peak = (statistics.median(run[column] for run in found) for column in range(3))
-        print(f"| {name} | {seconds:.2f} | {seconds / base:.2f} | {cpu:.2f} | {peak:.0f} |")
+        print(f"| {name} | {cpu:.2f} | {cpu / base:.2f} | {peak:.0f} | {seconds:.2f} |")
     return any(run[3]["total"][kind] != totals[name] for run in first + following for kind, name in KINDS.items())
 
 

@@ -312,7 +312,7 @@ def test_opencode_2s_background_child_is_checked_and_its_parent_is_told(server):
     host.arguments = {"background": True}
     host.closing = [call("shell", command="sleep 8")]
     host.play(a=[BAD, "Done."])
-    assert host.answers["a"] == PLAN[:1] and "Launch the task again" in host.told
+    assert host.answers["a"] == host.plan[:1] and "Launch the task again" in host.told
 
 
 # A cap, and what the user sees
