@@ -97,7 +97,7 @@ class Estimates:
         assert launch
         router = self._router_for(past.project)
         call = launch[0]._replace(inherited_tokens=inherited_tokens)
-        offer = with_likely_prices(router, launch[1])
+        offer = with_likely_prices(router, launch[1], self._prices)
         policies: dict[str | None, Policy] = {None: router.policy}
         if not call.is_pinned:  # `install` offers this setting where nothing steps down without it
             policies["cross_versions"] = router.policy._replace(cross_versions=True)
