@@ -129,6 +129,25 @@ def test_an_env_file_as_people_save_it(saved):
     assert redactor()(f"-----BEGIN KEY----- {TOKEN}") == f"-----BEGIN KEY----- {MARKER}"
 
 
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        (".npmrc", f"registry=https://npm.example.test/\n//npm.example.test/:_authToken={TOKEN}\n"),
+        (".yarnrc.yml", f"npmAuthToken: {TOKEN}\r\n"),
+        (".pypirc", f"[ours]\nusername = __token__\npassword = {TOKEN}\n"),
+        (".netrc", f"machine example.test login me password {TOKEN}\n"),
+        ("config/secrets.yaml", f"a:\n  api_key: changeme\nb:\n  api_key: '{TOKEN}' # live\n"),
+        (".streamlit/secrets.toml", f'db_password = "{TOKEN}"\n'),
+        ("client_secret_1.json", f'{{"web":{{"client_id":"x","client_secret":"{TOKEN}"}}}}'),
+        ("service-account.json", f'{{"private_key": "-----BEGIN KEY-----\\n{TOKEN}\\n-----END KEY-----\\n"}}'),
+        ("prod.tfvars", f'region = "eu-west-1"\napi_token = "{TOKEN}"\n'),
+    ],
+)
+def test_the_other_usual_files_of_secrets(name, saved):
+    put({name: saved})
+    assert redactor()(saved) == saved.replace(TOKEN, MARKER)
+
+
 def test_an_env_file_that_has_just_appeared_is_known_however_long_a_search_takes(monkeypatch):
     monkeypatch.setattr("tierdown.tools.secrets._REST", 10**9)
     put({"app/main.py": ""})

@@ -1,6 +1,7 @@
 """Writers in worktrees of their own, whose work is merged when it passes."""
 
 import asyncio
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -172,12 +173,29 @@ def test_an_editable_install_in_an_outside_environment_on_the_path_tests_the_chi
     ).verified
 
 
-@pytest.mark.parametrize("python", ["{}/bin/python", '"$OUTSIDE"/bin/python', ". {}/bin/activate && python"])
-def test_so_does_one_in_an_environment_that_the_check_names(python, tmp_path, monkeypatch):
-    put({"src/lib.py": "N = 1\n"})
+BY_A_FINDER = """
+import importlib.util, sys
+class Finder:
+    def find_spec(self, name, path, target=None):
+        return importlib.util.spec_from_file_location(name, "{}/src/lib.py") if name == "lib" else None
+sys.meta_path.append(Finder())
+"""
+
+
+@pytest.mark.parametrize("work", ["echo 'N = 2' > src/lib.py", "mv src/lib.py src/moved.py"])
+@pytest.mark.parametrize("install", ["{}/src", "import __editable___finder"])
+def test_so_does_one_in_an_environment_that_only_a_script_names(install, work, tmp_path):
+    put({"src/lib.py": "N = 1\n", "run.sh": f"{tmp_path}/bin/python -B -c 'import lib; assert lib.N == 1'"})
     sh(f"{sys.executable} -m venv --without-pip {tmp_path}")
-    sh(f"echo $PWD/src > $(echo {tmp_path}/lib/*/site-packages)/lib.pth")
-    monkeypatch.setenv("OUTSIDE", str(tmp_path))
-    check = f"{python.format(tmp_path)} -B -c 'import lib; assert lib.N == 1'"
-    run = once("$ echo 'N = 2' > src/lib.py", isolate=True, verify=check)
+    [packages] = tmp_path.glob("lib/*/site-packages")
+    (packages / "lib.pth").write_text(install.format(os.getcwd()))
+    (packages / "__editable___finder.py").write_text(BY_A_FINDER.format(os.getcwd()))
+    run = once(f"$ {work}", isolate=True, verify="sh run.sh")
     assert (run.error_code, read("src/lib.py")) == ("check_failed", "N = 1\n")
+
+
+def test_an_environments_own_sitecustomize_still_runs(tmp_path):
+    sh(f"{sys.executable} -m venv --without-pip {tmp_path}")
+    [packages] = tmp_path.glob("lib/*/site-packages")
+    (packages / "sitecustomize.py").write_text("print('its own')")
+    assert once(f"$ {tmp_path}/bin/python -c pass", isolate=True).text == "Done.\nits own"

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Protocol
 
 from tierdown.base.git import common_folder_of, git_folder_of
-from tierdown.tools.env_files import env_files_under, untracked, variables_in
 from tierdown.tools.files.paths import repository_top
 from tierdown.tools.redact import Redactor
+from tierdown.tools.secret_files import secret_files_under, untracked, variables_in
 from tierdown.tools.secret_values import FoundSecrets, Pair, assigned_secrets, secrets_among
 
 _REST = 100  # the projects are searched again once this many times the last search's time has passed
@@ -99,7 +99,7 @@ class Secrets:
 
     def _read_changed(self, top: str) -> dict[str, int | None]:
         """Returns when each of the project's `.env` files last changed."""
-        stamps = {file: _changed_at(file) for file in env_files_under(top)}
+        stamps = {file: _changed_at(file) for file in secret_files_under(top)}
         changed = [file for file, stamp in stamps.items() if self._read.get(file) != stamp]
         for file in untracked(changed, top):
             self._add(*map(secrets_among, variables_in(file)))

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
-from string import Template
 
 from tierdown.base.atomic import replacing
 from tierdown.base.git import Git, GitFailed, common_folder_of, git_folder_of
@@ -18,8 +17,10 @@ from tierdown.workspace.folder import disk
 
 # Other checkouts' records, and the submodules' data, which each submodule's copy gets for itself.
 _NOT_OF_THIS_CHECKOUT = {"worktrees", "modules", "commondir", "gitdir", "index.lock", "locked"}
-_INSTALL_FILES = tuple(f"lib/*/site-packages/{name}" for name in ("*.pth", "__editable__*.py", "*.egg-link"))
-_PATH_FILES = ("bin/*", *_INSTALL_FILES)
+_PATH_FILES = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "__editable__*.py", "*.egg-link")))
+_PYTHON_IN_A_COPY = str(Path(__file__).parents[1] / "data/python_in_a_copy")  # which reads these two
+COPY_VARIABLE = "TIERDOWN_COPY"
+ORIGINALS_VARIABLE = "TIERDOWN_COPY_OF"
 _GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _CARGO_FOLDERS = {  # a key of Cargo's settings, and the variables that overrule it
     b"target-dir": ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"),
@@ -37,39 +38,24 @@ def relocate(text: str, source: Path, target: Path) -> str:
     return re.sub(rf"(?<![\w.-]){re.escape(str(source))}(?![\w@+~-]|\.\w)", lambda _: str(target), text)
 
 
-def environment_for(env: Mapping[str, str], source: Path, target: Path, command: str = "") -> dict[str, str]:
-    """`env` for commands in the copy `target`, so that they use its programs and test its code.
-
-    Give the `command` where it is known, since it may name a Python environment that is not on `PATH`.
-    """
+def environment_for(env: Mapping[str, str], source: Path, target: Path) -> dict[str, str]:
+    """`env` for commands in the copy `target`, so that they use its programs and test its code."""
     moved = {name: relocate(value, source, target) for name, value in env.items() if name not in _GIT_VARIABLES}
     _give_own_build_folders(moved, source, target)
-    # An environment outside the project is not copied, so its editable installs are overruled instead.
-    programs = filter(None, (shutil.which(name, path=env.get("PATH")) for name in ("python", "python3", "pytest")))
-    environments = {Path(program).parent.parent for program in programs}
-    environments |= {
-        link.resolve() for link in (source / ".venv", source / "venv") if link.is_symlink() and link.is_dir()
+    return moved | _variables_for_python(env, source, target)
+
+
+def _variables_for_python(env: Mapping[str, str], source: Path, target: Path) -> dict[str, str]:
+    """An environment outside the project is not copied, so each Python overrules its editable installs as it starts."""
+    earlier = [env.get(COPY_VARIABLE, ""), *env.get(ORIGINALS_VARIABLE, "").split("\n")]
+    originals = earlier if str(source) in earlier else [str(source)]  # a copy of a copy stands for both
+    own_folders = (folder for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder != _PYTHON_IN_A_COPY)
+    folders = [_PYTHON_IN_A_COPY, *(relocate(folder, source, target) for folder in own_folders if folder)]
+    return {
+        "PYTHONPATH": os.pathsep.join(folders),
+        COPY_VARIABLE: str(target),
+        ORIGINALS_VARIABLE: "\n".join(originals),
     }
-    environments |= _environments_named_in(command, env)
-    folders = []
-    for path in (found for each in environments for pattern in _INSTALL_FILES for found in each.glob(pattern)):
-        if not path.is_relative_to(source) and path.is_file() and os.access(path, os.R_OK):
-            for named in re.findall(rf"{re.escape(str(source))}(?:/[^'\"\n]*|$)", os.fsdecode(path.read_bytes()), re.M):
-                folders.append(relocate(os.path.dirname(named) if path.suffix == ".py" else named, source, target))
-    if folders:
-        moved["PYTHONPATH"] = os.pathsep.join(filter(None, [*dict.fromkeys(folders), moved.get("PYTHONPATH")]))
-    return moved
-
-
-def _environments_named_in(command: str, env: Mapping[str, str]) -> set[Path]:
-    """Each folder whose `bin` the command names, as `~/envs/shop/bin/pytest` and `. $ENV/bin/activate` do."""
-    found = set()
-    for word in re.split(r"[\s;&|()=:]+", re.sub("['\"]", "", command)):
-        expanded = Template(re.sub(r"^~(?=/)", "$HOME", word)).safe_substitute(env)
-        folder, has_bin, _ = expanded.rpartition("/bin/")
-        if has_bin and os.path.isabs(folder) and os.path.isdir(folder):
-            found.add(Path(folder))
-    return found
 
 
 def _give_own_build_folders(env: dict[str, str], source: Path, target: Path) -> None:

@@ -11,10 +11,11 @@ from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.shell import CommandSpot, confinement_of, run_tests
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
+from tierdown.workspace.copies import COPY_VARIABLE
 from tierdown.workspace.snapshots import Snapshot
 from tierdown.workspace.stored.entries import Patch, reviewable
 
-_UNSTABLE_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL")
+_UNSTABLE_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL", COPY_VARIABLE)
 
 
 class CheckCommand(NamedTuple):

@@ -63,7 +63,7 @@ class _LedInto:
 async def run_command(site: Site, command: str, spot: CommandSpot | None = None) -> Result:
     """Run the user's command as it is written, by default in the workspace. Raises `CannotRun`."""
     spot = spot or CommandSpot(site.workspace, site.workspace)
-    async with _shell(site, spot, command, is_childs=False) as shell:
+    async with _shell(site, spot, is_childs=False) as shell:
         return await _run(shell, command, {}, site=site, spot=spot, command=command)
 
 
@@ -74,7 +74,7 @@ async def run_tests(
 
     `is_childs` says that the child chose the command. What the guard stopped in a pass is added to `notes`.
     """
-    async with _shell(site, spot, command, is_childs=is_childs) as shell:
+    async with _shell(site, spot, is_childs=is_childs) as shell:
         answer_file = shell.temporary / ".answer"
         answer_file.write_text(answer, encoding="utf-8", errors="replace")
         reports = shell.temporary / ".reports"
@@ -105,11 +105,11 @@ def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
 
 
 @asynccontextmanager
-async def _shell(site: Site, spot: CommandSpot, command: str, *, is_childs: bool) -> AsyncIterator[Shell]:
+async def _shell(site: Site, spot: CommandSpot, *, is_childs: bool) -> AsyncIterator[Shell]:
     env = dict(site.env)
     confinement = confinement_of(site, is_childs=is_childs)
     if spot.copy:
-        env = await asyncio.to_thread(environment_for, env, site.borrows_from or spot.root, spot.copy.folder, command)
+        env = await asyncio.to_thread(environment_for, env, site.borrows_from or spot.root, spot.copy.folder)
     elif spot.folder in site.workspace.parents and not is_childs:
         confinement = confinement._replace(also_write=(spot.folder,))
     hold = [*site.hold, *([spot.copy.descriptor] if spot.copy else [])]

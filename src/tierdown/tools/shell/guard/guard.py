@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tierdown.base.confinement import Confinement, Stop
 from tierdown.errors import Refused
-from tierdown.tools.env_files import is_env_file, variables_in
 from tierdown.tools.redact import Redactor
+from tierdown.tools.secret_files import is_env_file, variables_in
 from tierdown.tools.secret_values import all_values
 from tierdown.tools.shell.guard.backends import INSTALL, TURN_OFF, backend_for
 from tierdown.tools.shell.guard.bounds import Backend, is_inside

@@ -1,15 +1,26 @@
-"""Finds and reads a project's private `.env` files."""
+"""Finds and reads a project's private `.env` files, and its other usual files of secrets."""
 
 import io
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from tierdown.base.git import Git, GitFailed, nul_split
 
 _NAME = re.compile(r"\.env([._-].*)?|.+\.env|\.envrc(\..*)?|\.dev\.vars(\..*)?|\.flaskenv", re.IGNORECASE)
+_OTHER_NAME = re.compile(
+    r"\.(npmrc|pypirc|netrc|yarnrc\.yml|git-credentials)|auth\.json|local\.settings\.json|.+\.tfvars"
+    r"|(.*[._-])?(secrets?|credentials|service[_-]?account)([._-].*)?\.(ya?ml|json|toml|ini|properties|txt)"
+    r"|\.?(secrets|credentials)",
+    re.IGNORECASE,
+)
+# A name and its value as INI, YAML, JSON, TOML and .netrc write them.
+_SETTING = re.compile(
+    r"""(?<![\w-])([\w-]{1,100}+)(?:["']?[ \t]*[=:][ \t]*|(?<=password)[ \t]+)"""
+    r"""("(?:[^"\\\n]|\\.){1,8192}+"|'[^'\n]{1,8192}+'|[^\s"'{\[]{1,8192}+)"""
+)
 _SAMPLE = re.compile(r"example|sample|template|\.dist$", re.IGNORECASE)
 _NOT_THE_USERS = {".git", "node_modules", "site-packages", "__pycache__", ".venv", ".tox", ".cache", ".next", "target"}
 _MOST_FOLDERS = 10_000  # the nearest to the top
@@ -18,14 +29,16 @@ _MOST_BYTES = 1024 * 1024
 
 def is_env_file(path: str | os.PathLike[str]) -> bool:
     """Whether it is named as a `.env` file, and small enough to be read as one."""
-    return (
-        bool(_NAME.fullmatch(os.path.basename(path))) and os.path.isfile(path) and os.path.getsize(path) <= _MOST_BYTES
-    )
+    return bool(_NAME.fullmatch(os.path.basename(path))) and _is_small_file(path)
 
 
-def env_files_under(top: str) -> list[str]:
-    """The `.env` files of a project, but for samples."""
-    return [path for path in _named_so(top) if is_env_file(path) and not _SAMPLE.search(os.path.basename(path))]
+def _is_small_file(path: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) <= _MOST_BYTES
+
+
+def secret_files_under(top: str) -> list[str]:
+    """A project's `.env` files and other files of secrets, but for samples."""
+    return [path for path in _named_so(top) if _is_small_file(path) and not _SAMPLE.search(os.path.basename(path))]
 
 
 def untracked(files: list[str], top: str) -> list[str]:
@@ -47,16 +60,25 @@ def variables_in(path: str | os.PathLike[str]) -> list[dict[str, str]]:
             text = file.read(_MOST_BYTES)
     except OSError:  # then no command can read it either
         return []
+    if not _NAME.fullmatch(os.path.basename(path)):
+        return _in_layers((name, _unquoted(value)) for name, value in _SETTING.findall(text))
     # People keep the other environment's password in a comment.
     comments = re.findall(r"(?m)^[ \t]*#+[ \t]*((?:export )?\w+=.*)", text)
     bindings = [each for part in (text, *comments) for each in parse_stream(io.StringIO(part))]
+    return _in_layers((binding.key, binding.value) for binding in bindings if binding.key and binding.value)
+
+
+def _in_layers(variables: Iterable[tuple[str, str]]) -> list[dict[str, str]]:
     layers: list[dict[str, str]] = [{}]
-    for binding in bindings:
-        if binding.key and binding.value:
-            if binding.key in layers[-1]:
-                layers.append({})
-            layers[-1][binding.key] = binding.value
+    for name, value in variables:
+        if name in layers[-1]:
+            layers.append({})
+        layers[-1][name] = value
     return layers
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1].replace("\\n", "\n") if value.startswith(("'", '"')) else value
 
 
 def _named_so(top: str) -> Iterator[str]:
@@ -69,5 +91,5 @@ def _named_so(top: str) -> Iterator[str]:
                 if entry.is_dir(follow_symlinks=False):
                     if entry.name not in _NOT_THE_USERS:
                         folders.append(entry.path)
-                elif _NAME.fullmatch(entry.name):
+                elif _NAME.fullmatch(entry.name) or _OTHER_NAME.fullmatch(entry.name):
                     yield entry.path
