@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import tierdown
 from tests import toolchains
 from tests.workspace.test_isolation import both
 from tests.workspace.test_no_loss import undone_exactly
@@ -27,6 +28,14 @@ async def test_cargo_finds_its_neighbour_and_no_answer_passes_by_a_siblings_buil
     wrong = "echo 1 > src/n; touch -d yesterday src/*"
     runs = await both(tmp_path, "echo 2 > src/n", wrong, verify="cargo run -q --offline", hold=True)
     assert [run.error_code for run in runs] == [None, "check_failed"], runs[0].error
+
+    # A child that has mended only what it built.
+    put({"src/main.rs": 'fn main() { assert_eq!(include!(concat!(env!("OUT_DIR"), "/n")), b::N) }'})
+    put({"build.rs": 'fn main() { std::fs::write(std::env::var("OUT_DIR").unwrap() + "/n", "1").unwrap() }'})
+    task = "$ cargo build -q --offline; echo 2 | tee target/debug/build/a-*/out/n; cargo run -q --offline && echo ok"
+    async with tierdown.Runtime(settings={"escalate": False}) as runtime:
+        run = await runtime.run(task, hold=True, verify="cargo run -q --offline")
+    assert (run.text.split()[-1], run.error_code) == ("ok", "check_failed")
 
 
 @pytest.fixture

@@ -196,6 +196,12 @@ def test_git_in_a_worktree_cannot_revert_the_users_uncommitted_work(line):
     assert (run.text, run.files_changed, picture()) == ("Done.\n[No output.]", (), before)
 
 
+@pytest.mark.parametrize(("check", "expected"), [("git rev-parse v1", "cannot_isolate"), ("grep x a", None)])
+def test_no_pass_rests_on_the_childs_commit_or_tag(check, expected):
+    run = tierdown.run("$ echo x > a; git commit -qam work; git tag v1", isolate=True, verify=check)
+    assert (run.error_code, len(run.attempts), sh("git tag")) == (expected, 1, "")
+
+
 def test_a_submodule_that_the_child_adds_or_rearranges_leaves_the_users_git_working():
     add = "git -c protocol.file.allow=always submodule -q add"
     sh(f"{add} $PWD old; git commit -qm module")

@@ -56,7 +56,7 @@ class Conflict(Refused):
 
 class NotWhole(Refused):
     def __init__(self, paths: list[str]) -> None:
-        why = "which was too large or could not be read"
+        why = "which was past a limit of size or could not be read"
         super().__init__("not_stored", f"No snapshot holds {listed(paths)}, {why}, so no file was changed.")
         self.paths = paths
 

@@ -51,10 +51,11 @@ class Unmergeable(NamedTuple):
 
     folders: tuple[str, ...] = ()  # installed or built by a tool, and changed by the child
     clashes: tuple[str, ...] = ()  # ignored files of the user's that it wrote without having seen, or removed
+    has_commits: bool = False  # or branches or tags, in the worktree's own repository
 
     @property
     def paths(self) -> tuple[str, ...]:
-        return (*self.folders, *self.clashes)
+        return (*self.folders, *self.clashes, *([".git"] if self.has_commits else []))
 
 
 class Work:
@@ -71,6 +72,7 @@ class Work:
         self._store = store
         self._private = private
         self._unfollowed: dict[str, object] = {}  # the worktree's, as they were before the child's last commands
+        self._refs: object = None  # the worktree's, as it was reset
         self._changed_folders: set[str] = set()
         self._dropped_folders: set[str] = set()  # those of them that a reset has since undone
         self._clashes: set[str] = set()
@@ -181,6 +183,7 @@ class Work:
         self._dropped_folders |= self._changed_folders
         self._changed_folders = set()
         self.spoilt = []
+        self._refs = self.worktree.refs()
         self._unfollowed = self.worktree.unfollowed() if edits else self.worktree.as_reset()
         self.opened.save()
 
@@ -239,7 +242,8 @@ class Work:
         unstored = [path for path, edit in apart.items() if not is_folder(path) and not edit.is_stored]
         self._clashes |= {*told, *unstored}
         self.opened.save()
-        return Unmergeable(tuple(sorted(self._changed_folders)), tuple(sorted(self._clashes)))
+        has_commits = self.worktree.refs() != self._refs
+        return Unmergeable(tuple(sorted(self._changed_folders)), tuple(sorted(self._clashes)), has_commits)
 
     def _is_only_the_worktrees(self, dot_git: Edit) -> bool:
         """Whether a nested `.git` was remade there, or is a file that points into the worktree's own repository."""

@@ -190,6 +190,10 @@ class Worktree:
         for folder in folders:
             caches.remove_caches(disk, caches.written_in_inner_caches(disk, folder, self._notes.get("kept_at", 0)), but)
 
+    def refs(self) -> object:
+        """The fingerprint of its own repository's commits, branches and tags."""
+        return [fingerprint(self.folder / ".git" / name) for name in ("HEAD", "refs", "packed-refs", "reftable")]
+
     def spoilt_among(self, changed: Collection[str]) -> list[str]:
         """Those of its changed folders that it shares, and whose one copy some child has changed too."""
         shared = self._notes["shared"]

@@ -85,6 +85,8 @@ class Landing:
         why = f"The check passes only with the child's changes to {names}, which cannot be merged."
         if apart.clashes and not work.branch:
             raise TierdownError("cannot_isolate", f"{why} Run it in place, or name them in .worktreeinclude.")
+        if apart.has_commits and not apart.folders and not apart.clashes:
+            raise TierdownError("cannot_isolate", f"{why} Run it in place, where its commits and tags stay.")
         if work.has_changed_dependencies() and not self._context.job.setup:
             raise TierdownError("cannot_isolate", f"{why} Run it in place, or give a `setup` that installs them.")
         self._context.journal.set(sealed=False)
