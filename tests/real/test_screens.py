@@ -52,7 +52,7 @@ def claude(server):
 def screen_of(server, argv, variables, *awaited, typed=None):
     """What a host's terminal shows once it has all of `awaited`, or after a minute and a half.
 
-    `typed` is some words to wait for, and the keys to press once they show.
+    `typed` is some words or a file to wait for, and the keys to press then.
     """
     if not shutil.which("tmux"):
         pytest.skip("needs tmux")
@@ -65,7 +65,7 @@ def screen_of(server, argv, variables, *awaited, typed=None):
             while not all(words in screen for words in awaited) and time.monotonic() < deadline:
                 time.sleep(0.3)
                 screen = subprocess.check_output([*tmux, "capture-pane", "-p", "-J"], text=True)
-                if typed and typed[0] in screen:
+                if typed and (typed[0].exists() if isinstance(typed[0], Path) else typed[0] in screen):
                     for keys in typed[1:]:
                         time.sleep(1)
                         subprocess.run([*tmux, "send-keys", keys], check=True)
@@ -141,11 +141,18 @@ def opencodes_screen(host, *awaited, typed=None):
     )
 
 
-def test_opencodes_screen_shows_that_a_check_is_running(server):
+def test_opencodes_screen_shows_that_a_check_is_running_and_so_does_its_command(server):
     check_with("sleep 30")
     host = installed(InOpenCode, server)
     host.steps = {"a": [GOOD, "Done."]}
-    opencodes_screen(host, 'Checking the work of "a"')
+    opencodes_screen(host, "being checked", typed=('Checking the work of "a"', "/tierdown ", "Enter"))
+
+
+def test_opencode_2s_command_shows_that_a_check_is_running(server):
+    check_with("touch checking; sleep 30")
+    host = installed(InOpenCode2, server)
+    host.steps = {"a": [GOOD, "Done."]}
+    opencodes_screen(host, "being checked", typed=(Path("checking"), "/tierdown ", "Enter"))
 
 
 def test_opencodes_screen_shows_that_the_last_rung_failed(server):
