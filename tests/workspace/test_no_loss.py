@@ -115,10 +115,10 @@ def test_an_ignored_folder_with_too_many_files_is_known_by_its_fingerprint(monke
 
 @pytest.fixture
 def data_set(monkeypatch, busy_repo):
-    """An overfull folder whose last files lie behind over 2,000 others."""
-    monkeypatch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 100)
+    monkeypatch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 20)
+    monkeypatch.setattr(listings, "_MOST_PATHS", 20)
     put({".gitignore": "data\n"} | {f"data/z/{name}/x": name for name in ("one", "two")})
-    sh("mkdir data/empty; cd data; touch $(seq 2100)")
+    sh("mkdir data/empty; cd data; touch $(seq 30)")
 
 
 @pytest.mark.usefixtures("data_set")
@@ -131,7 +131,7 @@ def data_set(monkeypatch, busy_repo):
         ("cd data/z; mv one x; mv two one; mv x two", "data/z/one/, data/z/two/"),
         ("mv data sub/; rm sub/data/z/one/x", "sub/data/z/one/x"),
         ("rm data/[0-9]*", "data/"),
-        ("cd data; touch $(seq 3000 4100)", "data/"),
+        ("cd data; touch $(seq 100 130)", "data/"),
     ],
 )
 def test_every_loss_in_an_overfull_folder_is_named_and_undo_refuses(line, named):

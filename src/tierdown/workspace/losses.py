@@ -1,7 +1,6 @@
 """Names what a run has changed or removed, and whose earlier content is nowhere."""
 
 from tierdown.base.terminal import listed
-from tierdown.workspace.folder.remade import is_in_output
 from tierdown.workspace.folder.walk import FILES_IN_AN_IGNORED_FOLDER
 from tierdown.workspace.record import Record
 from tierdown.workspace.store import FILE_BYTES, Store
@@ -24,8 +23,6 @@ def losses(store: Store, record: Record) -> list[str]:
         )
     if removed := [path for path, change in record.remade.items() if change == "removed"]:
         warnings.append(f"{listed(record.names(removed))} went during the run. {_NOT_HELD}")
-    # To write `dist` again is what a build is for. An installed file may have had a patch of the user's.
-    rewritten = [path for path, change in record.remade.items() if change == "rewritten"]
-    if installed := [path for path in rewritten if not is_in_output(path)]:
-        warnings.append(f"{listed(record.names(installed))} changed during the run. {_NOT_HELD}")
+    if rewritten := [path for path, change in record.remade.items() if change == "rewritten"]:
+        warnings.append(f"{listed(record.names(rewritten))} changed during the run. {_NOT_HELD}")
     return warnings

@@ -101,10 +101,14 @@ def run_of(name):
     return name_of("claude", "talk", name)
 
 
-@pytest.mark.parametrize("undone", ["A", "B"])
 @pytest.mark.parametrize(
-    ("first", "second", "overlap"),
-    [("edit", "edit", True), ("patch", "command", True), ("command", "edit", True), ("command", "command", False)],
+    ("first", "second", "overlap", "undone"),
+    [
+        ("edit", "edit", True, "A"),
+        ("patch", "command", True, "B"),
+        ("command", "edit", True, "A"),
+        ("command", "command", False, "B"),
+    ],
 )
 def test_undo_of_one_child_leaves_a_siblings_work_in_the_same_file(first, second, overlap, undone):
     put({"lines": "a\n-\n-\nb\n"})

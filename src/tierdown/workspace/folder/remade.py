@@ -87,12 +87,6 @@ def may_hold_work(cache: str) -> bool:
     return os.path.basename(cache) == ".cache"
 
 
-def is_in_output(path: str) -> bool:
-    """Whether the first of the table's names on the way to `path` is that of a folder that is built from the source."""
-    kinds = (row.kind for name in path.split("/") for row in _TABLE if name in row.names and row.kind != "cache")
-    return next(kinds, None) == "output"
-
-
 def is_leftover(path: str) -> bool:
     """Whether an ignored file of this name is something that running a program leaves behind."""
     return _LEFTOVER.search(path) is not None

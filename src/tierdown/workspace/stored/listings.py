@@ -5,6 +5,7 @@ commands, which needs no file's status. Afterwards each file is looked at once. 
 The disk's own time of change, which no program can set, shows what was written.
 """
 
+import itertools
 import json
 import os
 import time
@@ -34,7 +35,8 @@ _MOST_PATHS = 1000  # of one folder's changes. Past that, the folder is named as
 _TICK_SECONDS = 0.01  # by which the times of files lag
 _PASSED_OVER = INNER_CACHES | {".DS_Store"}
 
-Change = Literal["added", "rewritten", "removed"]
+# To write `dist` again is what a build is for, and no loss. An installed file may have had a patch of the user's.
+Change = Literal["added", "rebuilt", "rewritten", "removed"]
 
 
 class Listing(NamedTuple):
@@ -81,7 +83,8 @@ def changes_since(root: Path, listing: Listing, now: State, check: Callable[[], 
             if not is_overfull(entry):
                 changes.remade[f"{was_at}/"] = "removed"
             continue
-        found = _in_one_folder(_Comparison(root, listing, check).of(folder, was_at), folder)
+        written: Change = "rebuilt" if now.left_out[folder] == "output" else "rewritten"
+        found = _in_one_folder(_Comparison(root, listing, check, written).of(folder, was_at), folder)
         if is_overfull(entry):
             changes.patch.update(_edits(Disk(root), listing, found))
         else:
@@ -121,6 +124,7 @@ class _Comparison(NamedTuple):
     root: Path
     listing: Listing
     check: Callable[[], None]
+    written: Change  # what it is called that a file has been written again
 
     def of(self, top: str, was_at: str) -> Iterator[tuple[str, Change]]:
         """The changes in the folder `top`, which was listed as `was_at`."""
@@ -129,15 +133,16 @@ class _Comparison(NamedTuple):
             self.check()
             folder, is_new = queue.pop()
             entries = _entries_in(f"{self.root}/{folder}")
-            listed = "" if is_new else self.listing.names.get(was_at + folder.removeprefix(top))
+            listed_as = was_at + folder.removeprefix(top)
+            listed = "" if is_new else self.listing.names.get(listed_as)
             now = {entry.name for entry in entries}
             before = now if listed is None else set(listed.split("/")) - {""}
             if not is_new and self._is_changed_as_a_whole(folder, is_listed=listed is not None, is_top=folder == top):
                 yield f"{folder}/", "rewritten"
                 continue
             for name in before - now:
-                was_a_folder = f"{was_at}{folder.removeprefix(top)}/{name}" in self.listing.names
-                yield f"{folder}/{name}{'/' if was_a_folder else ''}", "removed"
+                ending = "/" if f"{listed_as}/{name}" in self.listing.names else ""
+                yield f"{folder}/{name}{ending}", "removed"
             for entry in entries:
                 is_added = entry.name not in before
                 if entry.is_dir(follow_symlinks=False):
@@ -147,7 +152,7 @@ class _Comparison(NamedTuple):
                 elif is_added:
                     yield f"{folder}/{entry.name}", "added"
                 elif self._is_rewritten(entry):
-                    yield f"{folder}/{entry.name}", "rewritten"
+                    yield f"{folder}/{entry.name}", self.written
 
     def _is_changed_as_a_whole(self, folder: str, *, is_listed: bool, is_top: bool) -> bool:
         """Whether a folder that was not listed has changed, or a listed one has been exchanged for an older one."""
@@ -165,16 +170,14 @@ class _Comparison(NamedTuple):
 
 
 def _in_one_folder(changes: Iterator[tuple[str, Change]], folder: str) -> dict[str, Change]:
-    found: dict[str, Change] = {}
-    for path, change in changes:
-        if change != "added" or len(found) <= _MOST_PATHS:
-            found[path] = change
-        if len(found) > _MOST_PATHS + 1:
-            break
+    """The changes by their paths or, if they are too many, the folder with the gravest of them."""
+    found = dict(itertools.islice(changes, _MOST_PATHS + 1))
     if len(found) <= _MOST_PATHS:
         return found
-    has_only_grown = set(found.values()) == {"added"}
-    return {f"{folder}/": "added" if has_only_grown else "rewritten"}
+    kinds = {*found.values(), *(change for _, change in changes)}
+    if kinds & {"rewritten", "removed"}:
+        return {f"{folder}/": "rewritten"}
+    return {f"{folder}/": "rebuilt" if "rebuilt" in kinds else "added"}
 
 
 def _edits(disk: Disk, listing: Listing, found: dict[str, Change]) -> Patch:
