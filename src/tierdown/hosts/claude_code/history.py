@@ -46,7 +46,7 @@ class _Transcript:
         self._own_id = self._name.removeprefix("agent-") if self._name.startswith("agent-") else None
         self._facts = child_facts(path) if self._own_id else {}
         self._project = ""  # the first folder, since later lines follow the shell
-        self._latest_time = ""
+        self._latest_time = 0
         self._marks = [b"\0"]  # what a line holds if it repeats the last call
         self._keys: dict[tuple[str, str], str] = {}  # by message id and request
         self._look_alikes: Counter[str] = Counter()
@@ -101,7 +101,7 @@ class _Transcript:
         used = message.get("usage")
         if not used or message.get("model") == "<synthetic>":
             return
-        when = entry["timestamp"]
+        when = milliseconds(entry["timestamp"])
         effort = entry.get("effort") if isinstance(entry.get("effort"), str) else ""
         agent = entry.get("attributionAgent")
         skill = entry.get("attributionSkill")
@@ -116,9 +116,9 @@ class _Transcript:
                 self._add(f"{key} {number}", source, when, part)
         self._latest_time = when
         self._marks = _marks(entry, message)
-        self._open_launches_in(message, milliseconds(when))
+        self._open_launches_in(message, when)
 
-    def _add(self, key: str, source: CallSource, when: str, used: Json) -> None:
+    def _add(self, key: str, source: CallSource, when: int, used: Json) -> None:
         fresh, read, written = map(used.get, _PROMPT)
         for_an_hour = (used.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")
         self._sheet.add(key, source, when, fresh, used.get("output_tokens"), read, written, for_an_hour)
@@ -185,17 +185,12 @@ def _unnamed_child(session: str) -> str:
 
 
 def _marks(entry: Json, message: Json) -> list[bytes]:
+    """The fields that tell a call from the next, as a line spells them. A comma ends each number."""
     used = message["usage"]
-    fields = [("id", message.get("id")), ("output_tokens", used.get("output_tokens"))]
-    request = next((name for name in ("requestRef", "requestId") if entry.get(name)), None)
-    if request:
-        fields.append((request, entry[request]))
+    marks = [f'"id":"{message.get("id")}"', f'"output_tokens":{used.get("output_tokens")},']
+    request = "requestRef" if entry.get("requestRef") else "requestId"
+    if entry.get(request):
+        marks.append(f'"{request}":"{entry[request]}"')
     else:
-        fields += [(kind, used[kind]) for kind in _PROMPT if kind in used]
-    return [_spelling(name, value) for name, value in fields]
-
-
-def _spelling(name: str, value: object) -> bytes:
-    """A field as a line spells it. The comma ends a number."""
-    written = f'"{value}"' if isinstance(value, str) else f"{value},"
-    return f'"{name}":{written}'.encode(errors="replace")
+        marks += [f'"{kind}":{used[kind]},' for kind in _PROMPT if kind in used]
+    return [mark.encode(errors="replace") for mark in marks]
