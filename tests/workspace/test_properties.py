@@ -115,6 +115,7 @@ def test_in_place_beside_overfull_folders(project, commands):
 @given(project=PROJECTS, commands=COMMANDS)
 @example(project=(False, [], [("write", "a", b"")]), commands=[[("chmod", "a", 0o600)]])
 @example(project=(False, [], [("write", "a", b"x" * (UNSTORED_BYTES + 1))]), commands=[[("chmod", "a", 0o600)]])
+@example(project=(False, [], [("folder", "app/.env", None)]), commands=[[("write", "app", b"")]])
 def test_isolated(project, commands):
     with working_on(project) as work:
         root = work.root

@@ -15,7 +15,7 @@ from tierdown.base.terminal import listed
 from tierdown.workspace import changes, merge
 from tierdown.workspace.copies import Stopped
 from tierdown.workspace.folder import history, remade
-from tierdown.workspace.folder.disk import folders_above
+from tierdown.workspace.folder.disk import folders_above, is_within
 from tierdown.workspace.isolation import committing
 from tierdown.workspace.isolation.branch import Branch
 from tierdown.workspace.losses import losses
@@ -223,7 +223,8 @@ class Work:
         # `git clean` takes the user's empty folders too, which no base commit can hold.
         worked_in = {*held, *folders_above(path for path, edit in held.items() if mode_of(edit.old) != FOLDER)}
         for path, edit in list(held.items()):
-            if mode_of(edit.old) == FOLDER and edit.new == ABSENT and path[:-1] not in worked_in:
+            is_replaced = is_within(path[:-1], held)  # by a file, in its place or in that of a folder above it
+            if mode_of(edit.old) == FOLDER and edit.new == ABSENT and path[:-1] not in worked_in and not is_replaced:
                 del held[path]
         for path in [path for path, edit in held.items() if is_repository(path) and self._is_only_the_worktrees(edit)]:
             del held[path]
