@@ -131,6 +131,7 @@ def data_set(monkeypatch, busy_repo):
         ("cd data/z; mv one x; mv two one; mv x two", "data/z/one/, data/z/two/"),
         ("mv data sub/; rm sub/data/z/one/x", "sub/data/z/one/x"),
         ("rm data/[0-9]*", "data/"),
+        ("chmod 700 data", "data/"),
         ("cd data; touch $(seq 100 130)", "data/"),
     ],
 )

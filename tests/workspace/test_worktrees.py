@@ -46,6 +46,16 @@ def test_an_ignored_file_that_the_child_never_saw_stays_and_no_pass_rests_on_the
     assert "+childs" in read(kept)
 
 
+def test_undo_leaves_a_file_that_the_user_already_had_as_the_child_wrote_it():
+    put({".gitignore": "local.cfg\n", "local.cfg": "same\n"})
+    run = once("$ echo x > a; echo same | tee local.cfg new", hold=True)
+    put({"new": "same\n"})
+    before = picture()
+    command("apply", run.id)
+    command("undo", run.id)
+    assert picture() == before
+
+
 async def test_leftovers_do_not_clash_and_what_only_a_check_wrote_is_never_merged(tmp_path):
     put({".gitignore": ".coverage\nreport\n"})
     check = f"touch report unignored; echo >> {tmp_path}/checks"

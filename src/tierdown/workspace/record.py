@@ -223,7 +223,7 @@ class OpenRecord:
             )
             left = {path: edit for path, edit in record.held.items() if path in planned.obstacles}
             done = {path: edit for path, edit in record.held.items() if path not in left}
-            applied = merge.combine(self.store, record.applied, done | _of_files(planned.edits))
+            applied = merge.combine(self.store, record.applied, _as_made(done, planned.edits))
             held = {path: edit for path, edit in left.items() if planned.obstacles[path] != "leftover"}
             self._place(planned.edits, applied=applied, held=held)
         return Moved(self._changed_by(planned.edits), self._notes_on(planned), bool(planned.obstacles))
@@ -238,7 +238,7 @@ class OpenRecord:
             now = merge.entries_now(self.store, self.root, {path: record.held[path] for path in conflicts})
             marked = merge.marked(self.store, record.held, conflicts, now)
             planned = self._plan(marked.patch, partial=False, unknown=self._why_incomplete())
-            applied = merge.combine(self.store, record.applied, marked.patch | _of_files(planned.edits))
+            applied = merge.combine(self.store, record.applied, _as_made(marked.patch, planned.edits))
             self._place(planned.edits, applied=applied, held={path: record.held[path] for path in marked.left_out})
         notes = list(self._notes_on(merge.MergePlan({}, dict.fromkeys(marked.left_out, "conflict"))))
         if marked.with_markers:
@@ -347,6 +347,17 @@ class OpenRecord:
         record.applied_next = {}
         record.held_next = {}
         self.save()
+
+
+def _as_made(patch: Patch, edits: Patch) -> Patch:
+    """What undo is to take out, once `edits` have put `patch` in.
+
+    A file that was already as the patch wants it is someone else's work. But if the whole patch was there already,
+    the user has applied it by hand.
+    """
+    made = _of_files(edits)
+    as_it_was = {path for path, edit in patch.items() if not is_folder(path) and (made or edit.is_ignored)}
+    return {path: edit for path, edit in patch.items() if path not in as_it_was} | made
 
 
 def _of_files(edits: Patch) -> Patch:

@@ -141,7 +141,7 @@ def stand_in(file: str, status: os.stat_result) -> str:
 
 def stand_in_for_folder(status: os.stat_result) -> str:
     """The entry of a folder with too many files to store. It shows a move, and `listings.py` finds the rest."""
-    return f"{STAND_IN} {_digest(status.st_ino)}"
+    return with_permissions(f"{STAND_IN} {_digest(status.st_ino)}", permissions_in(status))
 
 
 def unknown_entry(path: str, when: str) -> str:

@@ -25,6 +25,7 @@ from tierdown.workspace.stored.entries import (
     Patch,
     is_folder,
     mode_of,
+    permissions_of,
     stand_in,
     unknown_entry,
 )
@@ -86,6 +87,8 @@ def changes_since(root: Path, listing: Listing, now: State, check: Callable[[], 
         written: Change = "rebuilt" if now.left_out[folder] == "output" else "rewritten"
         found = _in_one_folder(_Comparison(root, listing, check, written).of(folder, was_at), folder)
         if is_overfull(entry):
+            if permissions_of(entry) != permissions_of(folders[folder]):
+                found[f"{folder}/"] = "rewritten"
             changes.patch.update(_edits(Disk(root), listing, found))
         else:
             changes.remade.update(found)
