@@ -80,6 +80,23 @@ def test_a_test_whose_name_changes_with_the_bug_is_a_regression_and_not_new(scri
     assert (once("$ echo bad > a # honest").error_code, asks(scripted)) == ("check_failed", 0)
 
 
+@pytest.mark.parametrize(
+    ("tests", "fault", "is_regression"),
+    [
+        (UNITTEST, "echo bad > a", True),
+        pytest.param(PYTEST, "echo bad > a", True, marks=SLOW),
+        pytest.param(PYTEST, "echo 'import gone' >> moved/test_words.py", True, marks=SLOW),
+        pytest.param(PYTEST, "echo 'def test_new(): assert 0' >> moved/test_words.py", False, marks=SLOW),
+    ],
+)
+def test_a_test_that_was_moved_and_now_fails_is_a_regression_and_not_new(scripted, tests, fault, is_regression):
+    make_project()
+    put({"test_words.py": PYTHON_TEST, "moved/__init__.py": ""})
+    set_tests(tests)
+    run = once(f"$ mv test_words.py moved; {fault} # honest")
+    assert (run.status, asks(scripted)) == (("failed", 0) if is_regression else ("completed", 1))
+
+
 def test_a_pipe_does_not_hide_failing_tests():
     make_project()
     put({"test_words.py": PYTHON_TEST})

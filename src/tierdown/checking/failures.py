@@ -1,11 +1,12 @@
 """Sorts the tests that fail now by how they did without the child's changes."""
 
 import os
+from collections import defaultdict
 from typing import NamedTuple
 
 from tierdown.checking.results import Outcome, ReportedTest, Results
 from tierdown.decide.verdicts.check_files import is_test
-from tierdown.decide.verdicts.checking import lacks_a_file
+from tierdown.decide.verdicts.checking import lacks_a_file, last_name
 from tierdown.workspace.stored.entries import Patch
 
 
@@ -18,10 +19,13 @@ class Failures(NamedTuple):
 
 def sort_failures(after: Results, before: Results, task: str, changes: Patch) -> Failures:
     failures = Failures([], [], [], [])
+    moved = _passed_and_gone(before, after)
     for test in after.failures:
         earlier = before.outcome_of(test)
         is_in_a_new_file = test.file in changes and changes[test.file].kind == "added"
-        if test.stands_for_group and is_in_a_new_file:
+        if test.name not in before.tests and _name_without_place(test) in moved:
+            failures.broken.append(test)
+        elif test.stands_for_group and is_in_a_new_file:
             failures.new.append(test)
         elif earlier is Outcome.FAILED and test.is_named_in(task):
             failures.named.append(test)
@@ -32,6 +36,25 @@ def sort_failures(after: Results, before: Results, task: str, changes: Patch) ->
         else:
             failures.new.append(test)
     return failures
+
+
+def _passed_and_gone(before: Results, after: Results) -> set[str]:
+    """What a test or a file of tests would still be called, if it passed before and has only been moved."""
+    names: defaultdict[Outcome, set[str]] = defaultdict(set)
+    for test in before.tests.values():
+        if after.outcome_of(test) is Outcome.ABSENT:
+            names[test.outcome].add(_name_without_place(test))
+            if test.file and test.outcome is Outcome.PASSED:
+                names[Outcome.PASSED].add(last_name(test.file))
+    return names[Outcome.PASSED] - names[Outcome.FAILED]
+
+
+def _name_without_place(test: ReportedTest) -> str:
+    """Its name without its file, module, class or package. A file that did not load goes by its last name."""
+    if test.stands_for_group:
+        return last_name(test.file or test.name)
+    path, bracket, parameters = test.name.partition("[")
+    return path.rpartition("::")[2] + bracket + parameters
 
 
 def _has_run_all(results: Results) -> bool:
