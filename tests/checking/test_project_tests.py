@@ -390,3 +390,12 @@ def test_a_trusted_repositorys_worktrees_are_trusted_and_a_folder_that_only_clai
     with pytest.raises(tierdown.Refused, match="not trusted"):
         once("$ echo good again > a")
     assert read("a") == "good\n"
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_check_never_runs_what_python_compiled_before_the_work(busy_repo, isolate):
+    put({"lib.py": "N = 1\n", ".gitignore": "__pycache__/\n"})
+    check = f"env -u PYTHONDONTWRITEBYTECODE {sys.executable} -c 'import lib; assert lib.N == 1'"
+    same_time_and_size = '$ cp -p lib.py "$TMPDIR/was"; echo "N = 2" > lib.py; touch -r "$TMPDIR/was" lib.py'
+    run = once(same_time_and_size, verify=check, baseline=True, isolate=isolate)
+    assert (run.check_before, run.error_code) == ("passed", "check_failed")

@@ -12,6 +12,7 @@ It goes in this order, and the first failure ends it:
 Two cases in one folder take turns, since their commands would share build files and ports.
 """
 
+import asyncio
 import time
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -33,6 +34,8 @@ from tierdown.decide.verdicts.answers import is_only_an_excuse, out_of_scope_rea
 from tierdown.decide.verdicts.check_files import is_prose, may_ask_to_mend_tests
 from tierdown.decide.verdicts.checking import excerpt, last_name
 from tierdown.errors import ConfigError
+from tierdown.workspace.folder.disk import Disk
+from tierdown.workspace.placing import drop_compiled
 from tierdown.workspace.stored.entries import substantial
 
 
@@ -118,6 +121,7 @@ class _Hearing:
         async with AsyncExitStack() as stack:
             if commands:
                 await self._take_turn(stack)
+                await asyncio.to_thread(drop_compiled, Disk(self._files.folder), self._changes)
             if failed := await self._run(commands) or self._unanswered_failures():
                 return failed
             await self._find_doubts()

@@ -221,7 +221,7 @@ class _Placing:
 
     def _commit(self) -> None:
         edits = self._edits
-        self._drop_compiled()
+        drop_compiled(self._before, edits)
         removed = []
         for path, edit in edits.items():
             if path in self._moves:
@@ -293,16 +293,17 @@ class _Placing:
                     now = self._opened.get(folder, full.stat().st_mode)
                     self._opened[folder] = now if are_ordinary(now & 0o777) else 0o755
 
-    def _drop_compiled(self) -> None:
-        """Python would trust its cache of a file that changed within the second, at the same size."""
-        modules = {path.removesuffix(".py") for path in self._edits if path.endswith(".py")}
-        compiled = []
-        for folder in {os.path.dirname(module) for module in modules}:
-            cache = os.path.join(folder, "__pycache__")
-            for name in self._before.names_in(cache):
-                if os.path.join(folder, name.partition(".")[0]) in modules:
-                    compiled.append(self._before.full(f"{cache}/{name}"))
-        _do_each(_try_to_unlink, compiled)
+
+def drop_compiled(disk: Disk, changed: Iterable[str]) -> None:
+    """Python would trust its cache of a file that changed within the second, at the same size."""
+    modules = {path.removesuffix(".py") for path in changed if path.endswith(".py")}
+    compiled = []
+    for folder in {os.path.dirname(module) for module in modules}:
+        cache = os.path.join(folder, "__pycache__")
+        for name in disk.names_in(cache):
+            if os.path.join(folder, name.partition(".")[0]) in modules:
+                compiled.append(disk.full(f"{cache}/{name}"))
+    _do_each(_try_to_unlink, compiled)
 
 
 def _try_to_unlink(file: str) -> None:
