@@ -458,6 +458,14 @@ def test_undo_names_what_happened_in_git_with_the_commands_that_reverse_it(line)
     assert sh(look) == before
 
 
+@pytest.mark.parametrize("line", ["git add -A", "git reset -q --hard", "git commit -qam all"])
+def test_undo_names_a_version_that_was_only_staged(line):
+    sh("echo staged > b; git add b; echo later >> b")
+    for each in command("undo", once(f"$ echo x > a; {line}").id)[1].splitlines():
+        sh(each.partition("To reverse that: ")[2])
+    assert (sh("git show :b").strip(), read("b")) == ("staged", "staged\nlater\n")
+
+
 def test_apply_says_that_it_wrote_what_the_user_had_taken_out():
     run = once("$ echo x > a")
     assert "already" in command("apply", run.id)[0]

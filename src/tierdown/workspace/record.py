@@ -16,7 +16,7 @@ from tierdown.base.terminal import listed
 from tierdown.errors import Refused
 from tierdown.workspace import merge, placing
 from tierdown.workspace.folder.disk import folders_above, is_within
-from tierdown.workspace.folder.history import Refs, read_refs, reversals
+from tierdown.workspace.folder.history import Refs, read_refs, read_start, reversals
 from tierdown.workspace.lock import try_lock
 from tierdown.workspace.store import Store
 from tierdown.workspace.stored.entries import (
@@ -193,7 +193,7 @@ class OpenRecord:
     def remember_history(self) -> None:
         """Before the child's first command."""
         record = self.record
-        record.refs = read_refs(self.root)
+        record.refs = read_start(self.root)
         if not record.repository:
             keep_repository(self.store.large, self.root)
             record.repository = entry_of_repository(self.root)

@@ -1,16 +1,17 @@
-"""Says what happened to a repository's commits, branches, tags and stash, which undo never touches."""
+"""Says what happened to a repository's commits, branches, tags, stash and index, which undo never touches."""
 
 import os
 import shlex
 from contextlib import suppress
 from pathlib import Path
 
-from tierdown.base.git import Git, GitFailed, common_folder_of, git_folder_of
+from tierdown.base.git import Git, GitFailed, common_folder_of, git_folder_of, nul_split
 
 Refs = dict[str, str]  # a ref's full name -> its commit. "HEAD" gives a branch's full name instead, if it is on one
 _BRANCH = "refs/heads/"
 _TAG = "refs/tags/"
 _STASH = "refs/stash/"
+_STAGED = "staged/"  # and a path -> its mode and blob, with a comma between
 
 
 def branch_of(root: Path) -> str | None:
@@ -43,6 +44,22 @@ def read_refs(root: Path) -> Refs:
     return refs
 
 
+def read_start(root: Path) -> Refs:
+    """The refs, and each file's staged version that is neither committed nor in the file, as after `git add -p`."""
+    refs = read_refs(root)
+    with suppress(GitFailed):  # as before the first commit
+        if refs and (staged := _staged(root)):
+            edited_since = nul_split(Git(str(root), os.environ).output("diff-files", "-z", "--name-only"))
+            refs |= {_STAGED + path: staged[path] for path in edited_since if path in staged}
+    return refs
+
+
+def _staged(root: Path) -> dict[str, str]:
+    words = nul_split(_git(root).output("diff-index", "--cached", "-z", "--diff-filter=AMT", "HEAD", "--"))
+    changes = zip(words[1::2], map(str.split, words[::2]), strict=True)
+    return {path: f"{mode},{blob}" for path, (_, mode, _, blob, _) in changes}
+
+
 def reversals(root: Path, before: Refs, after: Refs) -> list[str]:
     """A sentence for each difference, with the git command that reverses it, in the order to run them."""
     if not before or not after:
@@ -54,7 +71,7 @@ def reversals(root: Path, before: Refs, after: Refs) -> list[str]:
     for name in sorted((before.keys() | after.keys()) - {"HEAD"}):
         old = before.get(name)
         new = after.get(name)
-        if old == new or name.startswith(_STASH):
+        if old == new or name.startswith((_STASH, _STAGED)):
             continue
         if name == start and new:
             lines.append(_current_branch_moved(root, name, old, new))
@@ -67,6 +84,20 @@ def reversals(root: Path, before: Refs, after: Refs) -> list[str]:
     for name, commit in before.items():
         if name.startswith(_STASH) and name not in after:
             lines.append(_line(f"The stash lost {commit[:10]}", f"git stash store {commit}"))
+    return [*lines, *_unstaged(root, before)]
+
+
+def _unstaged(root: Path, before: Refs) -> list[str]:
+    """A sentence for each version that only the index had, and that is no longer staged."""
+    wanted = {name.removeprefix(_STAGED): entry for name, entry in before.items() if name.startswith(_STAGED)}
+    staged = {}
+    with suppress(GitFailed):
+        staged = _staged(root) if wanted else {}
+    lines = []
+    for path, entry in wanted.items():
+        if staged.get(path) != entry:
+            command = shlex.join(["git", "update-index", "--add", "--cacheinfo", f"{entry},{path}"])
+            lines.append(_line(f"What you had staged of {path} was committed or replaced", command))
     return lines
 
 

@@ -20,7 +20,7 @@ from tierdown.hosts.hooks.state.launches import name_of
 from tierdown.hosts.hooks.state.records import HostChild, Stint
 from tierdown.workspace import pins
 from tierdown.workspace.copies import Stopped
-from tierdown.workspace.folder.history import read_refs
+from tierdown.workspace.folder.history import read_start
 from tierdown.workspace.snapshots import NoSnapshot, root_of, snapshot_of
 from tierdown.workspace.store import Store
 from tierdown.workspace.stored.entries import id_of
@@ -57,7 +57,7 @@ def take(places: Places, child: HostChild, other_checkouts: Sequence[str]) -> St
         if repository:
             pins.pin(store, child.own_run_id, files, id_of(repository))
             keep_repository(store.large, root)
-    refs = read_refs(root)
+    refs = read_start(root)
     return child.stint._replace(files=files, elsewhere=elsewhere, refs=refs, repository=repository, root=str(root))
 
 
