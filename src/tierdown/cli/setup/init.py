@@ -130,7 +130,8 @@ def _problem(command: str, results: Results, is_named: bool) -> str | None:
     if results.outcome is Outcome.PASSED:
         return None
     ran_a_test = any(not case.stands_for_group and not case.is_whole_command for case in results.tests.values())
-    if ran_a_test or has_a_tally(results.output):
+    is_unknown_runner = all(case.is_whole_command for case in results.tests.values())
+    if ran_a_test or (is_unknown_runner and has_a_tally(results.output)):
         return None
     is_missing = cannot_start(command, results.output, status=results.status, task="", changed=())
     if is_missing or results.outcome is Outcome.UNKNOWN:

@@ -25,7 +25,9 @@ def kinds(result):
 
 
 def connect(path):
-    return f'{sys.executable} -ISc \'import socket; socket.socket(socket.AF_UNIX).connect("{path}"); print("REACHED")\''
+    """Prints REACHED if it connects. The word is not in the program, which a traceback may quote."""
+    program = f'import socket; socket.socket(socket.AF_UNIX).connect("{path}"); print("reached".upper())'
+    return f"{sys.executable} -ISc '{program}'"
 
 
 @pytest.fixture
