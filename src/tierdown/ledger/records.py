@@ -174,7 +174,7 @@ class Run:
         """The attempts that were found wanting and followed by another."""
         return [attempt for attempt in self.attempts[:-1] if attempt.failure != "unavailable"]
 
-    @property
+    @cached_property
     def saving_measured(self) -> float | None:
         """As `saving`, but against what the parent would have spent to pass as much, by a source of measured results.
 

@@ -92,13 +92,13 @@ def build(selection: Selection = _EVERY_RUN, grouping: str | None = None, home: 
     adviser = Adviser(home)
     estimates = PriceEstimates(home)
     by_agent, by_model, by_day, by_group = (defaultdict[str, Tally](Tally) for _ in range(4))
+    alike = defaultdict[tuple[str, str, str], Tally](Tally)  # so that a run is added once, and not to four tallies
     billed: dict[str, float] = {}
     routed = RoutedChildren(locate(home=home).state)
     costliest: list[tuple[float, int, Line]] = []
     for number, line in enumerate(lines(selection, home, estimates)):
         started = line.first.decision
-        for tally in (total, by_agent[started.agent], by_model[started.model], by_day[line.day]):
-            tally.add(line)
+        alike[started.agent, started.model, line.day].add(line)
         if grouping:
             by_group[_group_of(line, grouping)].add(line)
         adviser.add(line)
@@ -111,6 +111,9 @@ def build(selection: Selection = _EVERY_RUN, grouping: str | None = None, home: 
             heapq.heappush(costliest, (line.cost, number, line))
         if len(costliest) > _COSTLIEST:
             heapq.heappop(costliest)
+    for (agent, model, day), runs in alike.items():
+        for tally in (total, by_agent[agent], by_model[model], by_day[day]):
+            tally.include(runs)
     since, until, batch = selection
     entries = () if batch else hook_log.read(locate(home=home), since)
     launches = [each for each in entries if until is None or each.time < until]

@@ -117,6 +117,13 @@ class Tally:
         self.climbs += line.climbs
         self.runs_that_climbed += line.climbs > 0
 
+    def include(self, other: "Tally") -> None:
+        """Add all the runs of another tally."""
+        self.spend = self.spend.plus(other.spend)
+        for name, value in vars(other).items():
+            if name != "spend":
+                setattr(self, name, plus(getattr(self, name), value))
+
     @property
     def cost(self) -> float | None:
         return self.spend.cost
