@@ -60,7 +60,6 @@ COMMANDS = USERS_COMMANDS | {  # these two are in no list that a user is shown
     "hook": ("serve.hook", "step a host's own subagents down (the host calls this)"),
     "bridge": ("serve.bridge", "serve the Pi extension over stdio (Pi calls this)"),
 }
-_READ_THE_LEDGER = ("ls", "show", "diff", "undo", "apply", "report", "usage", "prune")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -126,10 +125,6 @@ def _overview() -> str:
 def dispatch(argv: Sequence[str]) -> int:
     if argv and argv[0] in COMMANDS:
         args = build_parser(argv[:1]).parse_args(argv)
-        if argv[0] in _READ_THE_LEDGER:
-            from tierdown.hosts.hooks import upkeep
-
-            upkeep.catch_up()
         status: int = args.run(args)
         sys.stdout.flush()
         return status

@@ -13,6 +13,7 @@ from tierdown.cli.figures import LESSER_OF_ROUTED, did_it_pay, estimated_price, 
 from tierdown.config.places import locate
 from tierdown.errors import Refused
 from tierdown.hosts.history.calls import KINDS
+from tierdown.hosts.hooks import upkeep
 from tierdown.hosts.protocol import load_host
 from tierdown.hosts.table import HOSTS
 
@@ -32,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    upkeep.catch_up()  # which `Runs` does for the other commands
     options.require_one_format(args)
     options.require_period(args)
     summary = Summary(Router(), list(dict.fromkeys(args.host or HOSTS)), args.since, args.until)
