@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .tools/uv/bin/uv
 NODE := .tools/node/bin/node
+NPM := PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm --loglevel=error --ignore-scripts --no-audit --no-fund
 PI := .tools/pi/.installed
 
 .PHONY: demo test test-real docs lint lock bench soak
@@ -34,7 +35,8 @@ soak: .venv/.installed
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 # Versions only: the pins hold no download address.
-lock: $(UV)
+lock: $(UV) $(NODE)
+	cd scripts/pi && $(NPM) install --package-lock-only --omit-lockfile-registry-resolved
 	$(UV) pip compile -q pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate -o requirements-dev.txt
 
 $(UV):
@@ -58,8 +60,9 @@ $(UV):
 $(NODE): | $(UV)
 	sh scripts/install-node.sh
 
-$(PI): scripts/pi/package.json | $(NODE)
+# From a lock file, since some package that Pi needs is released every day, and a half-published one fails to install.
+$(PI): scripts/pi/package.json scripts/pi/package-lock.json | $(NODE)
 	mkdir -p .tools/pi
-	cp scripts/pi/package.json .tools/pi/
-	cd .tools/pi && PATH="$(CURDIR)/.tools/node/bin:$$PATH" npm install --silent --ignore-scripts --no-audit --no-fund
+	cp $^ .tools/pi/
+	cd .tools/pi && $(NPM) ci
 	touch $@

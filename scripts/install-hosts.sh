@@ -10,7 +10,7 @@ install() {
     [ "$(cat "$folder/.installed" 2>/dev/null)" = "$*" ] && return 0
     [ -x .tools/node/bin/node ] || sh scripts/install-node.sh
     mkdir -p "$folder"
-    PATH="$PWD/.tools/node/bin:$PATH" npm install --prefix "$folder" --silent --no-audit --no-fund --no-package-lock "$@"
+    PATH="$PWD/.tools/node/bin:$PATH" npm install --prefix "$folder" --loglevel=error --no-audit --no-fund --no-package-lock "$@"
     echo "$*" >"$folder/.installed"
 }
 

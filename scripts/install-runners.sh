@@ -7,7 +7,7 @@ mkdir -p "$folder"
 
 if ! cmp -s scripts/runners/package.json "$folder/.installed"; then
     cp scripts/runners/package.json "$folder/"
-    (PATH="$PWD/.tools/node/bin:$PATH" && cd "$folder" && npm install --silent --ignore-scripts --no-audit --no-fund)
+    (PATH="$PWD/.tools/node/bin:$PATH" && cd "$folder" && npm install --loglevel=error --ignore-scripts --no-audit --no-fund)
     cp scripts/runners/package.json "$folder/.installed"
 fi
 
