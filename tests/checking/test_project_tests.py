@@ -200,6 +200,16 @@ def test_an_excuse_does_not_cover_a_regression_under_a_runner_that_names_no_test
     assert not run.verified
 
 
+@pytest.mark.parametrize("tests", [f"{UNITTEST} -f", pytest.param(f"{PYTEST}x", marks=SLOW), "make test"])
+def test_a_command_that_would_stop_at_an_old_failure_goes_on(tests):
+    make_project(red=True)
+    makefile = f"test: lint unit\nlint:\n\t@false\nunit:\n\t@{UNITTEST} test_words\n"
+    put({"Makefile": makefile, "test_old.py": PYTHON_TEST.replace("good", "never"), "test_words.py": PYTHON_TEST})
+    set_tests(tests)
+    run = once("$ echo bad > a")
+    assert (run.error_code, "test_words" in run.error, run.attempts[0].review_cost) == ("check_failed", True, 0)
+
+
 def test_a_red_step_of_a_chain_does_not_hide_the_steps_after_it():
     make_project(red=True)
     put({"Makefile": "lint:\n\t@echo Too long; false\n", "test_words.py": PYTHON_TEST})

@@ -194,6 +194,49 @@ def test_so_does_one_in_an_environment_that_only_a_script_names(install, work, t
     assert (run.error_code, read("src/lib.py")) == ("check_failed", "N = 1\n")
 
 
+@pytest.fixture
+def installed_outside(tmp_path):
+    """A package that an environment outside the project has as an editable install, and has compiled."""
+    put(
+        {
+            ".gitignore": "__pycache__",
+            "src/shop/__init__.py": "",
+            "src/shop/cart.py": "N = 1\n",
+            "src/lib.py": "N = 1\n",
+        }
+    )
+    sh(f"{sys.executable} -m venv --without-pip {tmp_path}")
+    sh(f"echo $PWD/src > $(echo {tmp_path}/lib/*/site-packages)/lib.pth")
+    sh(f"{tmp_path}/bin/python -I -c 'import lib, shop.cart'")
+    return f"{tmp_path}/bin/python"
+
+
+@pytest.mark.parametrize(
+    ("work", "check"),
+    [
+        ("echo 'N = 2' > src/shop/cart.py", "PYTHONPATH=. {} -c 'import shop.cart; assert shop.cart.N == 1'"),
+        ("echo 'N = 2' > src/lib.py", "{} -I -c 'import lib; assert lib.N == 1'"),
+        ("touch src/shop/new.py", "{} -I -c 'import shop.new'"),
+        ("echo bad > a", "sh by_its_path.sh"),
+    ],
+)
+def test_a_check_that_strays_into_the_users_files_neither_passes_nor_climbs(work, check, installed_outside, backend):
+    put({"by_its_path.sh": f"grep a {os.getcwd()}/a"})
+    run = tierdown.run(f"$ {work}", isolate=True, verify=check.format(installed_outside))
+    assert (run.error_code, len(run.attempts), run.changes) == ("cannot_isolate", 1, "held")
+    assert "and not the copy that it is to test" in run.error
+
+
+def test_a_check_may_read_the_users_files_that_the_child_has_not_changed(installed_outside):
+    assert once("$ echo x > a", isolate=True, verify=f"{installed_outside} -I -c 'import shop.cart'").verified
+
+
+def test_a_regression_is_no_old_failure_where_the_comparison_strays_into_the_users_files(installed_outside):
+    settings = {"verify": f"{installed_outside} -I -c 'import lib; assert lib.N == 1'"}
+    run = once("$ echo 'N = 22' > src/lib.py", settings=settings)
+    assert (run.error_code, "cannot test a copy" in run.error) == ("check_cannot_run", True)
+
+
 def test_an_environments_own_sitecustomize_still_runs(tmp_path):
     sh(f"{sys.executable} -m venv --without-pip {tmp_path}")
     [packages] = tmp_path.glob("lib/*/site-packages")

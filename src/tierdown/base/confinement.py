@@ -21,12 +21,13 @@ class Confinement(NamedTuple):
     also_write: tuple[Path, ...] = ()  # the folder above the workspace in which the user's own check runs
     deny_read: tuple[str, ...] = ()  # globs of paths
     deny_commands: tuple[str, ...] = ()  # patterns of commands
+    originals: tuple[Path, ...] = ()  # the user's versions of files that differ in the copy where a check runs
 
 
 class Stop(NamedTuple):
     """Something that the guard kept a command from doing."""
 
-    kind: Literal["write", "login", "denied", "push", "network", "root", "command", "fault"]
+    kind: Literal["write", "login", "denied", "original", "push", "network", "root", "command", "fault"]
     message: str  # what it was, and how the user can allow it
 
 

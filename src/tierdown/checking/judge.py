@@ -334,7 +334,7 @@ class _Hearing:
         if sound:
             return f"passed the tests that it chose itself, `{sound[0].text}`."
         if any(test.is_whole_command for each in self._findings for test in each.old):
-            return "could not be checked test by test."
+            return "is not checked, since the tests fail as a whole with or without its changes."
         if self._findings:
             return "broke no test that passed before it."
         if self._checks.has_function or self._checks.has_review or not self._changes:

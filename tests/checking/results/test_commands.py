@@ -84,13 +84,13 @@ def test_a_plain_call_of_a_runner_is_kept_as_it_is(own, command):
 @pytest.mark.parametrize(
     ("command", "expected", "folder"),
     [
-        ("cd api && pytest -xq 2>&1 | tail -20; echo done", "pytest -q", "api"),
-        ("sed -i s/a/b/ a.py && pip install x && pytest -x > log", "pytest", "."),
+        ("cd api && pytest -xq 2>&1 | tail -20; echo done", "pytest -xq", "api"),
+        ("sed -i s/a/b/ a.py && pip install x && pytest -x > log", "pytest -x", "."),
         ("cat > a.py <<'END'\npytest --no\nEND\npytest | grep passed", "pytest", "."),
         ("(cd api; pytest); git diff", "pytest", "api"),
         ("(cd api; ls); pytest", "pytest", "."),
         (". .venv/bin/activate; cd api; pytest", ". .venv/bin/activate && cd api && pytest", "."),
-        ("bash -lc 'cd api && go test -failfast ./...'", "go test ./...", "api"),
+        ("bash -lc 'cd api && go test -failfast ./...'", "go test -failfast ./...", "api"),
         (
             "cd {root}/api && PYTHONPATH={root}/src pytest {root}/api/tests",
             "PYTHONPATH=../src pytest ../api/tests",

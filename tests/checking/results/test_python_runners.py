@@ -76,7 +76,7 @@ def test_a_crash_before_any_test_is_one_failure_and_tells_nothing_of_the_tests(c
 
 def test_tests_after_an_early_stop_are_unknown():
     write({"tests/test_a.py": PYTEST})
-    results = results_of("pytest -x")
+    results = results_of("sh -c 'pytest -x'")
     assert not results.ran_to_end
     assert results.outcome_of(ReportedTest("tests/test_a.py::test_later", Outcome.SKIPPED)) is Outcome.UNKNOWN
 

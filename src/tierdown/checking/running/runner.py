@@ -112,6 +112,7 @@ class CommandRunner:
 
     async def _run(self, command: CheckCommand, spot: CommandSpot, answer: str) -> Results:
         is_childs = command.kind == "childs"
+        spot = spot._replace(changed={*self._changes, *self._case.others})
         return await run_tests(self._site, command.text, spot, answer, is_childs=is_childs, notes=self.stopped)
 
     async def _in_place(self, command: CheckCommand, answer: str | None = None) -> Results:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from tierdown.config.confinement import confinement_for
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.errors import Refused
 from tierdown.tools.shell.shell import Shell
-from tierdown.workspace.copies import environment_for, relocate
+from tierdown.workspace.copies import differing_originals, environment_for, relocate
 from tierdown.workspace.lock import inside, workspace_key
 from tierdown.workspace.worktrees import Worktree
 
@@ -36,6 +36,7 @@ class CommandSpot(NamedTuple):
     root: Path  # the top of the workspace's files
     folder: Path  # the command's own folder under that
     copy: Worktree | None = None  # it runs at the same place in this copy of the files
+    changed: Collection[str] = ()  # the files, from the top, in which a copy may differ from the user's
 
     @property
     def real_root(self) -> Path:
@@ -112,6 +113,7 @@ async def _shell(site: Site, spot: CommandSpot, *, is_childs: bool) -> AsyncIter
         env = await asyncio.to_thread(environment_for, env, site.borrows_from or spot.root, spot.copy.folder)
     elif spot.folder in site.workspace.parents and not is_childs:
         confinement = confinement._replace(also_write=(spot.folder,))
+    confinement = confinement._replace(originals=await asyncio.to_thread(differing_originals, env, spot.changed))
     hold = [*site.hold, *([spot.copy.descriptor] if spot.copy else [])]
     shell = Shell(
         spot.real_folder,
@@ -144,6 +146,12 @@ async def _run(
         raise out_of_time()
     if result.exit_code is None and not result.timed_out:
         raise CannotRun(f"The check could not start: {excerpt(output)}")
+    if strayed := next((stop.message for stop in result.stops if stop.kind == "original"), None):
+        raise CannotRun(
+            f"`{command}` cannot test a copy of the project. {strayed} An absolute path leads there, or an editable "
+            "install does if the command replaces PYTHONPATH or runs `python -I`.",
+            code="cannot_isolate" if site.isolation else "check_cannot_run",
+        )
     if stopped and result.exit_code != 0:
         raise CannotRun(f"`{command}` could not do its work. {' '.join(stopped)}\n{excerpt(output)}", command=command)
     return Result(result.exit_code, output, stopped)

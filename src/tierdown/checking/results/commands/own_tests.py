@@ -114,8 +114,7 @@ def _repeatable_call(step: PipeStep, runner: KnownRunner, shell: _Shell, root: P
         return None
     if not is_repeatable(runner, step.argv) or _names_a_missing_test(step.argv, folder, root):
         return None
-    words = [word.source for word in step.assignments]
-    words.extend(_without_early_stop(step, runner))
+    words = [word.source for word in (*step.assignments, *step.words)]
     lines = [*shell.preparations, (folder, " ".join(words))]
     if not all(place.is_relative_to(root) for place, _ in lines):
         return None
@@ -136,16 +135,6 @@ def _names_a_missing_test(argv: Sequence[str], folder: Path, root: Path) -> bool
         if path.endswith(".py") and not file.exists():  # JavaScript's runners take a name as a pattern
             return True
     return False
-
-
-def _without_early_stop(step: PipeStep, runner: KnownRunner) -> Iterator[str]:
-    for word in step.words:
-        if runner.stops_early and re.fullmatch(runner.stops_early, word.source):
-            continue
-        if runner.name == "pytest" and re.fullmatch(r"-[qvsl]*x[qvsl]*", word.source):
-            yield word.source.replace("x", "")
-        else:
-            yield word.source
 
 
 def _joined(lines: Sequence[tuple[Path, str]], root: Path) -> str:

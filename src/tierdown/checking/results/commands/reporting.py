@@ -7,6 +7,8 @@ A runner may sit behind `npm test` or `make test`, so it is asked through its en
 - unittest, `go test` and `cargo test` have no such variable. They get an option where the command itself calls them,
   and otherwise through a stand-in on PATH that adds the option and calls the real program.
 
+A runner is also made to go on after a failure, so that an old failure hides no new one.
+
 No option changes which tests pass or whether the command does. Where none gets through, the readers use the prose.
 """
 
@@ -33,6 +35,7 @@ def reporting_script(command: str, cwd: Path, scratch: Path, broken_pipe_mark: P
     pipes = list(_shown_pipes(parse(command)))
     edits: list[Splice] = []
     for pipe in pipes:
+        edits.extend(_edits_to_go_on(pipe.steps[feeder_of(pipe)]))
         edits.extend(_option_edits(pipe))
         edits.extend(status_edits(pipe, broken_pipe_mark))
     recipes = _recipes(pipes, cwd)
@@ -62,6 +65,20 @@ def _edited(command: str, edits: Sequence[Splice]) -> str:
         position = edit.end
     parts.append(source[position:])
     return decoded(b"".join(parts))
+
+
+def _edits_to_go_on(step: PipeStep) -> Iterator[Splice]:
+    """Drops the options with which a runner stops at its first failure, and has make go on with its other targets."""
+    if not (runner := runner_of(step.argv)):
+        return
+    for index, word in enumerate(step.words):
+        start = word.end - len(encoded(word.source))
+        if runner.stops_early and re.fullmatch(runner.stops_early, word.source):
+            yield Splice(start, word.end, "")
+        elif runner.name == "pytest" and re.fullmatch(r"-[qvsl]*x[qvsl]*", word.source):
+            yield Splice(start, word.end, word.source.replace("x", ""))
+        elif runner.name == "make" and word.source == "make":
+            yield _insertion(step, index, "-k")
 
 
 def _option_edits(pipe: Pipe) -> Iterator[Splice]:

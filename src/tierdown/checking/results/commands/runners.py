@@ -51,7 +51,7 @@ RUNNERS = (
         _JEST_UNREPEATABLE.replace("|-w|", "|"),  # npm's -w names a workspace
     ),
     KnownRunner(
-        "script",
+        "make",
         rf"(make|just)( -[Cf] {_VALUE}| -\S+| \w+=\S*)* ({_SCRIPT}|check)(?=( -\S+| \w+=.*)*$)",
         r"-n|--dry-run",
     ),

@@ -15,6 +15,7 @@ from tierdown.tools.shell.guard.bounds import Access, Bounds, access_under, is_i
 _GUARD = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc")
 _STRICT = ("--unshare-all", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _OBEY_MODES = ("--cap-drop", "CAP_DAC_OVERRIDE", "--cap-drop", "CAP_DAC_READ_SEARCH")
+_HIDDEN_MODULE = str(Path(__file__).parents[3] / "data/hidden_module.py")
 _REPLACED = (Path("/tmp"), Path("/run"), Path("/dev"))  # by the strict sandbox
 
 
@@ -57,6 +58,8 @@ class Bubblewrap:
                 holds_more = any(is_inside(other, path) for other in in_sight)
                 words += ["--perms", "0111" if holds_more else "0000", "--tmpfs", str(path)]
                 covers.append(path)
+            elif access == "none" and path.suffix == ".py" and not is_inside(path, bounds.project):
+                words += ["--ro-bind", _HIDDEN_MODULE, str(path)]
             else:
                 words += self._mount(path, access)
         for socket in _closed_sockets(bounds):

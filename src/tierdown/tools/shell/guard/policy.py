@@ -126,6 +126,7 @@ class GuardPolicy:
         denied = set(self.denied).difference(own, self.tracked_env_files())
         rules = {path: access for path, access in rules.items() if path in own or denied.isdisjoint(path.parents)}
         rules |= dict.fromkeys(denied, "none")
+        rules |= {path: "none" for path in self.confinement.originals if access_under(rules, path) == "read"}
         return Bounds(
             rules,
             project=self.project,
