@@ -13,7 +13,7 @@ import pytest
 import tierdown
 from tests.in_process import command, command_json
 from tests.support import soon
-from tests.workspace.trees import git, picture
+from tests.workspace.trees import git, overfull_past, picture
 from tests.writers import after, obey, once, put, read, sh
 from tierdown.testing import by_turn, call
 from tierdown.workspace import placing, snapshots, store
@@ -103,9 +103,42 @@ def test_a_file_past_one_snapshots_room_is_known_and_the_small_ones_are_stored(m
     undone_exactly("$ rm a one; mv two moved")
 
 
-def test_an_ignored_folder_with_too_many_files_is_known_by_its_fingerprint(monkeypatch):
-    monkeypatch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 3)
-    put({".gitignore": "images\n"} | {f"images/{number}": "" for number in range(5)})
+@pytest.mark.parametrize("line", ["chmod 700 sub; touch sub/new", "chmod 755 keys; rm keys/old"])
+def test_a_folders_permissions_are_undone_with_a_file_in_it(line):
+    put({"keys/old": "", "keys/kept": "", "sub/kept": ""})
+    sh("chmod 700 keys")
+    run = undone_exactly(f"$ {line}")
+    command("apply", run.id)
+    assert sh("stat -c %a sub") == sh("stat -c %a keys")
+
+
+@pytest.mark.parametrize("more", ["", "touch keys/childs"])
+def test_a_private_folder_stays_private_around_a_file_that_the_user_has_put_in_it(more):
+    run = once(f"$ mkdir -m 700 keys; {more}")
+    put({"keys/mine": ""})
+    command("undo", run.id)
+    assert (os.listdir("keys"), Path("keys").stat().st_mode & 0o777) == (["mine"], 0o700)
+
+
+def test_an_ignored_folder_with_very_many_files_comes_back(monkeypatch):
+    monkeypatch.setattr(walk, "FILES_ALWAYS_RECORDED", 3)
+    put({".gitignore": "images\n"} | {f"images/{number}": str(number) for number in range(30)})
+    undone_exactly("$ echo x > images/1; git clean -fdxq images/2 images/3")
+
+
+def test_ignored_folders_share_one_snapshots_room_and_leave_the_source_its_own(monkeypatch):
+    monkeypatch.setattr(walk, "FILES_ALWAYS_RECORDED", 3)
+    monkeypatch.setattr(snapshots, "FILES_IN_A_REPOSITORY", 20)
+    put({".gitignore": "set*\n"} | {f"set{number % 2}/{number}": "" for number in range(38)})
+    run = once("$ echo x > a; rm set0/0 set1/1")
+    assert run.files_changed == ("a", "set0/0", "set1/1")
+    assert len(command_json("undo", run.id, "--partial")[0]["moved"]) == 2
+
+
+def test_an_ignored_folder_that_is_too_large_is_known_by_its_fingerprint(monkeypatch):
+    monkeypatch.setattr(walk, "FILES_ALWAYS_RECORDED", 3)
+    monkeypatch.setattr(snapshots, "SNAPSHOT_BYTES", 1000)
+    put({".gitignore": "images\n"} | {f"images/{number}": "x" * 300 for number in range(5)})
     assert once("$ echo x > a").files_changed == ("a",)
     undone_exactly("$ mv images sub/")
     run = once("$ rm images/1")
@@ -115,7 +148,7 @@ def test_an_ignored_folder_with_too_many_files_is_known_by_its_fingerprint(monke
 
 @pytest.fixture
 def data_set(monkeypatch, busy_repo):
-    monkeypatch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 20)
+    overfull_past(20, monkeypatch)
     monkeypatch.setattr(listings, "_MOST_PATHS", 20)
     put({".gitignore": "data\n"} | {f"data/z/{name}/x": name for name in ("one", "two")})
     sh("mkdir data/empty; cd data; touch $(seq 30)")
@@ -170,7 +203,7 @@ def test_a_data_folder_with_a_placeholder_does_not_end_all_snapshots(monkeypatch
     sh("git add data")
     if was_recorded:
         once("$ echo x > b")
-    monkeypatch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 20)
+    monkeypatch.setattr(walk, "FILES_ALWAYS_RECORDED", 20)
     monkeypatch.setattr(snapshots, "FILES_IN_A_REPOSITORY", 20)
     put({f"data/{number // 2}/{number}": "" for number in range(30)})
     assert undone_exactly("$ echo x > a").files_changed == ("a",)
@@ -178,7 +211,7 @@ def test_a_data_folder_with_a_placeholder_does_not_end_all_snapshots(monkeypatch
 
 
 def test_source_under_rules_that_ignore_all_else_is_never_overfull(monkeypatch):
-    monkeypatch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 3)
+    overfull_past(3, monkeypatch)
     put({".gitignore": "*\n!*/\n!*.py\n"} | {f"src/{number}.py": "" for number in range(5)})
     assert undone_exactly("$ rm src/1.py").files_changed == ("src/1.py",)
 

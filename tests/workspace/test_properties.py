@@ -9,9 +9,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tests.workspace.trees import LARGE_BYTES, MAKING, UNSTORED_BYTES, WORK, do, git, picture
+from tests.workspace.trees import LARGE_BYTES, MAKING, UNSTORED_BYTES, WORK, do, git, overfull_past, picture
 from tierdown.workspace import merge, store
-from tierdown.workspace.folder import walk
 from tierdown.workspace.stored.entries import reviewable
 from tierdown.workspace.work import Work
 
@@ -93,7 +92,7 @@ def test_in_place(project, commands, users):
 @given(project=PROJECTS, commands=COMMANDS)
 def test_in_place_beside_overfull_folders(project, commands):
     with pytest.MonkeyPatch.context() as patch, working_on(project) as work:
-        patch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 1)
+        overfull_past(1, patch)
         root = work.root
         do(root, [("ignore", ".gitignore", ["d/", "logs", "app/"])])
         do(root, [("write", name, b"mine") for name in ("d/e/f g", "d/other", "logs/1", "logs/2")])
@@ -116,6 +115,10 @@ def test_in_place_beside_overfull_folders(project, commands):
 @example(project=(False, [], [("write", "a", b"")]), commands=[[("chmod", "a", 0o600)]])
 @example(project=(False, [], [("write", "a", b"x" * (UNSTORED_BYTES + 1))]), commands=[[("chmod", "a", 0o600)]])
 @example(project=(False, [], [("folder", "app/.env", None)]), commands=[[("write", "app", b"")]])
+@example(
+    project=(False, [], [("write", "a", b""), ("ignore", ".gitignore", ["a"])]),
+    commands=[[("remove", ".gitignore", None), ("write", "a", b"")]],
+)
 def test_isolated(project, commands):
     with working_on(project) as work:
         root = work.root

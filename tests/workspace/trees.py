@@ -9,6 +9,8 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
+from tierdown.workspace.folder import walk
+
 LARGE_BYTES, UNSTORED_BYTES = 100, 200  # what the tests set the store's two limits on a file to
 
 PATHS = st.sampled_from(
@@ -100,3 +102,9 @@ def _remove(path):
             shutil.rmtree(path)
         else:
             path.unlink()
+
+
+def overfull_past(files, monkeypatch):
+    """Leave no room for an ignored folder that has more files."""
+    monkeypatch.setattr(walk, "FILES_ALWAYS_RECORDED", files)
+    monkeypatch.setattr(walk.Walk, "_room_left", lambda _: walk.Room(0, 0))

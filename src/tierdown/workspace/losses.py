@@ -1,7 +1,6 @@
 """Names what a run has changed or removed, and whose earlier content is nowhere."""
 
 from tierdown.base.terminal import listed
-from tierdown.workspace.folder.walk import FILES_IN_AN_IGNORED_FOLDER
 from tierdown.workspace.record import Record
 from tierdown.workspace.store import FILE_BYTES, Store
 from tierdown.workspace.stored.entries import STAND_IN, folder_moves, id_of, is_folder, mode_of
@@ -20,8 +19,7 @@ def losses(store: Store, record: Record) -> list[str]:
     if lost:
         warnings.append(
             f"The changes to {listed(record.names(lost))} cannot be undone: a snapshot leaves out what is unreadable, "
-            f"over {FILE_BYTES >> 20} MB or past the room that is left (`tierdown prune` makes room), and an ignored "
-            f"folder of over {FILES_IN_AN_IGNORED_FOLDER:,} files."
+            f"over {FILE_BYTES >> 20} MB or past the room that is left (`tierdown prune` makes room)."
         )
     if removed := [path for path, change in record.remade.items() if change == "removed"]:
         warnings.append(f"{listed(record.names(removed))} went during the run. {_NOT_HELD}")

@@ -15,6 +15,7 @@ from tierdown.workspace.stored.entries import (
     ABSENT,
     FILE,
     FOLDER,
+    IMPLIED,
     PROGRAM,
     STAND_IN,
     Edit,
@@ -250,7 +251,7 @@ def _plan_folders(store: Store, disk: Disk, patch: Patch, of_files: Mapping[str,
         elif is_whole_folder(edit.old) or is_whole_folder(edit.new):
             if not edit.is_stored:
                 obstacles[path] = "not_stored"
-        else:
+        elif edit.new != IMPLIED or disk.folder(path[:-1]):
             status = disk.folder(path[:-1])
             now = folder_entry(status) if status else ABSENT
             # A folder that is right already is still named where the removal of its last file would take it along.

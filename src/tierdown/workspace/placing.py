@@ -19,6 +19,7 @@ from tierdown.workspace.store import Store
 from tierdown.workspace.stored.entries import (
     ABSENT,
     FOLDER,
+    IMPLIED,
     IN_GIT,
     LARGE,
     LINK,
@@ -281,15 +282,16 @@ class _Placing:
     def _prune(self) -> None:
         """Remove the folders that these edits have left empty, but for those that they name as wanted."""
         unwanted = {path[:-1] for path, edit in self._edits.items() if is_folder(path) and edit.new == ABSENT}
+        implied = {path[:-1] for path, edit in self._edits.items() if edit.new == IMPLIED}
         wanted = {path[:-1] for path, edit in self._edits.items() if mode_of(edit.new) == FOLDER}
-        for folder in sorted((self._left | unwanted) - wanted, reverse=True):
+        for folder in sorted((self._left | unwanted | implied) - wanted, reverse=True):
             full = self._root / folder
             with suppress(OSError):
                 if not self._before.folder(folder) or os.path.realpath(full) != str(full) or not full.is_dir():
                     continue
                 if LITTER.issuperset(os.listdir(full)) and not os.path.samefile(full, "."):
                     remove(full)
-                elif folder in unwanted and folder not in self._left:  # only its permissions were its own
+                elif folder in implied:  # only its permissions were its own
                     now = self._opened.get(folder, full.stat().st_mode)
                     self._opened[folder] = now if are_ordinary(now & 0o777) else 0o755
 

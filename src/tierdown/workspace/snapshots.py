@@ -23,7 +23,7 @@ from tierdown.base.path_rules import PathRules
 from tierdown.workspace import store as limits
 from tierdown.workspace.folder.disk import Disk, folded, folders_above, is_within
 from tierdown.workspace.folder.ignoring import Ignoring
-from tierdown.workspace.folder.walk import TooManyFiles, Walk
+from tierdown.workspace.folder.walk import Room, TooManyFiles, Walk
 from tierdown.workspace.lock import workspace_key
 from tierdown.workspace.store import Store, name_for, set_entries
 from tierdown.workspace.stored import entries
@@ -231,7 +231,11 @@ class Snapshots:
             protected=self.protected,
             settled=self.notes.left_out,
             bare={path.rstrip("/") for path in empty} | folders_above(empty),
+            room=lambda: Room(self._most_files(), min(SNAPSHOT_BYTES, self._store.room)),
         )
+
+    def _most_files(self) -> int:
+        return FILES_IN_A_REPOSITORY if os.path.lexists(self.root / ".git") else FILES_IN_A_FOLDER
 
     def _update(self, disk: Disk, listed: list[str], changed: dict[str, str]) -> str:
         """Bring the index and the notes up to date, and return the state."""
@@ -239,7 +243,7 @@ class Snapshots:
         walk = self._walk(disk)
         unnoticed = self._changed_unnoticed(disk, listed).difference(changed)
         now_folders = [f"{path}/" for path in {*changed, *unnoticed} if disk.folder(path)]  # git lists none of these
-        most = FILES_IN_A_REPOSITORY if os.path.lexists(self.root / ".git") else FILES_IN_A_FOLDER
+        most = self._most_files()
         try:
             walk.go({*listed, *now_folders}, most=most, check=self._check_time)
         except TooManyFiles:
@@ -249,7 +253,7 @@ class Snapshots:
         statuses = {path: disk.file(path) for path in (*changed, *unnoticed, *walk.files)}
         files = {path: status for path, status in statuses.items() if status}
         gone = statuses.keys() - files.keys()
-        to_store = self._note_files(disk, files, gone)
+        to_store = self._note_files(disk, files, gone, last=walk.large_ignored_folders())
         self._note_folders(disk, walk, folders_above(files), folders_above(gone))
         self.save_notes()  # first, since git names a file again for as long as the index lags
 
@@ -283,8 +287,13 @@ class Snapshots:
             paths |= {path for path in known if is_within(folded(path), renamed) and not disk.file(path)}
         return paths
 
-    def _note_files(self, disk: Disk, files: dict[str, os.stat_result], gone: Collection[str]) -> list[str]:
-        """Note these files, and store those that are too large for git. Returns those that git is to store."""
+    def _note_files(
+        self, disk: Disk, files: dict[str, os.stat_result], gone: Collection[str], last: Collection[str]
+    ) -> list[str]:
+        """Note these files, and store those that are too large for git. Returns those that git is to store.
+
+        The files in the folders `last` get only the room that all others leave.
+        """
         notes = self.notes
         unchanged = {path for path in files if path in notes.others and notes.stamps.get(path) == stamp_of(files[path])}
         files = {path: status for path, status in files.items() if path not in unchanged}
@@ -298,7 +307,7 @@ class Snapshots:
 
         to_store = []
         allowance = SNAPSHOT_BYTES
-        for path in sorted(files, key=lambda path: self._urgency(path, files[path])):
+        for path in sorted(files, key=lambda path: (is_within(path, last), self._urgency(path, files[path]))):
             status = files[path]
             file = disk.full(path)
             size = status.st_size

@@ -214,6 +214,8 @@ class Work:
         assert self.worktree
         self.restore_paths()
         held = self.record.held
+        for path in held.keys() & self.worktree.unseen:  # whatever the child has made of the rules
+            held[path] = held[path]._replace(is_ignored=True)
         moved = {id_of(edit.new) for edit in held.values() if edit.old == ABSENT}
         ignored = {path: edit for path, edit in held.items() if edit.is_ignored and not is_folder(path)}
         removed = {path for path, edit in ignored.items() if edit.new == ABSENT and id_of(edit.old) not in moved}

@@ -47,6 +47,7 @@ IDLE_DAYS = 7
 _NEEDED = re.compile(
     r"(^|/)(node_modules|vendor|\.env(\.[^/]*|rc)?|\.npmrc|\.yarn|\.pnp\.[^/]*|_version\.py|[^/]*\.(egg-info|so))(/|$)"
     r"|(^|/)\.?venv$"  # a link to an environment that is kept elsewhere
+    r"|(^|/)\.gitignore$"  # one that says `*` ignores itself
 )
 
 

@@ -8,10 +8,9 @@ import pytest
 from tests.hosts.hooks.children import Child, told
 from tests.hosts.rig import write
 from tests.in_process import command
-from tests.workspace.trees import picture
+from tests.workspace.trees import overfull_past, picture
 from tests.writers import put, read, sh
 from tierdown.hosts.hooks.state.launches import name_of
-from tierdown.workspace.folder import walk
 
 pytestmark = pytest.mark.usefixtures("repo")
 
@@ -75,7 +74,7 @@ def test_a_repository_that_the_child_removed_can_be_put_back(folder, monkeypatch
 
 
 def test_the_parent_hears_of_a_loss_in_a_folder_that_no_snapshot_holds(monkeypatch):
-    monkeypatch.setattr(walk, "FILES_IN_AN_IGNORED_FOLDER", 3)
+    overfull_past(3, monkeypatch)
     put({".gitignore": "data\n", "node_modules/m/patched": ""} | {f"data/z/{number}": "" for number in range(5)})
     Child().run("rm data/z/1 node_modules/m/patched").stop()
     note = told()

@@ -3,14 +3,13 @@
 It goes down a level at a time, so that git is asked once for each level which of its folders are ignored.
 """
 
-import itertools
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tierdown.base.git import common_folder_of, git_folder_of
 from tierdown.base.path_rules import PathRules
@@ -18,7 +17,7 @@ from tierdown.workspace.folder import remade
 from tierdown.workspace.folder.disk import Disk, entries_under, is_within, parent_of
 from tierdown.workspace.folder.ignoring import Ignoring
 
-FILES_IN_AN_IGNORED_FOLDER = 20_000
+FILES_ALWAYS_RECORDED = 20_000  # of one ignored folder. One with more is recorded only if all of it fits
 _NEW_PATHS_WORTH_A_COUNT = 10  # in one folder
 _ANY_NAME = "any name at all"
 _PLACEHOLDER = re.compile(r"\.(gitkeep|keep|gitignore)|README(\.\w+)?")
@@ -30,6 +29,13 @@ Reason = remade.Kind | Literal["overfull", "foreign"]
 
 class TooManyFiles(Exception):
     pass
+
+
+class Room(NamedTuple):
+    """What one snapshot can still take in of ignored folders."""
+
+    files: int
+    size: int
 
 
 class Walk:
@@ -44,6 +50,7 @@ class Walk:
         protected: PathRules | None,
         settled: Mapping[str, Reason],
         bare: Collection[str],
+        room: Callable[[], Room],
     ) -> None:
         self.files: list[str] = []
         self.folders: list[str] = []
@@ -55,7 +62,8 @@ class Walk:
         self._protected = protected
         self._settled = settled
         self._bare = bare
-        self._counted: set[str] = set()  # ignored folders that are known to be small enough
+        self._room = room
+        self._counted: dict[str, Room] = {}  # the ignored folders that fit, with what each takes
 
     def go(self, paths: Iterable[str], *, most: int, check: Callable[[], None]) -> None:
         """Walk these paths, of which folders end in a slash. Raises `TooManyFiles` past `most` files."""
@@ -69,9 +77,12 @@ class Walk:
             for folder in entered:
                 check()
                 level += self._sort(self._inside(folder))
-                if len(self.files) > most:
-                    raise TooManyFiles
-        if len(self.files) > most:
+                self._require_at_most(most)
+        self._require_at_most(most)
+
+    def _require_at_most(self, most: int) -> None:
+        """Ignored folders have room of their own, so that they never end the snapshots of the source."""
+        if len(self.files) > most and len(self.files) - sum(each.files for each in self._counted.values()) > most:
             raise TooManyFiles
 
     def reasons_for(self, folders: Collection[str]) -> dict[str, Reason]:
@@ -100,6 +111,10 @@ class Walk:
         counts = Counter(map(parent_of, paths))
         filled = [folder for folder, count in counts.items() if folder and count > _NEW_PATHS_WORTH_A_COUNT]
         return [folder for folder, reason in self.reasons_for(filled).items() if reason == "overfull"]
+
+    def large_ignored_folders(self) -> set[str]:
+        """Those that it has entered although they have very many files."""
+        return {folder for folder, taken in self._counted.items() if taken.files > FILES_ALWAYS_RECORDED}
 
     def remade_among(self, folders: Iterable[str]) -> dict[str, Reason]:
         """Which of these folders, whose files have been recorded so far, a tool makes again."""
@@ -177,10 +192,23 @@ class Walk:
         return len(self._ignoring.matched(inside)) == len(inside)
 
     def _is_overfull(self, folder: str) -> bool:
-        if is_within(parent_of(folder), self._counted):
+        if is_within(folder, self._counted):
             return False
-        entries = entries_under(self._disk.full(folder), skip=(".git", *remade.NAMES_OF_TOOLS))
-        if next(itertools.islice(entries, FILES_IN_AN_IGNORED_FOLDER, None), None):
-            return True
-        self._counted.add(folder)
+        files = 0
+        size = 0
+        room = None
+        for entry in entries_under(self._disk.full(folder), skip=(".git", *remade.NAMES_OF_TOOLS)):
+            files += 1
+            with suppress(OSError):
+                size += 0 if entry.is_dir(follow_symlinks=False) else entry.stat(follow_symlinks=False).st_size
+            if files > FILES_ALWAYS_RECORDED:
+                room = room or self._room_left()
+                if files > room.files or size > room.size:
+                    return True
+        self._counted[folder] = Room(files, size)
         return False
+
+    def _room_left(self) -> Room:
+        room = self._room()
+        taken = self._counted.values()
+        return Room(room.files - sum(each.files for each in taken), room.size - sum(each.size for each in taken))

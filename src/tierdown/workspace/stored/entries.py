@@ -7,6 +7,7 @@ An **entry** is a mode and an id as git prints them, and after those the permiss
     LARGE                 a file that is kept beside git's objects, under the id that its blob would have
     STAND_IN              a file, or an ignored folder, that is not stored. The id is its fingerprint
     FOLDER                a folder that is empty, or that has permissions of its own. Others follow from their files
+    IMPLIED               in a patch, such a folder that follows from its files, where the other side's is private
     LEFT_OUT              a folder whose files are not followed, such as `node_modules`. The id shows where it moves
 """
 
@@ -21,6 +22,7 @@ from tierdown.workspace.folder.remade import is_leftover
 
 NO_ID = "0" * 40
 ABSENT = f"000000 {NO_ID}"
+IMPLIED = f"{ABSENT} 755"
 FILE = "100644"
 PROGRAM = "100755"
 LINK = "120000"

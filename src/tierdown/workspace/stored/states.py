@@ -2,20 +2,25 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
-from tierdown.workspace.folder.disk import is_within, parent_of
+from tierdown.workspace.folder.disk import folders_above, is_within, parent_of
 from tierdown.workspace.stored.entries import (
     ABSENT,
+    FOLDER,
+    IMPLIED,
     STAND_IN,
     Edit,
     Patch,
+    are_ordinary,
     folder_moves,
     id_of,
     is_folder,
     is_repository,
     is_whole_folder,
     mode_of,
+    permissions_of,
     with_permissions,
 )
 
@@ -65,7 +70,27 @@ def difference(old: State, new: State, of_trees: Patch, list_tree: Callable[[str
         if before != after and not is_within(parent_of(path), unseen):
             ignored = new.ignored if before == ABSENT else old.ignored
             patch[path] = Edit(before, after, is_ignored=path in ignored)
+    _mark_implied_folders(patch, old, new, list_tree)
     return _keeping_moved_files_ignored(_with_only_moves_of_left_out_folders(patch))
+
+
+def _mark_implied_folders(patch: Patch, old: State, new: State, list_tree: Callable[[str], Mapping[str, str]]) -> None:
+    """Tell a folder whose permissions changed from a private one that came or went. Only the first is opened up."""
+
+    @cache
+    def folders_of(*, is_old: bool) -> set[str]:
+        state = old if is_old else new
+        return folders_above([*list_tree(state.tree), *state.others])
+
+    for path, edit in patch.items():
+        if edit.old == ABSENT and _is_private_folder(edit.new) and path[:-1] in folders_of(is_old=True):
+            patch[path] = edit._replace(old=IMPLIED)
+        elif edit.new == ABSENT and _is_private_folder(edit.old) and path[:-1] in folders_of(is_old=False):
+            patch[path] = edit._replace(new=IMPLIED)
+
+
+def _is_private_folder(entry: str) -> bool:
+    return mode_of(entry) == FOLDER and not are_ordinary(permissions_of(entry))
 
 
 def _with_only_moves_of_left_out_folders(patch: Patch) -> Patch:
