@@ -249,7 +249,8 @@ def test_a_check_that_needs_what_a_worktree_lacks_costs_no_climb(check):
 def test_a_folder_that_ignores_all_in_it_does_so_in_a_worktree_too():
     put({"private/.gitignore": "*\n"})
     run = tierdown.run("$ echo secret > private/new; echo x >> a", isolate=True)
-    assert (Path("private/new").exists(), "secret" in command("diff", run.id)[1]) == (True, False)
+    with tierdown.Runs() as runs:
+        assert (Path("private/new").exists(), "secret" in runs.diff(run.id)) == (True, False)
 
 
 def test_a_wrong_answer_beside_ignored_files_still_climbs_and_no_check_runs_in_the_users_folder():
