@@ -59,6 +59,10 @@ def second_form(*rules):
     return {"permissions": [dict(zip(("action", "resource", "effect"), rule, strict=True)) for rule in rules]}
 
 
+def policies(*resources):
+    return {"policies": [{"action": "tool.use", "resource": each, "effect": "deny"} for each in resources]}
+
+
 @pytest.mark.parametrize(
     ("settings", "unread", "protected", "refused"),
     [
@@ -69,6 +73,9 @@ def second_form(*rules):
         (second_form(("read", "*.pem", "deny"), ("shell", "rm *", "deny")), ["*.pem"], [], ["rm *"]),
         (second_form(("edit", "$HOME/notes", "deny"), ("skill", "*", "deny")), [], ["~/notes"], []),
         (second_form(("*", "*.pem", "deny"), ("shell", "*.pem", "allow")), ["*.pem"], ["*.pem"], []),
+        (policies("read:*.pem", "shell:rm *") | second_form(("*", "*", "allow")), ["*.pem"], [], ["rm *"]),
+        ({"experimental": policies("edit:*.lock", "webfetch:*")}, [], ["*.lock"], []),
+        ({"policies": [{"action": "provider.use", "resource": "*", "effect": "deny"}], "experimental": 1}, [], [], []),
         ({"permissions": [3, {"action": ["read"]}], "permission": None}, [], [], []),
     ],
 )

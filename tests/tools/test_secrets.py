@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ import tierdown
 from tests.writers import once, put, read, sh
 from tierdown.testing import call
 from tierdown.tools.redact import MARKER
+from tierdown.tools.secret_files import SecretFiles
 from tierdown.tools.secrets import Secrets
 
 TOKEN, PASSWORD, STRIPE = "ghp_MadeUp0123456789abcdef", "Pa55/w0rd!x", "sk_test_MadeUp42abc"
@@ -46,9 +48,20 @@ def test_secrets_reach_neither_the_model_nor_the_ledger_and_commands_can_use_the
     assert (f"postgres://app:{MARKER}@localhost/app" in kept, read("used")) == (True, f"{TOKEN}\n")
 
 
-def test_a_file_that_a_command_writes_is_learnt_too(busy_repo, monkeypatch):
-    monkeypatch.setattr("tierdown.tools.secrets._REST", 10**9)
-    assert once("$ echo API_KEY=$RANDOM-made-up-$RANDOM > .env; cut -d= -f2 .env").text == f"Done.\n{MARKER}"
+@pytest.mark.parametrize(("file", "isolate"), [(".env", False), ("sub/new/.env", False), ("sub/new/.env", True)])
+def test_a_file_that_a_command_writes_is_learnt_too(busy_repo, file, isolate):
+    line = f"mkdir -p sub/new; echo API_KEY=$RANDOM-made-up-$RANDOM > {file}; cut -d= -f2 {file}"
+    assert once(f"$ {line}", isolate=isolate).text == f"Done.\n{MARKER}"
+
+
+def test_a_secret_that_the_user_saves_while_the_child_thinks_is_kept_from_a_checks_output(busy_repo, scripted):
+    def saving(request):
+        put({"sub/.env": f"API_KEY={TOKEN}"})
+        return "Done."
+
+    scripted.script(saving)
+    run = once("task", verify="cut -d= -f2 sub/.env; false")
+    assert (TOKEN in run.error, MARKER in run.error) == (False, True)
 
 
 def test_a_child_cannot_put_the_marker_over_a_secret(busy_repo, scripted):
@@ -148,13 +161,13 @@ def test_the_other_usual_files_of_secrets(name, saved):
     assert redactor()(saved) == saved.replace(TOKEN, MARKER)
 
 
-def test_an_env_file_that_has_just_appeared_is_known_however_long_a_search_takes(monkeypatch):
-    monkeypatch.setattr("tierdown.tools.secrets._REST", 10**9)
-    put({"app/main.py": ""})
-    redact = redactor()
-    assert redact(f"API_KEY={STRIPE}") == f"API_KEY={STRIPE}"  # no file holds it
-    put({"app/.env.local": f'API_KEY="{TOKEN}"'})
-    assert redact(f'.env.local:1:API_KEY="{TOKEN}"') == f'.env.local:1:API_KEY="{MARKER}"'
+def test_a_changed_file_is_read_again_and_an_unchanged_one_is_not():
+    put({"app/.env": "A=1", "web/.env": "B=1"})
+    time.sleep(0.05)
+    files = SecretFiles(".")
+    assert (sorted(files.changed()), files.changed()) == (["./app/.env", "./web/.env"], [])
+    put({"app/.env": "A=2", "web/api/.env": ""})
+    assert files.changed() == ["./app/.env", "./web/api/.env"]
 
 
 def test_a_worktree_keeps_the_main_checkouts_secrets(repo, tmp_path):

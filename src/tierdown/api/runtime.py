@@ -161,6 +161,7 @@ class Runtime:
             engine=self._engines.get,
             env=self._secrets.shell_env,
             redact=self._redact,
+            learn_secrets=self._secrets.learn_project,
             budget=budget or Budget(chosen.budget_launches, chosen.budget_tokens, chosen.budget_cost),
             settings=chosen,
             places=self._router.places,

@@ -53,7 +53,7 @@ class Settings(NamedTuple):
     baseline: bool
     protect: tuple[str, ...]
     deny_read: tuple[str, ...]
-    isolate: bool
+    isolate: bool | None
     sandbox: bool | None  # None is the guard, and True the strict sandbox
     sandbox_allow: tuple[str, ...]
     sandbox_network: bool
@@ -187,7 +187,12 @@ KEYS: Mapping[str, Key] = {
     "baseline": Key(values.boolean, False, "turn off", "Run the check before the child starts, too"),
     "protect": Key(_path_globs, (), "add", "Globs of files that a child must leave as they are"),
     "deny_read": Key(_path_globs, (), "add", "Globs of files that a child may not read"),
-    "isolate": Key(values.boolean, False, "turn on", "Give each writer a worktree of its own"),
+    "isolate": Key(
+        values.boolean,
+        None,
+        "turn on",
+        "Give each writer a worktree of its own. If unset, only a batch with several writers does",
+    ),
     "sandbox": Key(
         values.boolean,
         None,
@@ -245,7 +250,7 @@ class _Layers:
                 limit = self.values[name]
                 if project and key.project == "lower" and limit is not None and value > limit:
                     spot.warn(f"= {value} is ignored: a project may only lower it, and it is {limit}.")
-                elif project and key.project == ("turn off" if value else "turn on") and self._alters(name, value):
+                elif project and key.project == ("turn off" if value else "turn on") and value != limit:
                     spot.warn(f"= {values.shown(value)} is ignored: a project may only {key.project} {name}.")
                 elif key.project == "add":
                     from tierdown.base.path_rules import anchored  # here, since most settings have no rule
@@ -261,10 +266,6 @@ class _Layers:
         if not project:
             self._users_ladders = self.values["families"]
         self.warnings += top.warnings
-
-    def _alters(self, name: str, value: object) -> bool:
-        """A batch isolates its writers unless `isolate` is set, so there even the default's value has an effect."""
-        return value != self.values[name] or (name == "isolate" and self.sources[name] == DEFAULT)
 
     def _set(self, name: str, value: Any, source: str) -> None:
         self.sources[name] = source

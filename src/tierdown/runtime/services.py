@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tierdown.config.places import Places
 from tierdown.config.settings import Settings
@@ -23,6 +24,7 @@ class Services:
     engine: Callable[[str], Engine]  # by name
     env: Mapping[str, str]  # for commands, with no key in it
     redact: Callable[[str], str]
+    learn_secrets: Callable[[Path], None]  # for `redact`, from the files of the project around a folder as they are now
     budget: Budget
     settings: Settings
     places: Places

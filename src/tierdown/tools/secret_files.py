@@ -3,8 +3,9 @@
 import io
 import os
 import re
+import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 from tierdown.base.git import Git, GitFailed, nul_split
@@ -25,6 +26,7 @@ _SAMPLE = re.compile(r"example|sample|template|\.dist$", re.IGNORECASE)
 _NOT_THE_USERS = {".git", "node_modules", "site-packages", "__pycache__", ".venv", ".tox", ".cache", ".next", "target"}
 _MOST_FOLDERS = 10_000  # the nearest to the top
 _MOST_BYTES = 1024 * 1024
+_TICK_SECONDS = 0.02  # within which two changes can get the same time
 
 
 def is_env_file(path: str | os.PathLike[str]) -> bool:
@@ -36,9 +38,48 @@ def _is_small_file(path: str | os.PathLike[str]) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) <= _MOST_BYTES
 
 
-def secret_files_under(top: str) -> list[str]:
+class SecretFiles:
     """A project's `.env` files and other files of secrets, but for samples."""
-    return [path for path in _named_so(top) if _is_small_file(path) and not _SAMPLE.search(os.path.basename(path))]
+
+    def __init__(self, top: str) -> None:
+        self._top = top
+        self._times: dict[str, float | None] = {}  # when each of those files, and each folder, had last changed
+        self._inside: dict[str, tuple[list[str], list[str]]] = {}  # each folder's folders, and its files of secrets
+
+    def changed(self) -> list[str]:
+        """Those that are new or have changed since the last call. Only a folder that has changed is listed again."""
+        settled_at = time.time() - _TICK_SECONDS
+        folders = deque([self._top])
+        found = []
+        for _ in range(_MOST_FOLDERS):
+            if not folders:
+                break
+            folder = folders.popleft()
+            if self._has_changed(folder, settled_at):
+                self._inside[folder] = _listed(folder)
+            subfolders, files = self._inside[folder]
+            folders += subfolders
+            found += [file for file in files if self._has_changed(file, settled_at) and _is_small_file(file)]
+        return found
+
+    def _has_changed(self, path: str, settled_at: float) -> bool:
+        changed_at = _changed_at(path)
+        is_known = changed_at is not None and self._times.get(path) == changed_at
+        self._times[path] = changed_at if changed_at and changed_at < settled_at else None
+        return not is_known
+
+
+def _listed(folder: str) -> tuple[list[str], list[str]]:
+    folders = []
+    files = []
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                if entry.name not in _NOT_THE_USERS:
+                    folders.append(entry.path)
+            elif (_NAME.fullmatch(entry.name) or _OTHER_NAME.fullmatch(entry.name)) and not _SAMPLE.search(entry.name):
+                files.append(entry.path)
+    return folders, files
 
 
 def untracked(files: list[str], top: str) -> list[str]:
@@ -81,15 +122,8 @@ def _unquoted(value: str) -> str:
     return value[1:-1].replace("\\n", "\n") if value.startswith(("'", '"')) else value
 
 
-def _named_so(top: str) -> Iterator[str]:
-    folders = deque([top])
-    for _ in range(_MOST_FOLDERS):
-        if not folders:
-            return
-        with suppress(OSError), os.scandir(folders.popleft()) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    if entry.name not in _NOT_THE_USERS:
-                        folders.append(entry.path)
-                elif _NAME.fullmatch(entry.name) or _OTHER_NAME.fullmatch(entry.name):
-                    yield entry.path
+def _changed_at(path: str) -> float | None:
+    try:
+        return os.stat(path).st_ctime
+    except OSError:
+        return None

@@ -20,7 +20,6 @@ _ABOUT_A_SECRET = re.compile(
 )
 _URL_WITH_PASSWORD = re.compile(r"://([^\s:/@]*):([^\s,;]+)@")
 _PASSWORD_FIELD = re.compile(r"(?i)(?:^|[\s;?&])(password|pwd|token|secret|api_?key|accountkey)=([^\s;&]+)")
-_ASSIGNMENT = re.compile(r"""\b([A-Z][A-Z0-9_]{2,100}+)=["']?([^\s"'\\\[]{8,2048})""")
 _TEMPLATE = re.compile(r"^[$%<{\[*]+[\w .:()-]*[>}\]%*]*s?$|\$\{|\{\{|^(.)\1*$")
 _PATH = re.compile(r"(~|\.{0,2})(/[a-z0-9_.-]+)+/?")
 _ORDINARY_WORDS = frozenset(
@@ -55,13 +54,6 @@ def secrets_among(variables: Mapping[str, str]) -> FoundSecrets:
         if "WEBHOOK" in name.upper() and value.startswith("https://"):
             pairs.append(Pair(name, value.rpartition("/")[2]))
     return _sorted_out([pair for pair in pairs if not _is_ordinary(pair.value)], known=set(others.values()))
-
-
-def assigned_secrets(text: str) -> frozenset[str]:
-    """The values that `text` gives to secret-like variables, as a line of a `.env` file does."""
-    if "=" not in text:
-        return frozenset()
-    return frozenset().union(*(secrets_among({name: value}).anywhere for name, value in _ASSIGNMENT.findall(text)))
 
 
 def all_values(variables: Mapping[str, str]) -> FoundSecrets:

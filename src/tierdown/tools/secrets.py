@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Protocol
@@ -10,10 +9,8 @@ from typing import Protocol
 from tierdown.base.git import common_folder_of, git_folder_of
 from tierdown.tools.files.paths import repository_top
 from tierdown.tools.redact import Redactor
-from tierdown.tools.secret_files import secret_files_under, untracked, variables_in
-from tierdown.tools.secret_values import FoundSecrets, Pair, assigned_secrets, secrets_among
-
-_REST = 100  # the projects are searched again once this many times the last search's time has passed
+from tierdown.tools.secret_files import SecretFiles, untracked, variables_in
+from tierdown.tools.secret_values import FoundSecrets, Pair, secrets_among
 
 
 class KeyStore(Protocol):
@@ -37,26 +34,18 @@ class Secrets:
         self._keys = set(credentials.secrets())
         self._values: frozenset[str] = frozenset()
         self._pairs: frozenset[Pair] = frozenset()
-        self._projects: set[str] = set()
-        self._next_search = 0.0  # by `time.monotonic`
-        self._looked_for: frozenset[str] = frozenset()  # values that have each caused a search already
-        self._searching = threading.Lock()
-        self._read: dict[str, int | None] = {}  # a `.env` file or a watched folder -> when it had last changed
-        self._watched: set[str] = set()  # the folders in which a new `.env` file is most likely
+        self._projects: dict[str, SecretFiles] = {}  # by the top of each
+        self._due: set[str] = set()  # the projects to look at before the next text is redacted
+        self._looking = threading.Lock()
         self._add(secrets_among(environment))
         self._withhold(credentials.secret_variables())
 
     def redact(self, text: str) -> str:
         """Tools call this from their threads."""
-        if self._has_changed_nearby():
-            self._search(at_once=True)
-        elif self._projects and self._next_search < time.monotonic():  # a command may have written a `.env` file
-            self._search()
+        with self._looking:
+            while self._due:
+                self._read_changed(self._due.pop())
         shown = self._redactor(text)
-        if self._projects and (unknown := assigned_secrets(shown) - self._looked_for):  # its file may be new
-            self._search(at_once=True)
-            self._looked_for |= unknown
-            shown = self._redactor(text)
         return self._host.redact(shown) if self._host else shown
 
     def learn_from(self, host: HostWithKeys) -> None:
@@ -68,42 +57,22 @@ class Secrets:
             self._withhold(present)
 
     def learn_project(self, workspace: Path) -> None:
-        """Keep back the secrets in the private `.env` files of the workspace's repository too."""
+        """Keep back the secrets in the private files of the workspace's repository too, as those are now.
+
+        Call it again whenever they may have changed. It then costs one `stat` for each folder.
+        """
         top = repository_top(str(workspace)) or str(workspace)
-        self._watched = self._watched | {top, str(workspace)}
-        if top in self._projects:
-            return
-        tops = {top}
+        self._due.add(top)
         # A check in a linked worktree borrows what that lacks from the main checkout.
         if os.path.isfile(pointer := Path(top, ".git")) and (git_folder := git_folder_of(pointer)):
             common = common_folder_of(git_folder)
             if common.name == ".git":
-                tops.add(str(common.parent))
-        self._projects = self._projects | tops
-        self._next_search = 0.0
+                self._due.add(str(common.parent))
 
-    def _has_changed_nearby(self) -> bool:
-        """Whether a known `.env` file or a watched folder has changed. That takes no search to tell."""
-        return any(_changed_at(path) != self._read.get(path) for path in (*self._watched, *self._read))
-
-    def _search(self, *, at_once: bool = False) -> None:
-        with self._searching:
-            if not at_once and time.monotonic() < self._next_search:  # another thread has just done it
-                return
-            cpu_time = time.thread_time()
-            stamps = {folder: _changed_at(folder) for folder in self._watched}
-            for top in self._projects:
-                stamps |= self._read_changed(top)
-            self._read = stamps
-            self._next_search = time.monotonic() + _REST * (time.thread_time() - cpu_time)
-
-    def _read_changed(self, top: str) -> dict[str, int | None]:
-        """Returns when each of the project's `.env` files last changed."""
-        stamps = {file: _changed_at(file) for file in secret_files_under(top)}
-        changed = [file for file, stamp in stamps.items() if self._read.get(file) != stamp]
-        for file in untracked(changed, top):
+    def _read_changed(self, top: str) -> None:
+        files = self._projects.setdefault(top, SecretFiles(top))
+        for file in untracked(files.changed(), top):
             self._add(*map(secrets_among, variables_in(file)))
-        return stamps
 
     def _add(self, *found: FoundSecrets) -> None:
         self._values = self._values.union(*(each.anywhere for each in found))
@@ -118,10 +87,3 @@ class Secrets:
 
     def _is_hosts(self, value: str) -> bool:
         return self._host is not None and self._host.redact(value) != value
-
-
-def _changed_at(path: str) -> int | None:
-    try:
-        return os.stat(path).st_ctime_ns
-    except OSError:
-        return None

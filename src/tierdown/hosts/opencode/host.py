@@ -14,7 +14,7 @@ from tierdown.base.parsing import parse_json
 from tierdown.base.path_rules import with_exceptions
 from tierdown.config.agents.folders import user_homes
 from tierdown.config.agents.host_agents import HostAgent, host_agent
-from tierdown.config.agents.permissions import rules_in
+from tierdown.config.agents.permissions import Rule, rules_in
 from tierdown.config.files import plain_json, read_text
 from tierdown.config.instructions import HostRules, first_file
 from tierdown.config.places import Places
@@ -81,14 +81,15 @@ class OpenCode(Host):
 
     def rules(self, places: Places) -> HostRules:
         guides = first_file(_home(places), "AGENTS.md") or first_file(places.user / ".claude", "CLAUDE.md")
+        lists = _rule_lists(places)
         return HostRules(
             guides,
             (("AGENTS.md", "CLAUDE.md"),),
             follows_imports=False,
             # A child cannot ask, so what OpenCode would ask about is denied.
-            deny_read=tuple(_globs(places, "read", ("deny", "ask"))),
-            protect=tuple(_globs(places, "edit", ("deny",))),
-            deny_commands=tuple(_commands(places)),
+            deny_read=tuple(glob for rules in lists for glob in _globs(rules, "read", ("deny", "ask"))),
+            protect=tuple(glob for rules in lists for glob in _globs(rules, "edit", ("deny",))),
+            deny_commands=tuple(pattern for rules in lists for pattern in _commands(rules)),
         )
 
     def usual_model(self, router: Router) -> str | None:
@@ -118,30 +119,46 @@ def _settings(places: Places) -> list[dict[str, object]]:
     return found
 
 
-def _rules(places: Places, tool: str) -> dict[str, object]:
+def _rule_lists(places: Places) -> list[list[Rule]]:
+    """The permissions, and then each file's policies. What one list denies, no other can allow."""
+    files = _settings(places)
+    permissions = [rule for each in files for key in _PERMISSION_KEYS if key in each for rule in rules_in(each[key])]
+    return [permissions, *(list(_policies_in(settings)) for settings in files)]
+
+
+def _policies_in(settings: dict[str, object]) -> Iterator[Rule]:
+    """OpenCode 2's statements about tools, whose resource is such as `shell:git push *`."""
+    for table in (settings.get("experimental"), settings):
+        statements = table.get("policies") if isinstance(table, dict) else None
+        for statement in rules_in(statements if isinstance(statements, list) else []):
+            if statement.tool == "tool.use":
+                tool, has_pattern, pattern = str(statement.pattern).partition(":")
+                yield Rule(tool, pattern if has_pattern else "*", statement.effect)
+
+
+def _effects(rules: list[Rule], tool: str) -> dict[str, object]:
     """Each pattern for `tool` with its effect. Of those that match, the last decides."""
     patterns: dict[str, object] = {}
-    for settings in _settings(places):
-        for rule in (rule for key in _PERMISSION_KEYS if key in settings for rule in rules_in(settings[key])):
-            # An `ask` about everything has been answered, since the user let this launch through.
-            if rule == ("*", "*", "ask") or not any(fnmatchcase(name, str(rule.tool)) for name in _ACTIONS[tool]):
-                continue
-            pattern = re.sub(r"^\$HOME(?=/)", "~", str(rule.pattern)) if tool != "bash" else str(rule.pattern)
-            patterns.pop(pattern, None)  # so that it takes its place in the order
-            patterns[pattern] = rule.effect
+    for rule in rules:
+        # An `ask` about everything has been answered, since the user let this launch through.
+        if rule == ("*", "*", "ask") or not any(fnmatchcase(name, str(rule.tool)) for name in _ACTIONS[tool]):
+            continue
+        pattern = re.sub(r"^\$HOME(?=/)", "~", str(rule.pattern)) if tool != "bash" else str(rule.pattern)
+        patterns.pop(pattern, None)  # so that it takes its place in the order
+        patterns[pattern] = rule.effect
     return patterns
 
 
-def _commands(places: Places) -> Iterator[str]:
-    rules = list(_rules(places, "bash").items())
+def _commands(rule_list: list[Rule]) -> Iterator[str]:
+    rules = list(_effects(rule_list, "bash").items())
     for position, (pattern, effect) in enumerate(rules):
         if effect == "deny":
             yield with_exceptions(pattern, (later for later, its_effect in rules[position:] if its_effect == "allow"))
 
 
-def _globs(places: Places, tool: str, effects: tuple[str, ...]) -> Iterator[str]:
+def _globs(rules: list[Rule], tool: str, effects: tuple[str, ...]) -> Iterator[str]:
     """A later `allow` lifts only the very pattern that it repeats. OpenCode's `*` also matches a slash."""
-    patterns = _rules(places, tool)
+    patterns = _effects(rules, tool)
     for pattern in (pattern for pattern, effect in patterns.items() if effect in effects):
         yield pattern
         if "/" in pattern and "*" in pattern:

@@ -42,6 +42,7 @@ _PREFETCH_SECONDS = 0.05  # then the first snapshot is taken while the model thi
 
 def site_of(job: Job, services: Services) -> Site:
     """How a job's checks are confined."""
+    services.learn_secrets(Path(job.workspace))  # a check may print one that the user has just saved
     return Site(
         services.places,
         settings_of(job, services.settings),

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from tierdown.base.tokens import Usage
@@ -305,7 +306,7 @@ class Conversation:
             else:
                 result = await self._toolbox.call(name, arguments)
             span.fail("tool_error" if result.is_error else None)
-        text = self._redact(result.text) if function else result.text
+        text = self._redact_result(result.text)
         images, remarks = await self._fit(result.images)
         self._has_images |= bool(images)
         remarks += self._notice_repeats(name, arguments, result)
@@ -330,7 +331,12 @@ class Conversation:
         return self._toolbox.refusal_of(name, arguments)
 
     def shown(self, result: ToolResult, *, is_of_a_line: bool) -> str:
-        return self._toolbox.guarded_output(result) if is_of_a_line else self._redact(result.text)
+        return self._redact_result(self._toolbox.guarded_output(result) if is_of_a_line else result.text)
+
+    def _redact_result(self, text: str) -> str:
+        """The tool, or the user meanwhile, may have written a new secret into the project."""
+        self._context.services.learn_secrets(Path(self._toolbox.space.root))
+        return self._redact(text)
 
     def used_tool(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> None:
         with self._context.span.tool_call(name).running() as span:
@@ -338,7 +344,7 @@ class Conversation:
         if name == "read":  # Pi has shown the child something other than what `call_tool` gave
             with suppress(ToolError):
                 self._toolbox.seen.forget_texts(self._toolbox.space.resolve(str(arguments.get("path"))))
-        self._log_result(name, self._log_call(name, arguments), result._replace(text=self._redact(result.text)))
+        self._log_result(name, self._log_call(name, arguments), result._replace(text=self._redact_result(result.text)))
 
     def _log_call(self, name: str, arguments: Mapping[str, Any]) -> Json:
         """Returns the arguments without any key."""

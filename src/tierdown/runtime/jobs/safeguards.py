@@ -7,7 +7,7 @@ from tierdown.base.path_rules import PathRules
 from tierdown.config import attendance, trust
 from tierdown.config.launch.options import LaunchOptions
 from tierdown.config.places import Places
-from tierdown.config.settings import CALLER, DEFAULT, Settings
+from tierdown.config.settings import CALLER, Settings
 from tierdown.decide import grants
 from tierdown.decide.inputs import Definition, Parent
 from tierdown.errors import Refused
@@ -55,7 +55,7 @@ def choose(
         if not attendance.is_attended(options.attended):
             raise _not_trusted(str(settings.verify), settings.sources["verify"])
         warnings.append(standing.warnings["verify"])
-    isolate = _isolate(options, _first(definition.isolate or None, settings.isolate), warnings)
+    isolate = _isolate(options, bool(definition.isolate or settings.isolate), warnings)
     may_work_in_place = not isolate and can_write and _is_isolated_as_a_sibling(options, definition, settings)
     isolate = isolate or may_work_in_place
     setup = options.setup
@@ -119,8 +119,7 @@ def _require_usable(purpose: str, text: str, has_shell: bool) -> None:
 
 def _is_isolated_as_a_sibling(options: LaunchOptions, definition: Definition, settings: Settings) -> bool:
     """Whether a batch's default applies, which spares each writer the failed work of the others."""
-    is_set_off = not settings.isolate and settings.sources["isolate"] != DEFAULT
-    is_turned_off = options.isolate is False or definition.isolate is False or is_set_off
+    is_turned_off = False in (options.isolate, definition.isolate, settings.isolate)
     return options.among_writers and not options.keep_failed and not is_turned_off
 
 
