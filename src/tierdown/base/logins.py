@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,10 +60,15 @@ _LOGINS = (
 
 def login_paths(home: Path, env: Mapping[str, str]) -> Iterator[tuple[Path, Login]]:
     """Each place where this user may have a login."""
-    for login in _LOGINS:
-        yield home / login.path, login
-        for moved in filter(os.path.isabs, env.get(login.variable, "").split(os.pathsep)):
+    yield from _usual_paths(home)
+    for login in (login for login in _LOGINS if login.variable in env):
+        for moved in filter(os.path.isabs, env[login.variable].split(os.pathsep)):
             yield Path(moved, login.below), login
+
+
+@cache  # every launch asks
+def _usual_paths(home: Path) -> tuple[tuple[Path, Login], ...]:
+    return tuple((home / login.path, login) for login in _LOGINS)
 
 
 def is_present(path: Path, login: Login) -> bool:
