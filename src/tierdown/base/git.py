@@ -135,6 +135,22 @@ def nul_split(output: bytes) -> list[str]:
     return os.fsdecode(output).split("\0")[:-1]
 
 
+def files_in_tree(git: Git, tree: str, paths: Collection[str] = ()) -> dict[str, str]:
+    """The mode and id of each file in a tree or a commit, at every depth. With `paths`, of those alone."""
+    lines = nul_split(git.output("ls-tree", "-r", "-z", tree, "--", *paths))
+    parts = (line.partition("\t") for line in lines)
+    return {path: f"{facts[:6]} {facts.rpartition(' ')[2]}" for facts, _, path in parts}
+
+
+def repository_top(folder: str) -> str | None:
+    """The nearest folder, from `folder` up, that has a `.git`."""
+    while not os.path.exists(os.path.join(folder, ".git")):
+        if folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return folder
+
+
 def git_folder_of(dot_git: Path) -> Path | None:
     """The folder of git's data that a `.git` folder is, or that a `.git` file points to."""
     folder = dot_git

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tierdown.base.git import Git, nul_split
+from tierdown.base.git import Git, files_in_tree
 from tierdown.base.terminal import listed
 from tierdown.checking.case import Case, Site
 from tierdown.checking.protection import matching
@@ -183,7 +183,7 @@ class Doubts:
         if not edits or not commit:
             return []
         git = Git(str(self._files.root), os.environ, reads_files=False)
-        committed = _entries_in(git, commit, list(edits))
+        committed = files_in_tree(git, commit, edits if len(edits) <= _MOST_PATHS else ())
         moved = {for_git(edit.new) for edit in self._changes.values()}
         reverted = []
         for path, edit in edits.items():
@@ -227,13 +227,3 @@ def _may_be_cut_short(command: CheckCommand, results: Results) -> bool:
 def _about_files(text: str, paths: list[str]) -> Doubt:
     """A file that holds code as well as tests is never protected, since the task may need it."""
     return Doubt(text, tuple(paths), tuple(filter(check_files.bears_on_tests, paths)))
-
-
-def _entries_in(git: Git, commit: str, paths: list[str]) -> dict[str, str]:
-    named = paths if len(paths) <= _MOST_PATHS else []
-    entries = {}
-    for line in nul_split(git.output("ls-tree", "-r", "-z", commit, "--", *named)):
-        facts, _, path = line.partition("\t")
-        mode, _, blob = facts.split()
-        entries[path] = f"{mode} {blob}"
-    return entries

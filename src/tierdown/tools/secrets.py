@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Protocol
 
-from tierdown.base.git import common_folder_of, git_folder_of
-from tierdown.tools.files.paths import repository_top
+from tierdown.base.git import common_folder_of, git_folder_of, repository_top
 from tierdown.tools.redact import Redactor
 from tierdown.tools.secret_files import SecretFiles, untracked, variables_in
 from tierdown.tools.secret_values import FoundSecrets, Pair, secrets_among

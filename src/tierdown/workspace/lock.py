@@ -10,6 +10,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from tierdown.base.git import repository_top
 from tierdown.base.types import StrPath
 from tierdown.decide.admission import conflict
 from tierdown.decide.verdicts.checking import REFUSAL_TO_DELEGATE
@@ -23,12 +24,7 @@ _RETRY_SECONDS = 0.02
 def workspace_key(workspace: StrPath) -> str:
     """The git top level, else the real path."""
     real = os.path.realpath(workspace)
-    folder = real
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == "/":
-            return real
-        folder = os.path.dirname(folder)
-    return folder
+    return repository_top(real) or real
 
 
 def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:

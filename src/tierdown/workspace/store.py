@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Self
 
 from tierdown.base.atomic import replacing
-from tierdown.base.git import Git, nul_joined, nul_split
+from tierdown.base.git import Git, files_in_tree, nul_joined
 from tierdown.base.temporary import TemporaryFolder
 from tierdown.workspace.copies import Stopped
 from tierdown.workspace.folder.disk import Disk, copy_file, is_within
@@ -231,9 +231,7 @@ class Store:
 
     def files_in(self, tree: str) -> dict[str, str]:
         """The entries of a git tree, at every depth."""
-        lines = nul_split(self.git.output("ls-tree", "-r", "-z", tree))
-        parts = (line.partition("\t") for line in lines)
-        return {path: f"{facts[:6]} {facts[-40:]}" for facts, _, path in parts}
+        return files_in_tree(self.git, tree)
 
     def compare(self, before: str, after: str) -> Patch:
         """The patch from one state to another."""

@@ -79,10 +79,10 @@ def test_the_list_has_each_childs_outcome_cost_and_id():
     first.spend(OPUS, 1000).stop()
     Child("b", description="Read the docs")
     [run] = command_json("ls")
-    _, ended, running, status, _ = mod("list")["text"].splitlines()
-    assert ended.split("  ")[:2] == [run["id"], "completed"] and f"{SONNET}, then {OPUS}" in ended
+    status, _, ended, running, _ = mod("list")["text"].splitlines()
+    assert ended.split("  ")[:2] == [run["id"], "completed"] and f"{OPUS} (climbed)" in ended
     assert f"${run['cost']:.4f}" in ended and ended.endswith("Mend the parser")
-    assert "running" in running and running.endswith("Read the docs")
+    assert running.startswith("(none yet)") and "running" in running and running.endswith("Read the docs")
     assert (
         status == f"2 children (1 running) · ${run['cost']:.4f} at list prices · lost ${-run['saving']:.4f} · 1 climb"
     )

@@ -108,8 +108,8 @@ class Adviser:
             setting = None
         message = (
             f"Agent {agent} climbed in {record.runs_that_climbed:,} of {record.runs:,} priced runs, and then passed in "
-            f"{record.passes.total():,}. Its climbs cost {dollars(record.climb_cost)} and its steps down saved "
-            f"{dollars(saved)}. {fix}"
+            f"{record.passes.total():,}. Its climbs cost {dollars(record.climb_cost)} and its steps down "
+            f"{'lost' if saved < 0 else 'saved'} {dollars(abs(saved))}. {fix}"
         )
         return Advice(
             agent,

@@ -19,7 +19,8 @@ def chosen_run(runs: Runs, args: argparse.Namespace) -> Run:
         return runs.get(args.id)
     if not (run := runs.last()):
         raise Refused("unknown_run", "This workspace has no run. Give the id of one: `tierdown ls` lists them all.")
-    print_note(f"The last run here is {run.id}: {one_line(run.task, 45)}")
+    title = run.task.strip().partition("\n")[0]
+    print_note(f"The last run here is {run.id}: {one_line(title, 45)}")
     return run
 
 

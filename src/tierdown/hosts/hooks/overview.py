@@ -1,7 +1,6 @@
 """A conversation's children at a glance."""
 
 from contextlib import closing
-from itertools import groupby
 
 from tierdown.base.terminal import columns, counted, one_line
 from tierdown.config.places import locate
@@ -53,27 +52,28 @@ def listing(session: Session) -> str:
     if not rows:
         return "This conversation has had no subagents."
     table = columns([["id", "outcome", "model", "cost", "task"], *rows])
-    return (
-        f"{table}\n{status_line(session)}\n`tierdown show ID` has the rest, and `tierdown undo ID` takes changes out."
-    )
+    more = "`tierdown show ID` has the rest, and `tierdown undo ID` takes changes out."
+    return f"{status_line(session)}\n{table}\n{more}"  # a host puts its own words before the first line
 
 
 def _row_of_run(run: Run) -> list[str]:
     outcome: str = "verified" if run.verified else run.status
     if run.status == "failed" and run.error_code:
         outcome = f"failed ({run.error_code.replace('_', ' ')})"
-    steps = [step for attempt in run.attempts for step in (attempt.decision, attempt.at_work)]
-    models = [model for model, _ in groupby(step.model.partition("/")[2] for step in steps)]
+    model = one_line(run.attempts[-1].at_work.model.partition("/")[2], 60)
+    if run.climbed_from:
+        model += " (climbed)"
     cost = "-" if run.cost is None else dollars(run.cost)
     description = run.task.partition("\n")[0] or run.decision.agent
-    return [run.id, outcome, one_line(", then ".join(models), 60), cost, one_line(description, 60)]
+    return [run.id, outcome, model, cost, one_line(description, 60)]
 
 
 def _row_of_child(child: HostChild) -> list[str]:
     outcome = "being checked" if child.phase == "checking" else "running"
     model = child.option[0] if child.option else "-"
     description = child.launch.description if child.launch else ""
-    return ["-", outcome, one_line(model, 60), dollars(spent_by([child])), one_line(description or child.agent, 60)]
+    no_id = "(none yet)"  # a dash would start a list in Markdown, which is how a host shows this
+    return [no_id, outcome, one_line(model, 60), dollars(spent_by([child])), one_line(description or child.agent, 60)]
 
 
 def spent_by(active: list[HostChild]) -> float:

@@ -133,14 +133,6 @@ def open_regular(real: str) -> BinaryIO:
     return open(real, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK | os.O_NOFOLLOW))
 
 
-def repository_top(folder: str) -> str | None:
-    """The nearest folder, from `folder` up, that has a `.git`."""
-    for candidate in (Path(folder), *Path(folder).parents):
-        if os.path.exists(candidate / ".git"):
-            return str(candidate)
-    return None
-
-
 def printable(name: str) -> str:
     """A file name that can be stored and sent even if its bytes are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")

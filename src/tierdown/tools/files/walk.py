@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from pathlib import Path
 
-from tierdown.base.git import Git, GitFailed, nul_split
+from tierdown.base.git import Git, GitFailed, nul_split, repository_top
 from tierdown.base.path_rules import alternatives, expression
 from tierdown.base.temporary import TemporaryFolder
-from tierdown.tools.files.paths import Workspace, repository_top
+from tierdown.tools.files.paths import Workspace
 from tierdown.tools.output import Deadline, ToolError
 
 MAX_PATTERN = 4000

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.base.git import IDENTITY_VARIABLES, Git, GitFailed, nul_joined, nul_split
+from tierdown.base.git import IDENTITY_VARIABLES, Git, GitFailed, files_in_tree, nul_joined, nul_split
 from tierdown.base.terminal import listed, one_line, plain
 from tierdown.errors import Refused
 from tierdown.workspace import merge
@@ -186,7 +186,7 @@ class Branch:
     def snapshot(self, users: Snapshot, commit: str) -> Snapshot:
         """The commit's files, with what no commit has from the user's: ignored files, dependencies and submodules."""
         store = self._store
-        files = self._files_in(commit)
+        files = files_in_tree(self._git, commit)
         self._fetch(files.values())
         submodules = {path for path, entry in files.items() if mode_of(entry) == STAND_IN}
         entries = {path: entry for path, entry in files.items() if path not in submodules}
@@ -212,10 +212,6 @@ class Branch:
             state=store.save(on_the_branch), left_out=frozenset(on_the_branch.left_out), commit=commit
         )
 
-    def _files_in(self, commit: str) -> dict[str, str]:
-        lines = (line.partition("\t") for line in nul_split(self._git.output("ls-tree", "-r", "-z", commit)))
-        return {path: f"{facts[:6]} {facts[-40:]}" for facts, _, path in lines}
-
     def _fetch(self, entries: Collection[str]) -> None:
         """Copy into the store the content of these entries of the repository's."""
         ids = "".join({f"{id_of(entry)}\n" for entry in entries if mode_of(entry) in IN_GIT}).encode()
@@ -230,7 +226,7 @@ class Branch:
         """The edits that put `patch` on this commit. Raises `merge.Conflict` or `CannotCommit`."""
         as_blob = self._store.as_blob
         patch = {path: Edit(as_blob(edit.old), as_blob(edit.new)) for path, edit in reviewable(patch).items()}
-        files = self._files_in(commit)
+        files = files_in_tree(self._git, commit)
         self._require_committable(patch, files)
         now = {path: files.get(path, ABSENT) for path in patch}
         self._fetch([entry for path, entry in now.items() if entry != for_git(patch[path].old)])

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tierdown.base.confinement import Confinement
+from tierdown.base.git import repository_top
 from tierdown.base.path_rules import PathRules
 from tierdown.errors import Refused
 from tierdown.tools.copy import Copy
-from tierdown.tools.files.paths import repository_top
 from tierdown.tools.shell.guard.bounds import is_inside
 
 _PUBLIC = {

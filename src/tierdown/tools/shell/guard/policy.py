@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from tierdown.base.confinement import Confinement
+from tierdown.base.git import repository_top
 from tierdown.base.logins import Login, is_present, login_paths
 from tierdown.tools.copy import Copy
-from tierdown.tools.files.paths import repository_top
 from tierdown.tools.secret_files import is_env_file, untracked
 from tierdown.tools.shell.guard import caches
 from tierdown.tools.shell.guard.bounds import Access, Bounds, access_under, is_inside

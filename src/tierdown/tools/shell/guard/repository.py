@@ -6,10 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.base.git import Git, GitFailed, common_folder_of, git_folder_of
+from tierdown.base.git import Git, GitFailed, common_folder_of, git_folder_of, repository_top
 from tierdown.base.logins import text_of
 from tierdown.base.pushes import ADDRESS_SETTINGS, parse_settings
-from tierdown.tools.files.paths import repository_top
 
 _CONFIGURATION = ("hooks", "config", "config.worktree", "commondir")
 # What tools write further up a repository when they are run in one of its packages.
