@@ -129,6 +129,7 @@ def test_an_ignored_folder_with_very_many_files_comes_back(monkeypatch):
 def test_ignored_folders_share_one_snapshots_room_and_leave_the_source_its_own(monkeypatch):
     monkeypatch.setattr(walk, "FILES_ALWAYS_RECORDED", 3)
     monkeypatch.setattr(snapshots, "FILES_IN_A_REPOSITORY", 20)
+    monkeypatch.setattr(snapshots, "FILES_IN_IGNORED_FOLDERS", 20)
     put({".gitignore": "set*\n"} | {f"set{number % 2}/{number}": "" for number in range(38)})
     run = once("$ echo x > a; rm set0/0 set1/1")
     assert run.files_changed == ("a", "set0/0", "set1/1")
@@ -203,7 +204,7 @@ def test_a_data_folder_with_a_placeholder_does_not_end_all_snapshots(monkeypatch
     sh("git add data")
     if was_recorded:
         once("$ echo x > b")
-    monkeypatch.setattr(walk, "FILES_ALWAYS_RECORDED", 20)
+    overfull_past(20, monkeypatch)
     monkeypatch.setattr(snapshots, "FILES_IN_A_REPOSITORY", 20)
     put({f"data/{number // 2}/{number}": "" for number in range(30)})
     assert undone_exactly("$ echo x > a").files_changed == ("a",)

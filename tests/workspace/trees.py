@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
+from tierdown.workspace import snapshots
 from tierdown.workspace.folder import walk
 
 LARGE_BYTES, UNSTORED_BYTES = 100, 200  # what the tests set the store's two limits on a file to
@@ -107,4 +108,4 @@ def _remove(path):
 def overfull_past(files, monkeypatch):
     """Leave no room for an ignored folder that has more files."""
     monkeypatch.setattr(walk, "FILES_ALWAYS_RECORDED", files)
-    monkeypatch.setattr(walk.Walk, "_room_left", lambda _: walk.Room(0, 0))
+    monkeypatch.setattr(snapshots, "FILES_IN_IGNORED_FOLDERS", 0)

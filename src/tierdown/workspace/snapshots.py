@@ -32,6 +32,7 @@ from tierdown.workspace.stored.notes import Notes, is_recent, notes_file, read_n
 
 FILES_IN_A_REPOSITORY = 250_000  # new in one snapshot
 FILES_IN_A_FOLDER = 50_000
+FILES_IN_IGNORED_FOLDERS = 120_000  # beside those. With more, a look would outlast the 2 s that a host's child waits
 SNAPSHOT_BYTES = 1024**3  # of new content in one snapshot
 _SECONDS_IN_A_REPOSITORY = 60  # to list the files
 _SECONDS_IN_A_FOLDER = 5
@@ -231,11 +232,8 @@ class Snapshots:
             protected=self.protected,
             settled=self.notes.left_out,
             bare={path.rstrip("/") for path in empty} | folders_above(empty),
-            room=lambda: Room(self._most_files(), min(SNAPSHOT_BYTES, self._store.room)),
+            room=lambda: Room(FILES_IN_IGNORED_FOLDERS, min(SNAPSHOT_BYTES, self._store.room)),
         )
-
-    def _most_files(self) -> int:
-        return FILES_IN_A_REPOSITORY if os.path.lexists(self.root / ".git") else FILES_IN_A_FOLDER
 
     def _update(self, disk: Disk, listed: list[str], changed: dict[str, str]) -> str:
         """Bring the index and the notes up to date, and return the state."""
@@ -243,7 +241,7 @@ class Snapshots:
         walk = self._walk(disk)
         unnoticed = self._changed_unnoticed(disk, listed).difference(changed)
         now_folders = [f"{path}/" for path in {*changed, *unnoticed} if disk.folder(path)]  # git lists none of these
-        most = self._most_files()
+        most = FILES_IN_A_REPOSITORY if os.path.lexists(self.root / ".git") else FILES_IN_A_FOLDER
         try:
             walk.go({*listed, *now_folders}, most=most, check=self._check_time)
         except TooManyFiles:

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -194,21 +195,29 @@ class Walk:
     def _is_overfull(self, folder: str) -> bool:
         if is_within(folder, self._counted):
             return False
-        files = 0
+        listing = entries_under(self._disk.full(folder), skip=(".git", *remade.NAMES_OF_TOOLS))
+        entries = list(islice(listing, FILES_ALWAYS_RECORDED + 1))
         size = 0
-        room = None
-        for entry in entries_under(self._disk.full(folder), skip=(".git", *remade.NAMES_OF_TOOLS)):
-            files += 1
-            with suppress(OSError):
-                size += 0 if entry.is_dir(follow_symlinks=False) else entry.stat(follow_symlinks=False).st_size
-            if files > FILES_ALWAYS_RECORDED:
-                room = room or self._room_left()
-                if files > room.files or size > room.size:
+        if len(entries) > FILES_ALWAYS_RECORDED:
+            room = self._room_left()
+            entries += islice(listing, max(0, room.files))
+            if len(entries) > room.files:
+                return True
+            for entry in entries:
+                size += _size_of(entry)
+                if size > room.size:
                     return True
-        self._counted[folder] = Room(files, size)
+        self._counted[folder] = Room(len(entries), size)
         return False
 
     def _room_left(self) -> Room:
         room = self._room()
         taken = self._counted.values()
         return Room(room.files - sum(each.files for each in taken), room.size - sum(each.size for each in taken))
+
+
+def _size_of(entry: os.DirEntry[str]) -> int:
+    with suppress(OSError):
+        if not entry.is_dir(follow_symlinks=False):
+            return entry.stat(follow_symlinks=False).st_size
+    return 0
