@@ -53,7 +53,7 @@ def test_a_figure_from_few_trials_is_trusted_less():
     assert measured(PARENT, seen(HAIKU, "low", 0.7, 1), checked=False).model == f"p/{HAIKU}"
     kept = measured(PARENT, seen(HAIKU, "low", 0.7, 1, trials=20), checked=False)
     assert plan(kept) == [(OPUS, "high")]
-    assert "nothing cheaper that it may use is seen to pass as much" in kept.note
+    assert "nothing cheaper that it may use can be counted on to pass as much" in kept.note
 
 
 @pytest.mark.parametrize(("trials", "repeats"), [(100, False), (400, True)])

@@ -54,7 +54,7 @@ _ON_THE_MODEL: dict[Kind, str] = {
     "with {passes} passed against the parent's {parent_passes}",
     "expected_uncounted": "expect about {cost} of the parent's cost per passed task, on {subject}, "
     "with {passes} passed against the parent's {parent_passes}",
-    "parent_is_best": "nothing cheaper that it may use is seen to pass as much",
+    "parent_is_best": "nothing cheaper that it may use can be counted on to pass as much",
     "unchecked_start": "if the check passes before the work, it starts on {subject} instead",
     "no_evidence": "measured results were not used, since {detail}",
     "no_lead": "the strategy lead was not used, since {detail}",
