@@ -214,7 +214,7 @@ def installed_outside(tmp_path):
 @pytest.mark.parametrize(
     ("work", "check"),
     [
-        ("echo 'N = 2' > src/shop/cart.py", "PYTHONPATH=. {} -c 'import shop.cart; assert shop.cart.N == 1'"),
+        ("echo 'N = 2' > src/shop/cart.py", "env -u PYTHONPATH {} -c 'import shop.cart; assert shop.cart.N == 1'"),
         ("echo 'N = 2' > src/lib.py", "{} -I -c 'import lib; assert lib.N == 1'"),
         ("touch src/shop/new.py", "{} -I -c 'import shop.new'"),
         ("echo bad > a", "sh by_its_path.sh"),
@@ -227,6 +227,12 @@ def test_a_check_that_strays_into_the_users_files_neither_passes_nor_climbs(work
     assert "and not the copy that it is to test" in run.error
 
 
+@pytest.mark.parametrize("start", ["PYTHONPATH=.", "export PYTHONPATH='a b':~/c;", "env PYTHONPATH=."])
+def test_a_check_that_sets_pythonpath_still_tests_the_childs_code(start, installed_outside):
+    check = f"{start} {installed_outside} -c 'import lib; assert lib.N == 2'"
+    assert once("$ echo 'N = 2' > src/lib.py", isolate=True, verify=check).verified
+
+
 def test_a_check_may_read_the_users_files_that_the_child_has_not_changed(installed_outside):
     assert once("$ echo x > a", isolate=True, verify=f"{installed_outside} -I -c 'import shop.cart'").verified
 
@@ -234,7 +240,7 @@ def test_a_check_may_read_the_users_files_that_the_child_has_not_changed(install
 def test_a_regression_is_no_old_failure_where_the_comparison_strays_into_the_users_files(installed_outside):
     settings = {"verify": f"{installed_outside} -I -c 'import lib; assert lib.N == 1'"}
     run = once("$ echo 'N = 22' > src/lib.py", settings=settings)
-    assert (run.error_code, "cannot test a copy" in run.error) == ("check_cannot_run", True)
+    assert (run.error_code, "cannot test a copy" in run.error) == ("unverified", True)
 
 
 def test_an_environments_own_sitecustomize_still_runs(tmp_path):

@@ -22,6 +22,7 @@ _PATH_FILES = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "_
 _PYTHON_IN_A_COPY = str(Path(__file__).parents[1] / "data/python_in_a_copy")  # which reads these two
 COPY_VARIABLE = "TIERDOWN_COPY"
 ORIGINALS_VARIABLE = "TIERDOWN_COPY_OF"
+PYTHON_FOLDER_VARIABLE = "TIERDOWN_COPY_PYTHON"  # names that folder, for a command that sets PYTHONPATH itself
 _GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _CARGO_FOLDERS = {  # a key of Cargo's settings, and the variables that overrule it
     b"target-dir": ("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"),
@@ -88,6 +89,7 @@ def _variables_for_python(env: Mapping[str, str], source: Path, target: Path) ->
     folders = [_PYTHON_IN_A_COPY, *(relocate(folder, source, target) for folder in own_folders if folder)]
     return {
         "PYTHONPATH": os.pathsep.join(folders),
+        PYTHON_FOLDER_VARIABLE: _PYTHON_IN_A_COPY,
         COPY_VARIABLE: str(target),
         ORIGINALS_VARIABLE: "\n".join(originals),
     }

@@ -8,7 +8,7 @@ from tierdown.checking.case import Caller, Case, Site
 from tierdown.checking.results import Outcome, Results
 from tierdown.checking.running import sharing
 from tierdown.checking.running.files import CannotCompare, Files
-from tierdown.checking.running.shell import CommandSpot, confinement_of, run_tests
+from tierdown.checking.running.shell import CommandSpot, LeftTheCopy, confinement_of, run_tests
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.workspace.copies import COPY_VARIABLE
@@ -93,7 +93,10 @@ class CommandRunner:
         async with self._files.copy_of(snapshot, has_all_ignored=has_all_ignored) as copy:
             spot = CommandSpot(self._files.root, command.folder, copy)
             await self._files.call(lambda: spot.real_folder.mkdir(parents=True, exist_ok=True))
-            return await self._run(command, spot, self._answer_for(command))
+            try:
+                return await self._run(command, spot, self._answer_for(command))
+            except LeftTheCopy as fault:
+                raise CannotCompare(str(fault).removesuffix(".")) from None
 
     async def in_the_workspace(self, command: CheckCommand) -> Results:
         """The result on the user's own files, for a child that works in a worktree."""

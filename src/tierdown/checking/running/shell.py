@@ -20,6 +20,10 @@ from tierdown.workspace.lock import inside, workspace_key
 from tierdown.workspace.worktrees import Worktree
 
 
+class LeftTheCopy(CannotRun):
+    """A command that was to test a copy has read the user's own version of a changed file."""
+
+
 class Result(NamedTuple):
     status: int | None  # None after `command_timeout`
     output: str
@@ -147,9 +151,9 @@ async def _run(
     if result.exit_code is None and not result.timed_out:
         raise CannotRun(f"The check could not start: {excerpt(output)}")
     if strayed := next((stop.message for stop in result.stops if stop.kind == "original"), None):
-        raise CannotRun(
-            f"`{command}` cannot test a copy of the project. {strayed} An absolute path leads there, or an editable "
-            "install does if the command replaces PYTHONPATH or runs `python -I`.",
+        raise LeftTheCopy(
+            f"`{command}` cannot test a copy of the project. {strayed} An absolute path leads there. So does an "
+            "editable install, under `python -I` or a script that sets PYTHONPATH without keeping what it held.",
             code="cannot_isolate" if site.isolation else "check_cannot_run",
         )
     if stopped and result.exit_code != 0:

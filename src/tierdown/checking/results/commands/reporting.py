@@ -23,6 +23,7 @@ from tierdown.checking.results.commands.runners import runner_of
 from tierdown.checking.results.commands.syntax import Pipe, PipeStep, decoded, encoded, parse
 from tierdown.checking.results.readers import pytest
 from tierdown.checking.results.readers.output import read_text
+from tierdown.workspace.copies import PYTHON_FOLDER_VARIABLE
 
 _HERE = Path(__file__).parent
 _PYTEST_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
@@ -36,6 +37,7 @@ def reporting_script(command: str, cwd: Path, scratch: Path, broken_pipe_mark: P
     edits: list[Splice] = []
     for pipe in pipes:
         edits.extend(_edits_to_go_on(pipe.steps[feeder_of(pipe)]))
+        edits.extend(_python_path_edits(pipe))
         edits.extend(_option_edits(pipe))
         edits.extend(status_edits(pipe, broken_pipe_mark))
     recipes = _recipes(pipes, cwd)
@@ -79,6 +81,13 @@ def _edits_to_go_on(step: PipeStep) -> Iterator[Splice]:
             yield Splice(start, word.end, word.source.replace("x", ""))
         elif runner.name == "make" and word.source == "make":
             yield _insertion(step, index, "-k")
+
+
+def _python_path_edits(pipe: Pipe) -> Iterator[Splice]:
+    """In a copy, a PYTHONPATH that the command sets keeps the folder that leads Python into the copy."""
+    for word in (word for step in pipe.steps for word in (*step.assignments, *step.words)):
+        if re.fullmatch(r"PYTHONPATH=.+", word.source):
+            yield Splice(word.end, word.end, f'"${{{PYTHON_FOLDER_VARIABLE}:+:${PYTHON_FOLDER_VARIABLE}}}"')
 
 
 def _option_edits(pipe: Pipe) -> Iterator[Splice]:
