@@ -200,6 +200,13 @@ def test_an_excuse_does_not_cover_a_regression_under_a_runner_that_names_no_test
     assert not run.verified
 
 
+def test_work_beside_a_command_that_always_fails_alike_is_said_not_to_be_checked():
+    make_project()
+    set_tests("echo no database; false")
+    run = once("$ echo bad > a")
+    assert (run.status, run.verified, "The child is not checked" in run.summary()) == ("completed", None, True)
+
+
 @pytest.mark.parametrize("tests", [f"{UNITTEST} -f", pytest.param(f"{PYTEST}x", marks=SLOW), "make test"])
 def test_a_command_that_would_stop_at_an_old_failure_goes_on(tests):
     make_project(red=True)
