@@ -10,6 +10,7 @@ END = 2**62  # a line number past the end of any file
 MAX_BYTES = 50 * 1024
 # Longer than any key. Text taken from a stream carries this much extra at a cut end, dropped after redaction.
 MARGIN = 16 * 1024
+NO_OUTPUT = "[No output.]"
 
 Redact = Callable[[str], str]
 

@@ -22,7 +22,7 @@ from tierdown.tools.files.contents import MARKER_WRITTEN, FileTools
 from tierdown.tools.files.git import git
 from tierdown.tools.files.paths import Workspace
 from tierdown.tools.files.seen import Seen
-from tierdown.tools.output import MAX_BYTES, Deadline, Redact, ToolError, with_note
+from tierdown.tools.output import MAX_BYTES, NO_OUTPUT, Deadline, Redact, ToolError, with_note
 from tierdown.tools.redact import MARKER
 from tierdown.tools.shell.guard.stops import stopped_write
 from tierdown.tools.shell.shell import Shell
@@ -271,7 +271,7 @@ class Toolbox:
         elif result.exit_code:
             note = f"Exit code {result.exit_code}."
         else:
-            return ToolResult(output or "[No output.]", is_error=result.exit_code is None)
+            return ToolResult(output or NO_OUTPUT, is_error=result.exit_code is None)
         return ToolResult(with_note(output.rstrip("\n"), note), is_error=True)
 
 

@@ -25,7 +25,7 @@ from tierdown.runtime.calls.retry import retry_delay
 from tierdown.runtime.calls.window import Window
 from tierdown.runtime.context import RunContext
 from tierdown.runtime.tracing import Span
-from tierdown.tools.output import ToolError
+from tierdown.tools.output import NO_OUTPUT, ToolError
 from tierdown.tools.specs import SPECS
 from tierdown.tools.toolbox import Toolbox
 
@@ -335,7 +335,8 @@ class Conversation:
 
     def _redact_result(self, text: str) -> str:
         """The tool, or the user meanwhile, may have written a new secret into the project."""
-        self._context.services.learn_secrets(Path(self._toolbox.space.root))
+        if text != NO_OUTPUT:  # a look takes some milliseconds in a large project
+            self._context.services.learn_secrets(Path(self._toolbox.space.root))
         return self._redact(text)
 
     def used_tool(self, name: str, arguments: Mapping[str, Any], result: ToolResult) -> None:
