@@ -218,13 +218,44 @@ def installed_outside(tmp_path):
         ("echo 'N = 2' > src/lib.py", "{} -I -c 'import lib; assert lib.N == 1'"),
         ("touch src/shop/new.py", "{} -I -c 'import shop.new'"),
         ("echo bad > a", "sh by_its_path.sh"),
+        ("mkdir docs/new; echo TODO > docs/new/b.md", "sh over_the_folder.sh"),
     ],
 )
 def test_a_check_that_strays_into_the_users_files_neither_passes_nor_climbs(work, check, installed_outside, backend):
     put({"by_its_path.sh": f"grep a {os.getcwd()}/a"})
+    put({"over_the_folder.sh": f"! grep -r TODO {os.getcwd()}/docs", "docs/a.md": ""})
     run = tierdown.run(f"$ {work}", isolate=True, verify=check.format(installed_outside))
     assert (run.error_code, len(run.attempts), run.changes) == ("cannot_isolate", 1, "held")
     assert "and not the copy that it is to test" in run.error
+
+
+@pytest.mark.parametrize("work", ["sed -i s/good/bad/ data/*/*", "rm -r data"])
+def test_after_a_large_change_no_file_of_the_users_is_left_to_stray_into(work, backend):
+    put({f"data/{number % 3}/{number}": "good" for number in range(250)})
+    put({"any.sh": f"grep good {os.getcwd()}/data/0/102"})
+    run = once(f"$ {work}", isolate=True, verify="sh any.sh")
+    assert (run.status, run.changes, read("data/0/0")) == ("failed", "held", "good")
+
+
+def test_more_than_bubblewrap_can_hide_is_no_pass(bubblewrap, monkeypatch):
+    monkeypatch.setattr("tierdown.tools.shell.guard.bubblewrap._FEW_ORIGINALS", 1)
+    monkeypatch.setattr("tierdown.tools.shell.guard.bubblewrap._MOST_ORIGINALS", 1)
+    run = once("$ echo x | tee a b", isolate=True, verify="true")
+    assert (run.error_code, run.changes, "cannot hide more than 1" in run.error) == ("check_cannot_run", "held", True)
+
+
+def test_the_copys_folder_does_not_show_a_denied_file_in_the_users_place(bubblewrap, monkeypatch):
+    monkeypatch.setattr("tierdown.tools.shell.guard.bubblewrap._FEW_ORIGINALS", 0)
+    put({"app/code/a": "old", "look.sh": f"cd {os.getcwd()}/app; grep new code/a && ! cat key.pem 2>/dev/null"})
+    settings = {"sandbox": True, "deny_read": ["**/key.pem"]}
+    put({"app/key.pem": "K"})
+    assert once("$ echo new > app/code/a", isolate=True, verify="sh look.sh", settings=settings).verified
+
+
+def test_a_large_change_passes_with_an_editable_install(installed_outside, backend):
+    put({f"src/shop/m{number}.py": "N = 1\n" for number in range(250)})
+    check = f"{installed_outside} -c 'import shop.m7; assert shop.m7.N == 2'"
+    assert once("$ sed -i s/1/2/ src/shop/*.py", isolate=True, verify=check).verified
 
 
 @pytest.mark.parametrize("start", ["PYTHONPATH=.", "export PYTHONPATH='a b':~/c;", "env PYTHONPATH=."])

@@ -1,5 +1,6 @@
 """What binds a shell, as plain data. `config` makes it from the settings, and `tools` enforces it."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -21,7 +22,8 @@ class Confinement(NamedTuple):
     also_write: tuple[Path, ...] = ()  # the folder above the workspace in which the user's own check runs
     deny_read: tuple[str, ...] = ()  # globs of paths
     deny_commands: tuple[str, ...] = ()  # patterns of commands
-    originals: tuple[Path, ...] = ()  # the user's versions of files that differ in the copy where a check runs
+    # The user's versions of files that differ in the copy where a check runs, each with its place in that copy.
+    originals: Mapping[Path, Path] = {}
 
 
 class Stop(NamedTuple):

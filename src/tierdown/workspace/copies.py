@@ -1,7 +1,6 @@
 """Copies a project so that work in the copy stays in the copy: links, git's data and virtual environments follow it."""
 
 import errno
-import filecmp
 import os
 import re
 import shutil
@@ -29,7 +28,6 @@ _CARGO_FOLDERS = {  # a key of Cargo's settings, and the variables that overrule
     b"build-dir": ("CARGO_BUILD_BUILD_DIR",),
 }
 _PATH_FILE_BYTES = 1024 * 1024
-_MOST_ORIGINALS = 200  # each costs a check a mount
 
 
 class Stopped(Exception):
@@ -48,42 +46,14 @@ def environment_for(env: Mapping[str, str], source: Path, target: Path) -> dict[
     return moved | _variables_for_python(env, source, target)
 
 
-def differing_originals(env: Mapping[str, str], paths: Collection[str]) -> tuple[Path, ...]:
-    """What a check must not read if it runs in a copy: the originals of those `paths` that differ there.
-
-    An editable install or an absolute path can lead it back to them, and its result would then say nothing of the copy.
-    """
-    if not (copy := env.get(COPY_VARIABLE)):
-        return ()
-    files = []
-    around = []  # Python passes these on its way to a module, even to a new one or one that it has compiled
-    for original in _originals_in(env):
-        for path in sorted(paths):
-            file = Path(original, path)
-            if _are_alike(file, Path(copy, path)):
-                continue
-            files.append(file)
-            if file.suffix == ".py":
-                around += [file.with_name("__init__.py"), file.with_name("__pycache__")]
-    found = [file for file in files if file.is_file()] + [each for each in around if each.exists()]
-    real = [each for each in dict.fromkeys(found) if each.resolve() == each and not each.is_relative_to(copy)]
-    return tuple(real[:: len(real) // _MOST_ORIGINALS + 1])
-
-
-def _are_alike(one: Path, other: Path) -> bool:
-    try:
-        return filecmp.cmp(one, other, shallow=False)
-    except OSError:
-        return False
-
-
-def _originals_in(env: Mapping[str, str]) -> list[str]:
+def originals_in(env: Mapping[str, str]) -> list[str]:
+    """The folders that the copy in `env` stands for."""
     return [folder for folder in env.get(ORIGINALS_VARIABLE, "").split("\n") if folder]
 
 
 def _variables_for_python(env: Mapping[str, str], source: Path, target: Path) -> dict[str, str]:
     """An environment outside the project is not copied, so each Python overrules its editable installs as it starts."""
-    earlier = [env.get(COPY_VARIABLE, ""), *_originals_in(env)]
+    earlier = [env.get(COPY_VARIABLE, ""), *originals_in(env)]
     originals = earlier if str(source) in earlier else [str(source)]  # a copy of a copy stands for both
     own_folders = (folder for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder != _PYTHON_IN_A_COPY)
     folders = [_PYTHON_IN_A_COPY, *(relocate(folder, source, target) for folder in own_folders if folder)]

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from tierdown.base.confinement import Confinement
 from tierdown.checking.case import Site
 from tierdown.checking.results import MOST_OUTPUT_BYTES, Recording, Results
+from tierdown.checking.running.originals import differing_originals
 from tierdown.checking.verdict import CannotRun
 from tierdown.config.confinement import confinement_for
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.errors import Refused
 from tierdown.tools.shell.shell import Shell
-from tierdown.workspace.copies import differing_originals, environment_for, relocate
+from tierdown.workspace.copies import environment_for, relocate
 from tierdown.workspace.lock import inside, workspace_key
 from tierdown.workspace.worktrees import Worktree
 

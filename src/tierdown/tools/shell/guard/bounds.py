@@ -18,6 +18,7 @@ class Bounds(NamedTuple):
     expendable: frozenset[Path] = frozenset()  # read-only in one of those, unless that would cost the rest of it
     sockets: tuple[Path, ...] = ()  # that cannot be connected to
     needed: tuple[Path, ...] = ()  # stay in sight where the strict sandbox replaces a folder such as /tmp
+    originals: Mapping[Path, Path] = {}  # hidden only because a copy differs there, each with its place in the copy
     network: bool = True
     is_strict: bool = False
 

@@ -6,16 +6,20 @@ the next. The strict sandbox shares none of them.
 
 import os
 import subprocess
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from tierdown.errors import Refused
 from tierdown.tools.shell.guard.bounds import Access, Bounds, access_under, is_inside
 
 _GUARD = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc")
 _STRICT = ("--unshare-all", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _OBEY_MODES = ("--cap-drop", "CAP_DAC_OVERRIDE", "--cap-drop", "CAP_DAC_READ_SEARCH")
 _HIDDEN_MODULE = str(Path(__file__).parents[3] / "data/hidden_module.py")
+_FEW_ORIGINALS = 200
+_MOST_ORIGINALS = 2000
 _REPLACED = (Path("/tmp"), Path("/run"), Path("/dev"))  # by the strict sandbox
 
 
@@ -44,6 +48,7 @@ class Bubblewrap:
 
     def wrapper(self, bounds: Bounds) -> list[str]:
         words = [self._program, *(_strict_start(bounds) if bounds.is_strict else _guard_start(bounds))]
+        bounds, stand_ins = _with_fewer_mounts(bounds)
         # bubblewrap would create a path that has gone, in the real folder.
         rules = [(path, access) for path, access in bounds.outermost_first() if os.path.exists(path)]
         in_sight = [path for path, access in rules if access != "none"]
@@ -54,7 +59,9 @@ class Bubblewrap:
             if access == access_under(mounted, path) and not (bounds.is_strict and access == "write"):
                 continue
             mounted[path] = access
-            if access == "none" and path.is_dir():
+            if path in stand_ins:
+                words += ["--ro-bind", str(stand_ins[path]), str(path)]
+            elif access == "none" and path.is_dir():
                 holds_more = any(is_inside(other, path) for other in in_sight)
                 words += ["--perms", "0111" if holds_more else "0000", "--tmpfs", str(path)]
                 covers.append(path)
@@ -83,6 +90,35 @@ class Bubblewrap:
         folder = os.path.dirname(__file__)
         trial = [self._program, *_STRICT, "--overlay-src", folder, "--tmp-overlay", folder, "/bin/sh", "-c", ":"]
         return subprocess.run(trial, capture_output=True, check=False).returncode == 0
+
+
+def _with_fewer_mounts(bounds: Bounds) -> tuple[Bounds, dict[Path, Path]]:
+    """Bounds that hide whole folders where there are many originals, and the copy's folder to show in place of each.
+
+    bubblewrap's time grows with the square of its mounts: it takes 0.1 s for 200, and 12 s for 2,500.
+    """
+    if len(bounds.originals) <= _FEW_ORIGINALS:
+        return bounds, {}
+    rules = {path: access for path, access in bounds.rules.items() if path not in bounds.originals}
+    # A stand-in must neither cover what is needed, nor show what a rule hides.
+    kept = {folder for path in (*rules, *bounds.needed) for folder in (path, *path.parents)}
+    hidden = {}
+    for path, place in bounds.originals.items():
+        while path.parent not in kept and place.parent not in kept:
+            path, place = path.parent, place.parent
+        hidden[path] = place
+    if len(hidden) > _MOST_ORIGINALS:
+        [(folder, _)] = Counter(path.parent for path in hidden).most_common(1)
+        raise Refused(
+            "no_sandbox",
+            f"bubblewrap cannot hide more than {_MOST_ORIGINALS:,} changed entries of {folder} from a check in a copy.",
+        )
+    stand_ins = {path: place for path, place in hidden.items() if path.is_dir() and _is_real_folder(place)}
+    return bounds._replace(rules=rules | dict.fromkeys(hidden, "none")), stand_ins
+
+
+def _is_real_folder(path: Path) -> bool:
+    return path.is_dir() and path.resolve() == path
 
 
 def _guard_start(bounds: Bounds) -> list[str]:
