@@ -41,8 +41,12 @@ _PREFETCH_SECONDS = 0.05  # then the first snapshot is taken while the model thi
 
 
 def site_of(job: Job, services: Services) -> Site:
-    """How a job's checks are confined."""
+    """Where and how a job's checks are run."""
     services.learn_secrets(Path(job.workspace))  # a check may print one that the user has just saved
+    return _site(job, services)
+
+
+def _site(job: Job, services: Services) -> Site:
     return Site(
         services.places,
         settings_of(job, services.settings),
@@ -365,7 +369,7 @@ class Workplace:
         )
 
     def _childs_confinement(self) -> Confinement:
-        return confinement_of(self.site(), is_childs=True)
+        return confinement_of(_site(self._job, self._services), is_childs=True)
 
 
 class RecordingCaller(Caller):
