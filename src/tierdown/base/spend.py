@@ -1,6 +1,7 @@
 """The one way that tokens and dollars are added up. What has no price is counted, and never taken to be free."""
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 from tierdown.base.tokens import Usage
@@ -22,10 +23,8 @@ class Spend(NamedTuple):
 
     @classmethod
     def total(cls, spends: Iterable["Spend"]) -> "Spend":
-        whole = cls()
-        for spend in spends:
-            whole = whole.plus(spend)
-        return whole
+        first, *others = list(spends) or [cls()]
+        return reduce(cls.plus, others, first)
 
     def plus(self, other: "Spend") -> "Spend":
         return Spend(

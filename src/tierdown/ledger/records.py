@@ -160,14 +160,17 @@ class Run:
     @property
     def saving(self) -> float | None:
         """Negative for a loss. A run that did not complete saves nothing, nor does a writer that changed nothing."""
-        if self.cost is None or self.cost_at_parent is None:
-            return None
-        return self._kept(self.cost_at_parent - self.cost)
+        cost = self.cost
+        at_parent = self.cost_at_parent
+        return None if cost is None or at_parent is None else self._kept(at_parent - cost)
 
     @property
     def first_attempt(self) -> Attempt:
         """A model that the account turned out to lack made no attempt."""
-        return next((attempt for attempt in self.attempts if attempt.failure != "unavailable"), self.attempts[-1])
+        for attempt in self.attempts:
+            if attempt.failure != "unavailable":
+                return attempt
+        return self.attempts[-1]
 
     @property
     def climbed_from(self) -> list[Attempt]:
@@ -196,10 +199,10 @@ class Run:
 
     @property
     def _climbed_to_the_parent(self) -> bool:
+        if self.first_attempt is self.attempts[-1]:
+            return False
         parent = self.decision.parent
-        return (
-            self.first_attempt is not self.attempts[-1] and parent is not None and parent.model == self.decision.model
-        )
+        return parent is not None and parent.model == self.decision.model
 
     @property
     def best_saving(self) -> float | None:

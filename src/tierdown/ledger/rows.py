@@ -51,7 +51,7 @@ def run(row: Row, attempts: Sequence[Row], state: Path, waiting_for: str | None 
         verdict=row["verdict"],
         branch=row["branch"],
         commit=row["commit_id"],
-        tags=json.loads(row["tags"] or "{}"),
+        tags=_tags(row),
         output=json.loads(row["output"] or "null"),
         result_path=row["result_file"] and str(state / row["result_file"]),
         warnings=tuple(json.loads(row["warnings"])),
@@ -67,8 +67,12 @@ def bills(db: Database, selection: Selection) -> Iterator[Run]:
         for _, group in groupby(found, itemgetter("id")):
             rows = list(group)
             fields = {name: rows[0][name] for name in _IN_A_BILL}
-            fields |= {"verified": _verified(rows[0]), "tags": json.loads(rows[0]["tags"] or "{}")}
+            fields |= {"verified": _verified(rows[0]), "tags": _tags(rows[0])}
             yield Run(**fields, text="", error=None, attempts=_attempts(rows, fields["status"]))
+
+
+def _tags(row: Row) -> dict[str, str]:
+    return json.loads(row["tags"]) if row["tags"] else {}
 
 
 def _verified(row: Row) -> bool | None:

@@ -32,6 +32,7 @@ class Line(NamedTuple):
     @classmethod
     def of(cls, run: Run) -> "Line":
         first = run.first_attempt
+        climbed_from = run.climbed_from
         was_judged = first.status == "completed" or first.failure not in (None, "unavailable")
         return cls(
             run=run,
@@ -44,8 +45,8 @@ class Line(NamedTuple):
             saving_measured=run.saving_measured,
             best_saving=run.best_saving,
             passed=first.status == "completed" if was_judged else None,
-            climbs=len(run.climbed_from),
-            climb_cost=sum(each.cost or 0 for each in run.climbed_from),
+            climbs=len(climbed_from),
+            climb_cost=sum(each.cost or 0 for each in climbed_from),
         )
 
     def to_json(self) -> Json:
