@@ -252,6 +252,12 @@ def test_the_copys_folder_does_not_show_a_denied_file_in_the_users_place(bubblew
     assert once("$ echo new > app/code/a", isolate=True, verify="sh look.sh", settings=settings).verified
 
 
+def test_the_copys_folder_does_not_cover_a_nested_repositorys_commits(bubblewrap, monkeypatch):
+    monkeypatch.setattr("tierdown.tools.shell.guard.bubblewrap._FEW_ORIGINALS", 0)
+    sh("git clone -q . libs/nested")
+    assert once("$ echo x > libs/nested/a", isolate=True, verify="git -C libs/nested log | grep start").verified
+
+
 def test_a_large_change_passes_with_an_editable_install(installed_outside, backend):
     put({f"src/shop/m{number}.py": "N = 1\n" for number in range(250)})
     check = f"{installed_outside} -c 'import shop.m7; assert shop.m7.N == 2'"

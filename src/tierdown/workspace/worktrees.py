@@ -81,6 +81,11 @@ class Worktree:
     def close(self) -> None:
         os.close(self.descriptor)
 
+    @property
+    def borrowed(self) -> list[str]:
+        """The user's nested repositories, from which their copies here read git's objects."""
+        return [str(self._root / folder / ".git") for folder in self.snapshots.notes.repositories]
+
     def into(self, text: str) -> str:
         """`text` with the project's paths led into this copy. So are those of the copy that a resumed run last had."""
         return self._replace_copies(relocate(text, self._root, self.folder), self.folder)

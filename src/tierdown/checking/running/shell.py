@@ -116,6 +116,7 @@ async def _shell(site: Site, spot: CommandSpot, *, is_childs: bool) -> AsyncIter
     confinement = confinement_of(site, is_childs=is_childs)
     if spot.copy:
         env = await asyncio.to_thread(environment_for, env, site.borrows_from or spot.root, spot.copy.folder)
+        confinement = confinement._replace(also_read=(*confinement.also_read, *spot.copy.borrowed))
     elif spot.folder in site.workspace.parents and not is_childs:
         confinement = confinement._replace(also_write=(spot.folder,))
     confinement = confinement._replace(originals=await asyncio.to_thread(differing_originals, env, spot.changed))
