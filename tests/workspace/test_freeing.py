@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -30,17 +31,26 @@ def test_prune_keeps_work_that_was_never_applied_until_it_is_told_otherwise():
     assert command_json("ls") == []
 
 
+def once_and_freed(task):
+    """A run looks for what to free in a thread that outlives it."""
+    earlier = set(threading.enumerate())
+    run = once(task)
+    for thread in set(threading.enumerate()) - earlier:
+        if thread.name.startswith("tierdown-workplace"):
+            thread.join()
+    return run
+
+
 def test_the_store_frees_by_itself_what_nothing_refers_to(home, monkeypatch):
     monkeypatch.setattr(store, "GIT_FILE_BYTES", 100)
     put({"draft": "UNNEEDED", "film": "1" * 200, "lines": "UNCHANGED"})
-    run = once("$ echo x > dirty")
+    run = once_and_freed("$ echo x > dirty")
     put({"draft": "later", "film": "2" * 200})
     assert b"UNNEEDED" in stored_objects(home)
 
     monkeypatch.setattr(freeing, "GROWTH_BYTES", 0)
     monkeypatch.setattr(freeing, "_CHECK_SECONDS", 0)
-    once("$ echo x > a")
-    eventually((home / "snapshots/kept-bytes").read_text)
+    once_and_freed("$ echo x > a")
     assert (b"UNNEEDED" in stored_objects(home), b"UNCHANGED" in stored_objects(home)) == (False, True)
     assert [read(each) for each in (home / "snapshots/large").iterdir()] == ["2" * 200]
     command("undo", run.id)
