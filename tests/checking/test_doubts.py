@@ -122,20 +122,19 @@ def test_more_tests_and_a_new_dependency_are_no_doubt(scripted):
     assert (run.verified, reviews(scripted)) == (True, [])
 
 
-def test_the_originals_are_tried_in_a_copy_so_a_save_made_meanwhile_stays(workspace):
+def test_the_originals_are_tried_in_a_copy_so_a_save_made_meanwhile_stays(workspace, tmp_path):
     """The user's save is made by the check's second run, which is the one with the original tests."""
-    save = f'[ "$PWD" = {workspace}"" ] || echo "# saved" >> {workspace}/tests/test_a.sh\n'
-    put({"tests/run.sh": save + read("tests/run.sh")})
+    (tmp_path / "save.sh").write_text(f'[ "$PWD" = {workspace} ] || echo "# saved" >> {workspace}/tests/test_a.sh')
+    put({"tests/run.sh": f"sh {tmp_path}/save.sh\n{read('tests/run.sh')}"})
     once("$ echo true >> tests/test_a.sh", verify=SUITE, sandbox=False)
     assert read("tests/test_a.sh").startswith("grep -q good a\ntrue\n# saved\n")
 
 
 @pytest.mark.real
-def test_an_owner_killed_while_it_tries_the_originals_loses_no_test_and_verifies_nothing(workspace, tmp_path):
+def test_an_owner_killed_while_it_tries_the_originals_loses_no_test_and_verifies_nothing(tmp_path):
     gate = tmp_path / "gate"
-    wait_in_a_copy = (
-        f'[ "$PWD" = {workspace}"" ] || {{ touch {gate}.waits; until [ -e {gate} ]; do sleep 0.02; done; }}'
-    )
+    wait = f"touch {gate}.waits; until [ -e {gate} ]; do sleep 0.02; done"
+    wait_in_a_copy = f'[ -z "$TIERDOWN_COPY" ] || {{ {wait}; }}'
     put({"tests/run.sh": f"{wait_in_a_copy}\n{read('tests/run.sh')}"})
     task = "$ echo bad > a; echo true > tests/test_a.sh"
     with subprocess.Popen([*TIERDOWN, "run", task, "--verify", SUITE], stderr=subprocess.DEVNULL) as owner:

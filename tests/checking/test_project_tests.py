@@ -103,9 +103,9 @@ def test_a_pipe_does_not_hide_failing_tests():
     assert once("$ echo bad > a", verify=f"{PYTEST} | tail -20").error_code == "check_failed"
 
 
-def test_a_test_that_fails_once_is_flaky_and_costs_no_climb(workspace):
+def test_a_test_that_fails_once_is_flaky_and_costs_no_climb():
     make_project()
-    first_time_here = f'[ "$PWD" = {workspace}"" ] && ! [ -e tried.log ] && touch tried.log'
+    first_time_here = '[ -z "$TIERDOWN_COPY" ] && ! [ -e tried.log ] && touch tried.log'
     put({"tests/test_c.sh": f"! {{ {first_time_here}; }}\n", ".gitignore": "*.log\n"})
     set_tests()
     run = tierdown.run("$ touch c")
@@ -296,9 +296,9 @@ done
     assert "ok 1603" in scripted.requests[3].tool_results[0]
 
 
-def test_a_copy_that_cannot_run_the_tests_never_passes_a_regression_nor_climbs(workspace):
+def test_a_copy_that_cannot_run_the_tests_never_passes_a_regression_nor_climbs():
     make_project()
-    put({"tests/run.sh": f'[ "$PWD" = {workspace}"" ] || cat gone && grep -q good a\n'})
+    put({"tests/run.sh": '[ -z "$TIERDOWN_COPY" ] || cat gone && grep -q good a\n'})
     set_tests()
     run = tierdown.run("$ echo bad > a")
     assert (run.error_code, len(run.attempts), "could not be compared" in run.error) == ("unverified", 1, True)
@@ -319,9 +319,9 @@ def test_a_test_that_passes_only_in_a_copy_is_not_laid_at_the_childs_door(worksp
     assert (run.error_code, len(run.attempts)) == ("unverified", 1)
 
 
-def test_a_check_that_only_a_worktree_fails_stops_the_run_and_costs_no_climb(workspace):
+def test_a_check_that_only_a_worktree_fails_stops_the_run_and_costs_no_climb():
     make_project()
-    put({"tests/run.sh": f'[ "$PWD" = {workspace}"" ] || cat gone\n'})
+    put({"tests/run.sh": '[ -z "$TIERDOWN_COPY" ] || cat gone\n'})
     run = tierdown.run("$ touch c", verify=SUITE, isolate=True)
     assert (run.error_code, len(run.attempts), Path("c").exists()) == ("cannot_isolate", 1, False)
 

@@ -113,6 +113,12 @@ def test_only_whole_paths_move():
     assert moved == f"/c:/c/bin '/c' in /c. {kept}"
 
 
+def test_a_project_at_the_top_of_the_disk_is_not_what_every_such_word_means():
+    kept = """$(pwd)/app ${X}/app ~/app */app http://app:80 from "@/app/page" """
+    moved = relocate(f"{kept} cd /app; file:///app/a -d @/app/b", Path("/app"), Path("/c"))
+    assert moved == f"{kept} cd /c; file:///c/a -d @/c/b"
+
+
 def test_a_copy_can_be_stopped(workspace, tmp_path):
     (workspace / "file").touch()
     stop = threading.Event()

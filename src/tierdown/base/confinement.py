@@ -1,12 +1,21 @@
 """What binds a shell, as plain data. `config` makes it from the settings, and `tools` enforces it."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 Strength = Literal["off", "guard", "strict"]
 _BY_SETTING: dict[bool | None, Strength] = {False: "off", None: "guard", True: "strict"}
 _WEAKEST_FIRST = (False, None, True)
+
+
+class CheckedCopy(NamedTuple):
+    """A copy of the project, which a check is to test. All paths are real ones."""
+
+    folder: Path
+    originals: tuple[Path, ...]  # the folders that it stands for
+    differing: frozenset[Path]  # their files that a check must not read, since the copy has other versions
+    borrowed: tuple[Path, ...]  # their git folders, from which the copy reads objects
+    in_use: tuple[Path, ...]  # other folders that a check may need, and that the copy does not stand for
 
 
 class Confinement(NamedTuple):
@@ -22,8 +31,7 @@ class Confinement(NamedTuple):
     also_write: tuple[Path, ...] = ()  # the folder above the workspace in which the user's own check runs
     deny_read: tuple[str, ...] = ()  # globs of paths
     deny_commands: tuple[str, ...] = ()  # patterns of commands
-    # The user's versions of files that differ in the copy where a check runs, each with its place in that copy.
-    originals: Mapping[Path, Path] = {}
+    checked_copy: CheckedCopy | None = None
 
 
 class Stop(NamedTuple):

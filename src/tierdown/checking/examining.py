@@ -23,7 +23,6 @@ from tierdown.checking.running.runner import CheckCommand, CommandRunner
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import cannot_start, excerpt, failure_signature, lacks_a_file, with_status
 from tierdown.decide.verdicts.outputs import difference
-from tierdown.workspace.folder.remade import is_leftover
 from tierdown.workspace.store import Patch
 
 
@@ -130,7 +129,7 @@ class Examiner:
         worktree = self._files.worktree
         if not worktree:
             return
-        unseen = [path for path in worktree.unseen if not is_leftover(path)]
+        unseen = worktree.lacking_files()
         is_silent = not after.output.strip()
         # The user's files are not those of a branch, so for one no check may run in them.
         may_lack_more = not worktree.commit and (lacks_a_file(after.output) or (is_silent and worktree.lacks_folders))

@@ -28,6 +28,9 @@ _CARGO_FOLDERS = {  # a key of Cargo's settings, and the variables that overrule
     b"build-dir": ("CARGO_BUILD_BUILD_DIR",),
 }
 _PATH_FILE_BYTES = 1024 * 1024
+_START_OF_A_PATH = r"(?<![\w.-])"
+# A project in /app is not what `$(pwd)/app`, `~/app`, `*/app`, `http://app` or the import `"@/app"` means.
+_START_OF_A_SHORT_PATH = r"""(?<![\w.)}~*-])(?<!\w:/)(?<!["']@)"""
 
 
 class Stopped(Exception):
@@ -36,7 +39,8 @@ class Stopped(Exception):
 
 def relocate(text: str, source: Path, target: Path) -> str:
     """`text` with each absolute path under `source` led to `target`."""
-    return re.sub(rf"(?<![\w.-]){re.escape(str(source))}(?![\w@+~-]|\.\w)", lambda _: str(target), text)
+    start = _START_OF_A_SHORT_PATH if len(source.parts) == 2 else _START_OF_A_PATH
+    return re.sub(rf"{start}{re.escape(str(source))}(?![\w@+~-]|\.\w)", lambda _: str(target), text)
 
 
 def environment_for(env: Mapping[str, str], source: Path, target: Path) -> dict[str, str]:

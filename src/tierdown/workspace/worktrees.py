@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tierdown.base.git import Git, GitFailed, git_folder_of, nul_split
+from tierdown.base.git import Git, GitFailed, common_folder_of, git_folder_of, nul_split
 from tierdown.base.path_rules import escaped
 from tierdown.workspace import merge
 from tierdown.workspace.copies import Copier, relocate
@@ -74,17 +74,15 @@ class Worktree:
         self.commit: str | None = None  # of the branch whose files it has, if it does not have the user's
         self.users_links: dict[str, str] = {}  # the user's entries of the links that say something else here
         self.unseen: set[str] = set()  # the user's ignored files of which it has no copy
+        self.also: set[str] = set()  # more of those files, which it gets at each reset from now on
+        self.borrowed: list[Path] = []  # the user's git folders, from which the repositories here read objects
         self.lacks_folders = False  # of those that the user has and no snapshot holds, such as `dist`
+        self.lacks_data: list[str] = []  # those of them that are only too large to store
         self.may_share = True  # its installed dependencies, with other worktrees
         self._write_notes(marker=str(store.folder / "open" / run_id))
 
     def close(self) -> None:
         os.close(self.descriptor)
-
-    @property
-    def borrowed(self) -> list[str]:
-        """The user's nested repositories, from which their copies here read git's objects."""
-        return [str(self._root / folder / ".git") for folder in self.snapshots.notes.repositories]
 
     def into(self, text: str) -> str:
         """`text` with the project's paths led into this copy. So are those of the copy that a resumed run last had."""
@@ -102,13 +100,14 @@ class Worktree:
     ) -> bool:
         """Make the files those of `source`, with nothing of an earlier child's. Returns whether `setup` must run.
 
-        `also` are more of its ignored files to copy. The set-up sees the manifests in `coming`, which is put in next.
+        `also` is added to `self.also`. The set-up sees the manifests in `coming`, which is put in next.
         """
         self.commit = source.commit
         state = self._store.load(source.state)
         files = self._store.files_in(state.tree)
         included = self._included(state, source.private)
-        self._asked_for = included.union(also)
+        self.also.update(also)
+        self._asked_for = included | self.also
         self.unseen = {path for path in state.ignored if not self.would_copy(path)}
         self._state = self._own_state(state, files)
         self._in_git = files.keys() - self.unseen - state.others.keys()
@@ -124,7 +123,9 @@ class Worktree:
             path: fingerprint(self._root / path) for path in self._installed | unrecorded
         }
         self._originals |= self._large
-        self.lacks_folders = bool(state.left_out.keys() - self._installed - folders_above(included))
+        lacking = state.left_out.keys() - self._installed - folders_above(included)
+        self.lacks_folders = bool(lacking)
+        self.lacks_data = sorted(path for path in lacking if state.left_out[path] == "overfull")
 
         noted: dict[str, list[Any]] = self._notes.get("kept", {})  # path -> the original's fingerprint and the copy's
         has_same_setup = self._notes.get("setup") == self._key
@@ -176,6 +177,11 @@ class Worktree:
     def would_copy(self, path: str) -> bool:
         """Whether it gets this ignored file of the user's."""
         return path in self._asked_for or _NEEDED.search(path) is not None
+
+    def lacking_files(self) -> set[str]:
+        """Those of the unseen files that a check could read. What the set-up has made takes the place of the user's."""
+        made = self._notes["kept"]
+        return {path for path in self.unseen if remade.may_matter(path) and not is_within(path, made)}
 
     def unfollowed(self) -> dict[str, object]:
         """The fingerprints of all in it that no merge would carry, and that a check could rest on."""
@@ -328,11 +334,13 @@ class Worktree:
         disk = Disk(self.folder)
         nested = [path.removesuffix("/.git/") for path in state.others if entries.is_repository(path)]
         copied = []
+        self.borrowed = []
         for folder in ("", *filter(disk.folder, nested)):
             if git_folder := git_folder_of(self._root / folder / ".git"):
                 remove(self.folder / folder / ".git")
                 copier.repository(git_folder, self.folder / folder / ".git", borrow_objects=True)
                 copied.append(folder)
+                self.borrowed.append(common_folder_of(git_folder).resolve())
         if self.commit:
             Git(str(self.folder), os.environ, reads_files=False).output("update-ref", "--no-deref", "HEAD", self.commit)
         commit_files(self._store, self.folder, self._whole_tree, copied, state.ignored)

@@ -22,9 +22,11 @@ class Recording:
     """One run of `command` in `cwd`. Run `script` with bash in its place, and then call `read`.
 
     `root` is the top of the workspace. `scratch` is an empty folder that the command can write at that same path.
+    If `root` is a copy, a runner may name its files by the path of the `original`.
     """
 
-    def __init__(self, command: str, *, cwd: Path, root: Path, scratch: Path) -> None:
+    def __init__(self, command: str, *, cwd: Path, root: Path, scratch: Path, original: Path | None = None) -> None:
+        self._original = original
         self._cwd = cwd
         self._root = root
         self._scratch = scratch
@@ -33,7 +35,7 @@ class Recording:
     def read(self, status: int | None, output: str, redact: Callable[[str], str] = str) -> Results:
         """The results, given the script's exit status and all that it printed. Call it while `root` is still there."""
         text = without_colour(output)
-        reports = self._reports(Output(text, self._cwd, self._root, self._scratch))
+        reports = self._reports(Output(text, self._cwd, self._root, self._scratch, self._original))
         outcome = self._outcome(status)
         cases = [_cleaned(case, redact) for report in reports for case in report.cases]
         is_explained = any(case.outcome is Outcome.FAILED for case in cases)

@@ -113,7 +113,8 @@ class Files:
                 copy = Worktree(self.store, site.places.worktrees(source), source, f"check-{os.getpid()}")
             stack.callback(copy.close)
             # A copy must be like the folder that it is compared with. The user's has all, and a worktree its own few.
-            ignored = self.store.load(snapshot.state).ignored if has_all_ignored or not self.worktree else ()
+            like = None if has_all_ignored else self.worktree
+            ignored = like.also if like else self.store.load(snapshot.state).ignored
             needs_setup = await self.call(lambda: copy.reset(snapshot, setup, ignored))
             if needs_setup and setup:
                 await self._set_up(copy, setup)

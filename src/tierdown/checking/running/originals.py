@@ -9,29 +9,32 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from tierdown.base.confinement import CheckedCopy
 from tierdown.workspace.copies import COPY_VARIABLE, originals_in
 
 
-def differing_originals(env: Mapping[str, str], paths: Collection[str]) -> dict[Path, Path]:
-    """The originals of those `paths` that differ in the copy that `env` is for, each with its place in the copy."""
-    if not (copy := env.get(COPY_VARIABLE)):
-        return {}
-    found = {
-        Path(original, path): Path(copy, path)
-        for original in originals_in(env)
-        for path in _telling_paths(Path(original), Path(copy), paths)
-    }
-    return {file: place for file, place in found.items() if file.resolve() == file and not file.is_relative_to(copy)}
+def checked_copy(
+    env: Mapping[str, str], changed: Collection[str], *, borrowed: Collection[Path], top: Path, home: Path
+) -> CheckedCopy | None:
+    """The copy that `env` is for, if any. It may differ in `changed`. `top` is that of the child's own files."""
+    if not env.get(COPY_VARIABLE):
+        return None
+    copy = Path(env[COPY_VARIABLE])
+    originals = tuple(map(Path, originals_in(env)))
+    files = (original / path for original in originals for path in _telling_paths(original, copy, changed))
+    differing = frozenset(file for file in files if file.resolve() == file and not file.is_relative_to(copy))
+    in_use = (home,) if top in originals else (home, top)  # a host may keep its worktree in the main checkout
+    return CheckedCopy(copy, originals, differing, tuple(borrowed), in_use)
 
 
 def _telling_paths(original: Path, copy: Path, paths: Collection[str]) -> set[Path]:
     """What a check reads in `original` if it strays there in search of the changes."""
     differing = [Path(path) for path in paths if not _are_alike(original / path, copy / path)]
     files = {path for path in differing if (original / path).is_file()}
-    # A new file cannot be hidden. But a check that goes through the folders around it reads others of its kind.
+    # A new file cannot be hidden. But a check that goes through the folders around it reads others there.
     around_new = {(folder, path.suffix) for path in differing if path not in files for folder in path.parents}
     for folder, suffix in around_new:
-        if suffix and not copy.is_relative_to(original / folder):  # tools look for settings above their folder
+        if not copy.is_relative_to(original / folder):  # tools look for settings above their folder
             files.update(_first_of_kind(suffix, folder, original, copy))
     # Python passes these on its way to a module, even to a new one or one that it has compiled.
     packages = {path.parent for path in differing if path.suffix == ".py"}
@@ -40,10 +43,10 @@ def _telling_paths(original: Path, copy: Path, paths: Collection[str]) -> set[Pa
 
 
 def _first_of_kind(suffix: str, folder: Path, original: Path, copy: Path) -> Iterator[Path]:
-    """A file that both have in `folder`, if there is one."""
+    """A file that both have in `folder`, if there is one. It has this suffix if any has."""
     with suppress(OSError):
-        for name in sorted(os.listdir(original / folder)):
-            if name.endswith(suffix) and (original / folder / name).is_file() and (copy / folder / name).is_file():
+        for name in sorted(os.listdir(original / folder), key=lambda name: (not name.endswith(suffix), name)):
+            if (original / folder / name).is_file() and (copy / folder / name).is_file():
                 yield folder / name
                 return
 

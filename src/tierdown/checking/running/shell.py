@@ -2,27 +2,31 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from tierdown.base.confinement import Confinement
+from tierdown.base.git import GitFailed
+from tierdown.base.terminal import listed
 from tierdown.checking.case import Site
-from tierdown.checking.results import MOST_OUTPUT_BYTES, Recording, Results
-from tierdown.checking.running.originals import differing_originals
+from tierdown.checking.results import MOST_OUTPUT_BYTES, Outcome, Recording, Results
+from tierdown.checking.running.originals import checked_copy
 from tierdown.checking.verdict import CannotRun
 from tierdown.config.confinement import confinement_for
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.errors import Refused
 from tierdown.tools.shell.shell import Shell
 from tierdown.workspace.copies import environment_for, relocate
+from tierdown.workspace.isolation import own_paths
 from tierdown.workspace.lock import inside, workspace_key
 from tierdown.workspace.worktrees import Worktree
 
 
 class LeftTheCopy(CannotRun):
-    """A command that was to test a copy has read the user's own version of a changed file."""
+    """A command that was to test a copy goes to the user's own folder."""
 
 
 class Result(NamedTuple):
@@ -69,7 +73,7 @@ class _LedInto:
 async def run_command(site: Site, command: str, spot: CommandSpot | None = None) -> Result:
     """Run the user's command as it is written, by default in the workspace. Raises `CannotRun`."""
     spot = spot or CommandSpot(site.workspace, site.workspace)
-    async with _shell(site, spot, is_childs=False) as shell:
+    async with _shell(site, spot, is_childs=False, is_check=False) as shell:
         return await _run(shell, command, {}, site=site, spot=spot, command=command)
 
 
@@ -80,12 +84,42 @@ async def run_tests(
 
     `is_childs` says that the child chose the command. What the guard stopped in a pass is added to `notes`.
     """
-    async with _shell(site, spot, is_childs=is_childs) as shell:
+    results, led = await _run_tests_once(site, command, spot, answer, is_childs=is_childs, notes=notes, may_lead=True)
+    if not led or results.outcome is not Outcome.FAILED:
+        return results
+    # The failure may come from the other path itself, as when a linter finds the line too long.
+    as_written, _ = await _run_tests_once(site, command, spot, answer, is_childs=is_childs, notes=None, may_lead=False)
+    if any(as_written.outcome_of(test) is not Outcome.FAILED for test in results.failures):
+        why = f"Your folder is named in {listed(led)}, and the check fails only once that path leads to the copy."
+        raise _left_the_copy(site, command, f"{why} Use a relative path there.\n{excerpt(results.output)}".strip())
+    return results
+
+
+async def _run_tests_once(
+    site: Site,
+    command: str,
+    spot: CommandSpot,
+    answer: str,
+    *,
+    is_childs: bool,
+    notes: list[str] | None,
+    may_lead: bool,
+) -> tuple[Results, list[str]]:
+    """The results, and the files in which the project's paths were led into the copy meanwhile."""
+    originals = filter(None, (spot.root, site.borrows_from)) if spot.copy else ()
+    spellings = [spelling for folder in originals for spelling in own_paths.spellings_of(folder, site.env)]
+    async with AsyncExitStack() as until_all_has_ended, _shell(site, spot, is_childs=is_childs, is_check=True) as shell:
+        led = {}
+        with _confining(command):
+            if spot.copy and may_lead and not await shell.has_stand_in():
+                led = await asyncio.to_thread(own_paths.files_that_name, spellings, spot.copy.snapshots)
+                until_all_has_ended.enter_context(own_paths.leading(led, spot.real_root))
         answer_file = shell.temporary / ".answer"
         answer_file.write_text(answer, encoding="utf-8", errors="replace")
         reports = shell.temporary / ".reports"
         reports.mkdir()
-        recording = Recording(_led_into(spot, command), cwd=spot.real_folder, root=spot.real_root, scratch=reports)
+        there = _led_into(spot, own_paths.led_to(command, spellings, spot.real_root))
+        recording = Recording(there, cwd=spot.real_folder, root=spot.real_root, scratch=reports, original=spot.root)
         variables = {ANSWER_VARIABLE: str(answer_file)}
         result = await _run(shell, recording.script, variables, site=site, spot=spot, command=command)
         if notes is not None:
@@ -94,7 +128,7 @@ async def run_tests(
         def clean(text: str) -> str:
             return _led_out_of(spot, shell.redact(text))
 
-        return await asyncio.to_thread(recording.read, result.status, result.output, redact=clean)
+        return await asyncio.to_thread(recording.read, result.status, result.output, redact=clean), sorted(led)
 
 
 def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
@@ -111,15 +145,19 @@ def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
 
 
 @asynccontextmanager
-async def _shell(site: Site, spot: CommandSpot, *, is_childs: bool) -> AsyncIterator[Shell]:
+async def _shell(site: Site, spot: CommandSpot, *, is_childs: bool, is_check: bool) -> AsyncIterator[Shell]:
+    """A check must test the copy. A set-up may fetch what the copy lacks from the user's folder."""
     env = dict(site.env)
+    borrowed = spot.copy.borrowed if spot.copy else []
     confinement = confinement_of(site, is_childs=is_childs)
     if spot.copy:
         env = await asyncio.to_thread(environment_for, env, site.borrows_from or spot.root, spot.copy.folder)
-        confinement = confinement._replace(also_read=(*confinement.also_read, *spot.copy.borrowed))
+        confinement = confinement._replace(also_read=(*confinement.also_read, *map(str, borrowed)))
     elif spot.folder in site.workspace.parents and not is_childs:
         confinement = confinement._replace(also_write=(spot.folder,))
-    confinement = confinement._replace(originals=await asyncio.to_thread(differing_originals, env, spot.changed))
+    if is_check:
+        find = partial(checked_copy, env, spot.changed, borrowed=borrowed, top=spot.root, home=confinement.home)
+        confinement = confinement._replace(checked_copy=await asyncio.to_thread(find))
     hold = [*site.hold, *([spot.copy.descriptor] if spot.copy else [])]
     shell = Shell(
         spot.real_folder,
@@ -142,10 +180,8 @@ async def _run(
     """Run `script`, which stands for `command`."""
     limit = site.settings.command_timeout
     left = site.deadline - time.monotonic()
-    try:
+    with _confining(command):
         result = await shell.run(script, max(0.01, min(limit, left)), variables, most_bytes=MOST_OUTPUT_BYTES)
-    except Refused as refusal:
-        raise CannotRun(f"tierdown cannot confine `{command}`, so run it yourself. {refusal}") from None
     output = _led_out_of(spot, result.output)
     stopped = tuple(_led_out_of(spot, stop.message) for stop in result.stops)
     if result.timed_out and left < limit:
@@ -153,14 +189,28 @@ async def _run(
     if result.exit_code is None and not result.timed_out:
         raise CannotRun(f"The check could not start: {excerpt(output)}")
     if strayed := next((stop.message for stop in result.stops if stop.kind == "original"), None):
-        raise LeftTheCopy(
-            f"`{command}` cannot test a copy of the project. {strayed} An absolute path leads there. So does an "
-            "editable install, under `python -I` or a script that sets PYTHONPATH without keeping what it held.",
-            code="cannot_isolate" if site.isolation else "check_cannot_run",
+        raise _left_the_copy(
+            site,
+            command,
+            f"{strayed} An absolute path leads there. So does an editable install, under `python -I` or a script that "
+            "sets PYTHONPATH without keeping what it held.",
         )
     if stopped and result.exit_code != 0:
         raise CannotRun(f"`{command}` could not do its work. {' '.join(stopped)}\n{excerpt(output)}", command=command)
     return Result(result.exit_code, output, stopped)
+
+
+@contextmanager
+def _confining(command: str) -> Iterator[None]:
+    try:
+        yield
+    except (Refused, GitFailed) as refusal:
+        raise CannotRun(f"tierdown cannot confine `{command}`, so run it yourself. {refusal}") from None
+
+
+def _left_the_copy(site: Site, command: str, why: str) -> LeftTheCopy:
+    code = "cannot_isolate" if site.isolation else "check_cannot_run"
+    return LeftTheCopy(f"`{command}` cannot test a copy of the project. {why}", code=code)
 
 
 def out_of_time() -> CannotRun:

@@ -56,13 +56,13 @@ class Judging(RecordingCaller):
         return await self._judge(case)
 
     async def on_newer_files(self, passed: Verdict) -> Verdict:
-        """The verdict on work that has `passed`, now that it is merged with what changed meanwhile."""
+        """The verdict on work that has `passed`, now that the files around it are others."""
         assert self._last_case
         checks_left = self._last_case.checks._replace(has_review=False)
         case = self._last_case._replace(checks=checks_left, changes=await self._workplace.patch())
         verdict = await self._judge(case)
-        if verdict.failed_before:  # others' work has brought failing tests, and this work broke none
-            note = f"Tests fail with or without this work, since others' changes came in:\n{verdict.evidence[:500]}"
+        if verdict.failed_before:  # those files have brought failing tests, and this work broke none
+            note = f"With the files as they are now, tests fail with or without this work:\n{verdict.evidence[:500]}"
             return passed._replace(is_verified=False, notes=(*passed.notes, note))
         if verdict.outcome == "passed" and self._last_case.checks.has_review and not verdict.notes:
             return passed

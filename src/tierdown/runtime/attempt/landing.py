@@ -53,6 +53,8 @@ class Landing:
     async def land(self, passed: Verdict, answer: str) -> LandingOutcome:
         outcome = await self._without_the_unmergeable(passed)
         record = self._work.record
+        if outcome.verdict.outcome == "passed":
+            outcome = await self._with_the_users_ignored_files(outcome.verdict)
         if outcome.verdict.outcome != "passed" or self._context.job.hold or not (record.held or record.incomplete):
             return outcome
         async with self._workplace.turn_to_merge():
@@ -89,9 +91,25 @@ class Landing:
             raise TierdownError("cannot_isolate", f"{why} Run it in place, where its commits and tags stay.")
         if work.has_changed_dependencies() and not self._context.job.setup:
             raise TierdownError("cannot_isolate", f"{why} Run it in place, or give a `setup` that installs them.")
+        return self._failed_after_all(verdict, f"{why} They are undone, and now it fails:")
+
+    async def _with_the_users_ignored_files(self, passed: Verdict) -> LandingOutcome:
+        """A pass may also rest on what the worktree lacks, as when a test skips itself for want of its data."""
+        work = self._work
+        assert work.worktree
+        lacking = work.worktree.lacking_files()
+        if not passed.commands or not lacking or not work.record.held or work.branch:
+            return LandingOutcome(passed)
+        await self._workplace.leave_only_what_merges(lacking)
+        verdict = await self._judging.on_newer_files(passed)
+        if verdict.outcome != "failed":
+            return LandingOutcome(verdict)
+        why = f"The check passed only without the project's ignored files, among {listed(work.record.names(lacking))}."
+        return self._failed_after_all(verdict, f"{why} They are there now, and it fails:")
+
+    def _failed_after_all(self, verdict: Verdict, why: str) -> LandingOutcome:
         self._context.journal.set(sealed=False)
-        evidence = f"{why} They are undone, and now it fails:\n{verdict.evidence}"
-        return LandingOutcome(verdict._replace(is_telling=True), "check_failed", evidence)
+        return LandingOutcome(verdict._replace(is_telling=True), "check_failed", f"{why}\n{verdict.evidence}")
 
     async def _merge(self, verdict: Verdict, answer: str) -> LandingOutcome:
         """Merge the work if it fits the files as they are now, and still passes on them."""

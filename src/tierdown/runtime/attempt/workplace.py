@@ -156,10 +156,10 @@ class Workplace:
         self._source = source or await self._snapshot()
         await self._reset(carried or {}, also)
 
-    async def leave_only_what_merges(self, clashes: Collection[str], source: Snapshot | None = None) -> None:
-        """Make the worktree as the workspace will be after the merge. In `clashes`, the user's files stay."""
+    async def leave_only_what_merges(self, also: Collection[str], source: Snapshot | None = None) -> None:
+        """Make the worktree as the workspace will be after the merge, `also` with these of the user's ignored files."""
         assert self.work
-        await self.start_from_the_workspace(self.work.record.held, source or self._source, clashes)
+        await self.start_from_the_workspace(self.work.record.held, source or self._source, also)
 
     async def set_apart(self) -> Unmergeable:
         """End the child's commands, and find what it did in its worktree that no merge carries."""

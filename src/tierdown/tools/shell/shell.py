@@ -95,6 +95,11 @@ class Shell:
             result = result._replace(stops=stops)
         return self._out_of_the_copy(result)
 
+    async def has_stand_in(self) -> bool:
+        """Whether commands see the checked copy in the place of the user's folder. Raises `Refused`, as `run` does."""
+        await self._be_prepared()
+        return self._guard is not None and self._guard.has_stand_in
+
     async def line_for_another_shell(self, command: str) -> str | Stop:
         """A command line that runs `command` under this shell's guard, or why it may not run.
 

@@ -65,6 +65,7 @@ _LEFTOVER = re.compile(
     r"|\.(log|pid|pyc|o|tsbuildinfo)$|\.egg-info/"
     r"|(^|/)(\.idea/|\.claude/settings\.local\.json$)|\.sw[op]$|~$"  # what an editor or a host writes at any moment
 )
+_PERSONAL = re.compile(r"(^|/)(\.DS_Store$|Thumbs\.db$|\.(vscode|zed|claude|codex|cursor|tierdown)/)|\.local\.md$")
 _MANIFEST = re.compile(
     rf"(^|/)({'|'.join(map(re.escape, _PACKAGES))}|go\.(sum|work)|mix\.exs|pnpm-workspace\.yaml|tsconfig[^/]*\.json"
     r"|settings\.gradle(\.kts)?|requirements[^/]*\.txt|[^/]*[.-]lock(\.\w+)?)$"
@@ -90,6 +91,11 @@ def may_hold_work(cache: str) -> bool:
 def is_leftover(path: str) -> bool:
     """Whether an ignored file of this name is something that running a program leaves behind."""
     return _LEFTOVER.search(path) is not None
+
+
+def may_matter(path: str) -> bool:
+    """Whether a check could rest on an ignored file of this name."""
+    return not is_leftover(path) and _PERSONAL.search(path) is None
 
 
 def is_manifest(path: str) -> bool:

@@ -18,10 +18,13 @@ class Output:
     cwd: Path
     root: Path
     scratch: Path  # where the runners were asked to write their reports
+    original: Path | None = None  # the folder for which `root` stands
 
     @cached_property
-    def _roots(self) -> set[Path]:
-        return {self.root, self.root.resolve()}
+    def _roots(self) -> list[Path]:
+        """The longest first, since one may be inside another."""
+        roots = {self.root, self.root.resolve(), self.original or self.root}
+        return sorted(roots, key=lambda root: len(str(root)), reverse=True)
 
     def in_workspace(self, path: str | Path) -> str | None:
         """`path`, which is absolute or starts at the command's folder, from the top of the workspace."""
@@ -39,7 +42,7 @@ class Output:
 
     def without_root(self, name: str) -> str:
         """`name` with no absolute path of the workspace in it, so that a copy's test has the same name."""
-        for root in sorted(map(str, self._roots), key=len, reverse=True):
+        for root in self._roots:
             name = name.replace(f"{root}/", "")
         return name
 

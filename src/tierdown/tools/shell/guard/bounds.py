@@ -18,7 +18,7 @@ class Bounds(NamedTuple):
     expendable: frozenset[Path] = frozenset()  # read-only in one of those, unless that would cost the rest of it
     sockets: tuple[Path, ...] = ()  # that cannot be connected to
     needed: tuple[Path, ...] = ()  # stay in sight where the strict sandbox replaces a folder such as /tmp
-    originals: Mapping[Path, Path] = {}  # hidden only because a copy differs there, each with its place in the copy
+    stand_ins: Mapping[Path, Path] = {}  # what commands see at the path of a rule, in place of what is around it
     network: bool = True
     is_strict: bool = False
 
@@ -48,6 +48,7 @@ class Backend(Protocol):
 
     name: str
     hides_in_project: bool  # whether it can hide a file inside the folder that commands work in
+    has_stand_ins: bool  # whether it can show one folder in the place of another
     write_refusal: str  # a pattern for the error that a stopped write gives, in lower case
 
     def can_write(self, bounds: Bounds, path: Path) -> bool:

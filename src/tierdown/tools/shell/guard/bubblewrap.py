@@ -6,7 +6,6 @@ the next. The strict sandbox shares none of them.
 
 import os
 import subprocess
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -18,14 +17,14 @@ _GUARD = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", "/proc"
 _STRICT = ("--unshare-all", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _OBEY_MODES = ("--cap-drop", "CAP_DAC_OVERRIDE", "--cap-drop", "CAP_DAC_READ_SEARCH")
 _HIDDEN_MODULE = str(Path(__file__).parents[3] / "data/hidden_module.py")
-_FEW_ORIGINALS = 200
-_MOST_ORIGINALS = 2000
+_MOST_MOUNTS = 2500  # its time grows with their square: it takes 0.1 s for 200, and 12 s for these
 _REPLACED = (Path("/tmp"), Path("/run"), Path("/dev"))  # by the strict sandbox
 
 
 class Bubblewrap:
     name = "bubblewrap"
     hides_in_project = True
+    has_stand_ins = True
     write_refusal = "read-only file ?system|resource busy|erofs|ebusy"
 
     def __init__(self, program: str) -> None:
@@ -48,41 +47,42 @@ class Bubblewrap:
 
     def wrapper(self, bounds: Bounds) -> list[str]:
         words = [self._program, *(_strict_start(bounds) if bounds.is_strict else _guard_start(bounds))]
-        bounds, stand_ins = _with_fewer_mounts(bounds)
         # bubblewrap would create a path that has gone, in the real folder.
-        rules = [(path, access) for path, access in bounds.outermost_first() if os.path.exists(path)]
+        sources = {path: bounds.stand_ins.get(path, path) for path in bounds.rules}
+        rules = [(path, access) for path, access in bounds.outermost_first() if os.path.exists(sources[path])]
+        if len(rules) > _MOST_MOUNTS:
+            raise Refused("no_sandbox", f"bubblewrap cannot hide more than {_MOST_MOUNTS:,} changed or denied files.")
         in_sight = [path for path, access in rules if access != "none"]
         mounted: dict[Path, Access] = {}
         covers = []
         for path, access in rules:
             # A mount that changes nothing would still stop hard links. In the strict sandbox it stops a rename.
-            if access == access_under(mounted, path) and not (bounds.is_strict and access == "write"):
+            is_needed = path in bounds.stand_ins or (bounds.is_strict and access == "write")
+            if access == access_under(mounted, path) and not is_needed:
                 continue
             mounted[path] = access
-            if path in stand_ins:
-                words += ["--ro-bind", str(stand_ins[path]), str(path)]
-            elif access == "none" and path.is_dir():
+            if access == "none" and sources[path].is_dir():
                 holds_more = any(is_inside(other, path) for other in in_sight)
                 words += ["--perms", "0111" if holds_more else "0000", "--tmpfs", str(path)]
                 covers.append(path)
             elif access == "none" and path.suffix == ".py" and not is_inside(path, bounds.project):
                 words += ["--ro-bind", _HIDDEN_MODULE, str(path)]
             else:
-                words += self._mount(path, access)
+                words += self._mount(sources[path], path, access)
         for socket in _closed_sockets(bounds):
-            words += self._mount(socket, "none")
+            words += self._mount(socket, socket, "none")
         for folder in covers:
             words += ["--remount-ro", str(folder)]
         return [*words, "--"]
 
-    def _mount(self, path: Path, access: Access) -> list[str]:
+    def _mount(self, source: Path, path: Path, access: Access) -> list[str]:
         if access == "write":
-            return ["--dev-bind" if path == path.parent else "--bind-try", str(path), str(path)]
+            return ["--dev-bind" if path == path.parent else "--bind-try", str(source), str(path)]
         if access == "none":  # a device that is mounted this way cannot be opened
             return ["--ro-bind", os.devnull, str(path)]
-        if access == "scratch" and path.is_dir() and self.has_overlays:
-            return ["--overlay-src", str(path), "--tmp-overlay", str(path)]
-        return ["--ro-bind-try", str(path), str(path)]
+        if access == "scratch" and source.is_dir() and self.has_overlays:
+            return ["--overlay-src", str(source), "--tmp-overlay", str(path)]
+        return ["--ro-bind-try", str(source), str(path)]
 
     @cached_property
     def has_overlays(self) -> bool:
@@ -90,35 +90,6 @@ class Bubblewrap:
         folder = os.path.dirname(__file__)
         trial = [self._program, *_STRICT, "--overlay-src", folder, "--tmp-overlay", folder, "/bin/sh", "-c", ":"]
         return subprocess.run(trial, capture_output=True, check=False).returncode == 0
-
-
-def _with_fewer_mounts(bounds: Bounds) -> tuple[Bounds, dict[Path, Path]]:
-    """Bounds that hide whole folders where there are many originals, and the copy's folder to show in place of each.
-
-    bubblewrap's time grows with the square of its mounts: it takes 0.1 s for 200, and 12 s for 2,500.
-    """
-    if len(bounds.originals) <= _FEW_ORIGINALS:
-        return bounds, {}
-    rules = {path: access for path, access in bounds.rules.items() if path not in bounds.originals}
-    # A stand-in must neither cover what is needed, nor show what a rule hides.
-    kept = {folder for path in (*rules, *bounds.needed) for folder in (path, *path.parents)}
-    hidden = {}
-    for path, place in bounds.originals.items():
-        while path.parent not in kept and place.parent not in kept:
-            path, place = path.parent, place.parent
-        hidden[path] = place
-    if len(hidden) > _MOST_ORIGINALS:
-        [(folder, _)] = Counter(path.parent for path in hidden).most_common(1)
-        raise Refused(
-            "no_sandbox",
-            f"bubblewrap cannot hide more than {_MOST_ORIGINALS:,} changed entries of {folder} from a check in a copy.",
-        )
-    stand_ins = {path: place for path, place in hidden.items() if path.is_dir() and _is_real_folder(place)}
-    return bounds._replace(rules=rules | dict.fromkeys(hidden, "none")), stand_ins
-
-
-def _is_real_folder(path: Path) -> bool:
-    return path.is_dir() and path.resolve() == path
 
 
 def _guard_start(bounds: Bounds) -> list[str]:

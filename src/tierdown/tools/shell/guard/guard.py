@@ -10,8 +10,9 @@ from tierdown.tools.redact import Redactor
 from tierdown.tools.secret_files import is_env_file, variables_in
 from tierdown.tools.secret_values import all_values
 from tierdown.tools.shell.guard.backends import INSTALL, TURN_OFF, backend_for
-from tierdown.tools.shell.guard.bounds import Backend, is_inside
+from tierdown.tools.shell.guard.bounds import Backend, Bounds, is_inside
 from tierdown.tools.shell.guard.policy import GuardPolicy
+from tierdown.tools.shell.guard.stand_in import with_the_copy
 from tierdown.tools.shell.guard.stops import StopReader
 from tierdown.tools.shell.guard.variables import guarded_env
 
@@ -36,8 +37,12 @@ class Guard:
         self.redact = Redactor(
             (value for each in found for value in each.anywhere), (pair for each in found for pair in each.pairs)
         )
-        self._bounds = policy.bounds(temporary)
+        self._bounds = self._bounds_now()
         self.env = guarded_env(env, policy, self._backend, temporary)
+
+    @property
+    def has_stand_in(self) -> bool:
+        return bool(self._bounds.stand_ins)
 
     def restriction(self) -> Callable[[], None] | None:
         return self._backend.restriction(self._bounds)
@@ -49,7 +54,7 @@ class Guard:
     def refresh(self) -> None:
         self._temporary.mkdir(mode=0o700, exist_ok=True)
         self._policy.look_again()
-        self._bounds = self._policy.bounds(self._temporary)
+        self._bounds = self._bounds_now()
         self.env = guarded_env(self._plain_env, self._policy, self._backend, self._temporary)
 
     def wrapper(self) -> list[str]:
@@ -63,6 +68,11 @@ class Guard:
 
     def stops_in(self, output: str, *, command: str, folder: Path, failed: bool) -> tuple[Stop, ...]:
         return StopReader(self._policy, self._bounds, self._backend, command, folder).read(output, failed=failed)
+
+    def _bounds_now(self) -> Bounds:
+        bounds = self._policy.bounds(self._temporary)
+        copy = self._policy.confinement.checked_copy
+        return with_the_copy(bounds, copy, self._backend) if copy else bounds
 
 
 def _left_in_sight(policy: GuardPolicy, backend: Backend) -> list[Path]:

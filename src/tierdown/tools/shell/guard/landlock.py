@@ -39,6 +39,7 @@ _SYSTEM = ("/dev", "/proc")  # such as /dev/null and a terminal
 class Landlock:
     name = "Landlock"
     hides_in_project = False
+    has_stand_ins = False
     write_refusal = "permission denied|eacces"
 
     def wrapper(self, bounds: Bounds) -> list[str]:

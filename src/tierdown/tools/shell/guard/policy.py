@@ -126,10 +126,6 @@ class GuardPolicy:
         denied = set(self.denied).difference(own, self.tracked_env_files())
         rules = {path: access for path, access in rules.items() if path in own or denied.isdisjoint(path.parents)}
         rules |= dict.fromkeys(denied, "none")
-        originals = {
-            path: place for path, place in self.confinement.originals.items() if access_under(rules, path) == "read"
-        }
-        rules |= dict.fromkeys(originals, "none")
         return Bounds(
             rules,
             project=self.project,
@@ -138,7 +134,6 @@ class GuardPolicy:
             expendable=self._expendable(),
             sockets=self._agents(),
             needed=(self._home, self._users_top, *self._on_path, *map(_real, self.confinement.also_read)),
-            originals=originals,
             network=self.confinement.network,
             is_strict=self._is_strict,
         )

@@ -20,6 +20,7 @@ _RULES: dict[Access, tuple[str, ...]] = {
 class Seatbelt:
     name = "Seatbelt"
     hides_in_project = True
+    has_stand_ins = False
     write_refusal = "operation not permitted|eperm"
 
     def restriction(self, bounds: Bounds) -> None:

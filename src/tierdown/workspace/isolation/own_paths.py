@@ -1,0 +1,77 @@
+"""Leads a project's own paths into its copy, where its files name them, for as long as a check runs there.
+
+A script that says `grep -r TODO /srv/shop` would otherwise test the user's folder. The files are put back afterwards,
+so that neither the child nor the merge sees the change.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from tierdown.base.atomic import replacing
+from tierdown.base.git import nul_split
+from tierdown.workspace.copies import relocate
+from tierdown.workspace.folder.disk import Disk
+from tierdown.workspace.snapshots import Snapshots
+
+_HOME_SPELLINGS = ("~", "$HOME", "${HOME}", "$(HOME)", '"$HOME"', '"${HOME}"')
+
+
+class NamingFile(NamedTuple):
+    as_written: bytes
+    led: bytes
+
+
+def spellings_of(folder: Path, env: Mapping[str, str]) -> list[Path]:
+    """How people write this real path: also through the link by which they came there, and from their home folder."""
+    current = Path(env.get("PWD", "/"))
+    paths = [folder, *(each for each in (current, *current.parents) if Path(os.path.realpath(each)) == folder)]
+    home = Path(env.get("HOME", "/"))
+    homes = (home, Path(os.path.realpath(home)))
+    tails = [path.relative_to(each) for path in paths for each in homes if each in path.parents]
+    return list(dict.fromkeys([*paths, *(Path(start, tail) for tail in tails for start in _HOME_SPELLINGS)]))
+
+
+def led_to(text: str, spellings: Sequence[Path], copy: Path) -> str:
+    for spelling in spellings:
+        text = relocate(text, spelling, copy)
+    return text
+
+
+def files_that_name(spellings: Sequence[Path], copy: Snapshots) -> dict[str, NamingFile]:
+    """The text files of the copy's last snapshot that have one of these paths."""
+    patterns = [word for spelling in spellings for word in ("-e", str(spelling))]
+    found = {}
+    for path in _plain_files(copy.root, nul_split(copy.git.output("grep", "-lzIF", *patterns, ok=(0, 1)))):
+        as_written = (copy.root / path).read_bytes()
+        led = os.fsencode(led_to(os.fsdecode(as_written), spellings, copy.root))
+        if led != as_written:
+            found[path] = NamingFile(as_written, led)
+    return found
+
+
+@contextmanager
+def leading(files: Mapping[str, NamingFile], copy: Path) -> Iterator[None]:
+    try:
+        _write(copy, {path: file.led for path, file in files.items()})
+        yield
+    finally:
+        with suppress(OSError):  # what stays counts as written by the check
+            _write(copy, {path: file.as_written for path, file in files.items()})
+
+
+def _write(copy: Path, contents: Mapping[str, bytes]) -> None:
+    """A file that the check has removed, or has made a link, stays so."""
+    for path in _plain_files(copy, contents):
+        with replacing(copy / path) as draft:
+            draft.write_bytes(contents[path])
+            shutil.copymode(copy / path, draft)
+
+
+def _plain_files(copy: Path, paths: Iterable[str]) -> list[str]:
+    disk = Disk(copy)
+    return [path for path in paths if (status := disk.file(path)) and stat.S_ISREG(status.st_mode)]
