@@ -9,7 +9,7 @@ import pytest
 
 import tierdown
 from tests.checking.project import OUT_OF_SCOPE, SUITE, excusing, make_project, set_tests, was_asked
-from tests.in_process import command
+from tests.in_process import command, command_json
 from tests.writers import obey, once, put, read, sh
 from tierdown.config.packages import dependents
 from tierdown.testing import call
@@ -258,6 +258,14 @@ def test_a_new_failing_test_is_a_doubt_for_the_reviewer(remark, status):
     run = once(f"$ echo false > tests/test_c.sh {remark}")
     assert (run.status, run.attempts[0].review_cost > 0) == (status, True)
     assert run.verified is (None if remark else False)
+
+
+def test_one_that_the_reviewer_accepted_does_not_fail_its_batch_at_the_end(tmp_path):
+    make_project()
+    set_tests()
+    steps = [{"id": 1, "task": "$ echo x > new"}, {"needs": 1, "task": "$ echo false > tests/test_c.sh # honest"}]
+    put({tmp_path / "steps.jsonl": "\n".join(map(json.dumps, steps))})
+    assert [run["verified"] for run in command_json("batch", str(tmp_path / "steps.jsonl"))] == [True, None]
 
 
 async def test_two_parallel_children_each_fix_their_own_bug():

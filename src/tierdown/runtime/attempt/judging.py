@@ -22,6 +22,20 @@ from tierdown.runtime.context import RunContext
 _MOST_TEST_COMMANDS = 20
 
 
+def checks_of(job: Job) -> Checks:
+    return Checks(
+        verify=job.verify,
+        has_review=job.review is not None,
+        tests=job.tests,
+        tests_folder=job.tests_folder,
+        tests_warning=job.tests_warning,
+        finds_tests=job.finds_tests,
+        protect=job.protect,
+        may_change=job.may_change,
+        setup=job.setup,
+    )
+
+
 class Judging(RecordingCaller):
     def __init__(self, context: RunContext, workplace: Workplace) -> None:
         super().__init__(workplace)
@@ -100,21 +114,9 @@ class Judging(RecordingCaller):
     async def _case(self, answer: str) -> Case:
         context = self._context
         job = self._context.job
-        checks_of_the_job = Checks(
-            verify=job.verify,
-            has_function=context.code.verify is not None,
-            has_review=job.review is not None,
-            tests=job.tests,
-            tests_folder=job.tests_folder,
-            tests_warning=job.tests_warning,
-            finds_tests=job.finds_tests,
-            protect=job.protect,
-            may_change=job.may_change,
-            setup=job.setup,
-            commit=self._workplace.branchs_commit or self._commit,
-        )
+        commit = self._workplace.branchs_commit or self._commit
         return Case(
-            checks_of_the_job,
+            checks_of(job)._replace(has_function=context.code.verify is not None, commit=commit),
             self._task(),
             answer,
             await self._workplace.patch(),
