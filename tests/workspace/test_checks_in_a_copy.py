@@ -1,14 +1,20 @@
 """A check in a copy must test the copy, whatever leads it back to the user's folder."""
 
+import json
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import tierdown
+from tests.in_process import command, command_json
+from tests.support import soon
 from tests.workspace.trees import overfull_past
 from tests.writers import once, put, read, sh, tree
+from tierdown.workspace.folder import served
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
 
@@ -249,3 +255,64 @@ def test_a_skip_beside_a_data_set_that_is_too_large_to_copy_verifies_nothing(tes
     put({".gitignore": "data", **{f"data/{number}": "" for number in range(20)}})
     run = once("$ echo x > a", isolate=True, verify=f"printf 'TAP version 13\\n{test}\\n1..1\\n'")
     assert (run.status, run.verified) == ("completed", verified)
+
+
+# A check that asks a server in the user's folder
+
+SERVER = """
+import socket
+server = socket.create_server(("127.0.0.1", 0))
+print(server.getsockname()[1], flush=True)
+while True:
+    with server.accept()[0] as client:
+        client.sendall(open("a", "rb").read())
+"""
+
+
+@pytest.fixture
+def not_bad():
+    """A check that asks the user's server what it has in the file `a`."""
+    with subprocess.Popen([sys.executable, "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
+        yield f'test "$(cat < /dev/tcp/127.0.0.1/{server.stdout.readline().strip()})" != bad'
+        server.kill()
+
+
+@pytest.mark.parametrize("is_the_setting", [False, True])
+def test_work_that_fails_once_the_server_has_it_is_taken_back(not_bad, is_the_setting):
+    before = tree()
+    check = {"settings": {"verify": not_bad}} if is_the_setting else {"verify": not_bad}
+    run = tierdown.run("$ echo bad > a; mkdir new; mv b new", isolate=True, **check)
+    assert (run.error_code, len(run.attempts), run.changes, tree()) == ("cannot_isolate", 1, "held", before)
+    command("apply", run.id)
+    assert (read("a"), Path("new/b").exists()) == ("bad\n", True)
+
+
+def test_only_the_last_merge_of_a_resumed_run_is_taken_back(not_bad, scripted):
+    run = once("$ echo good > a", isolate=True, verify=not_bad)
+    assert (run.verified, run.changes, run.files_changed) == (True, "applied", ("a",))
+    [resumed] = command_json("resume", run.id, "$ echo bad > a", status=1)
+    assert (resumed["error_code"], read("a")) == ("cannot_isolate", "good\n")
+
+
+def test_a_batch_then_goes_on_in_place(not_bad, tmp_path):
+    lines = [{"id": 1, "task": "$ echo bad > a\n$$ echo good > a"}, {"needs": 1, "task": "$ echo x > b"}]
+    put({tmp_path / "tasks.jsonl": "\n".join(map(json.dumps, lines))})
+    runs = command_json("batch", str(tmp_path / "tasks.jsonl"), "--verify", not_bad)
+    assert ([run["verified"] for run in runs], read("a")) == ([True, True], "good\n")
+
+
+async def test_a_run_that_is_cancelled_before_that_check_ends_has_changed_nothing(workspace, tmp_path):
+    put({"compose.yaml": ""})
+    check = f"if [ -e {tmp_path}/once ]; then touch {tmp_path}/again; sleep 60; fi; touch {tmp_path}/once"
+    async with tierdown.Runtime() as runtime:
+        child = await runtime.launch("$ echo x > a", isolate=True, verify=check, sandbox=False)
+        await soon((tmp_path / "again").exists)
+        assert read("a") == "x\n"
+        await child.cancel()
+        run = await child.wait()
+    assert (run.status, run.changes, read("a")) == ("cancelled", "held", "a\n")
+
+
+@pytest.mark.skipif(not shutil.which("lsof"), reason="needs lsof")
+def test_where_there_is_no_proc_lsof_finds_the_server(not_bad, workspace, tmp_path):
+    assert [len({*served._from_lsof(folder)} - {os.getpid()}) for folder in (workspace, tmp_path)] == [1, 0]

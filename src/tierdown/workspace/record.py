@@ -137,6 +137,12 @@ class Moved(NamedTuple):
     has_left_some: bool = False
 
 
+class _PutIn(NamedTuple):
+    made: Patch
+    applied_before: Patch
+    held_before: Patch
+
+
 def read_record(store: Store, run_id: str) -> Record | None:
     try:
         stored: dict[str, Any] = json.loads((store.folder / "runs" / run_id).read_bytes())
@@ -166,6 +172,7 @@ class OpenRecord:
         self.marker = marker
         self.root = Path(record.root)
         self._saved = ""
+        self._last_put_in: _PutIn | None = None
 
     def save(self) -> None:
         stored = {each.name: getattr(self.record, each.name) for each in fields(Record)}
@@ -223,10 +230,18 @@ class OpenRecord:
             )
             left = {path: edit for path, edit in record.held.items() if path in planned.obstacles}
             done = {path: edit for path, edit in record.held.items() if path not in left}
-            applied = merge.combine(self.store, record.applied, _as_made(done, planned.edits))
+            self._last_put_in = _PutIn(_as_made(done, planned.edits), record.applied, record.held)
+            applied = merge.combine(self.store, record.applied, self._last_put_in.made)
             held = {path: edit for path, edit in left.items() if planned.obstacles[path] != "leftover"}
             self._place(planned.edits, applied=applied, held=held)
         return Moved(self._changed_by(planned.edits), self._notes_on(planned), bool(planned.obstacles))
+
+    def take_back(self) -> None:
+        """Make it as if the last `put_in` had not been. Raises `Refused` if that cannot be whole."""
+        assert self._last_put_in
+        made, applied, held = self._last_put_in
+        with self.store.turn_at(self.root):
+            self._place(self._plan(reverse(made), partial=False, unknown=None).edits, applied=applied, held=held)
 
     def put_in_with_markers(self) -> Moved:
         """As `put_in`, but a conflict goes in between markers. One that markers cannot show stays held."""

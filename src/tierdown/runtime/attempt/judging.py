@@ -78,7 +78,7 @@ class Judging(RecordingCaller):
         if verdict.failed_before:  # those files have brought failing tests, and this work broke none
             note = f"With the files as they are now, tests fail with or without this work:\n{verdict.evidence[:500]}"
             return passed._replace(is_verified=False, notes=(*passed.notes, note))
-        if verdict.outcome == "passed" and self._last_case.checks.has_review and not verdict.notes:
+        if verdict.outcome == "passed" and self._last_case.checks.has_review and {*verdict.notes} <= {*passed.notes}:
             return passed
         return verdict
 

@@ -126,7 +126,23 @@ class Landing:
         except Conflict as conflict:
             evidence = f"The same lines of {listed(work.record.names(conflict.paths))} were changed meanwhile."
             return LandingOutcome(verdict, "conflict", evidence, conflict.paths)
+        if verdict.outcome == "passed" and verdict.commands and not work.branch and await workplace.may_be_served():
+            await self._confirm_the_merge(verdict)
         return _after_a_check(verdict)
+
+    async def _confirm_the_merge(self, passed: Verdict) -> None:
+        """A check that asks a server or a container in the user's folder sees the work only once it is merged."""
+        is_confirmed = False
+        try:
+            verdict = await self._judging.on_newer_files(passed)
+            is_confirmed = verdict.outcome == "passed" and verdict.is_verified >= passed.is_verified
+        finally:
+            if not is_confirmed:
+                await self._workplace.take_the_merge_back()
+        if not is_confirmed:
+            why = "The check passed before the merge and not after it, so it may ask a server that runs in your folder."
+            evidence = verdict.evidence or "\n".join(verdict.notes)
+            raise TierdownError("cannot_isolate", f"{why} Run it in place.\n{evidence}".strip())
 
     def _commit_message(self, passed: Verdict, answer: str) -> str:
         context = self._context

@@ -16,7 +16,7 @@ from tierdown.checking.case import Caller, Case, Checks, Isolation, Site
 from tierdown.checking.running.shell import CommandSpot, confinement_of, run_command
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import excerpt
-from tierdown.errors import TierdownError
+from tierdown.errors import Refused, TierdownError
 from tierdown.ledger.database import LedgerFault
 from tierdown.ledger.job import Job
 from tierdown.runtime.context import RunContext
@@ -27,6 +27,7 @@ from tierdown.tools.toolbox import Toolbox
 from tierdown.tools.waiting import wait_it_out
 from tierdown.workspace import changes, freeing
 from tierdown.workspace.copies import Stopped, environment_for
+from tierdown.workspace.folder import served
 from tierdown.workspace.isolation.branch import CannotCommit
 from tierdown.workspace.lock import WriterLock, inside
 from tierdown.workspace.merge import NotWhole
@@ -264,6 +265,18 @@ class Workplace:
             raise TierdownError(refusal.code, f"The work is held and not committed. {refusal.message}") from None
         except (NotWhole, NotRecorded) as refusal:
             raise TierdownError("not_merged", f"The work is held and not merged. {refusal.message}") from None
+
+    async def may_be_served(self) -> bool:
+        """Whether a server or a container may be running the user's files."""
+        assert self.work
+        return await self.call(partial(served.may_be_served, self.work.root, self._workspace))
+
+    async def take_the_merge_back(self) -> None:
+        assert self.work
+        try:
+            await self.call(self.work.opened.take_back)
+        except Refused as refusal:
+            self._context.warn(f"The work was merged before its last check, and stays. {refusal.message}")
 
     async def close(self) -> None:
         """End the run's commands and settle its record."""

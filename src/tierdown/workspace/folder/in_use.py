@@ -41,10 +41,13 @@ def _from_proc(prefix: str) -> list[str]:
 
 
 def _from_lsof(prefix: str) -> list[str]:
-    try:
-        command = ["lsof", "-nPw", "-Fan", "-u", str(os.getuid())]
-        output = subprocess.run(command, capture_output=True, timeout=_LSOF_SECONDS, check=False).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    files = re.findall(r"(?m)^a[wu]\nn(.*)$", os.fsdecode(output))
+    files = re.findall(r"(?m)^a[wu]\nn(.*)$", lsof("-Fan", "-u", str(os.getuid())))
     return [file for file in files if file.startswith(prefix)]
+
+
+def lsof(*options: str) -> str:
+    """What it prints, or nothing if it cannot be run."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        ended = subprocess.run(["lsof", "-nPw", *options], capture_output=True, timeout=_LSOF_SECONDS, check=False)
+        return os.fsdecode(ended.stdout)
+    return ""
