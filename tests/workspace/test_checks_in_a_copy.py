@@ -257,6 +257,12 @@ def test_a_skip_beside_a_data_set_that_is_too_large_to_copy_verifies_nothing(tes
     assert (run.status, run.verified) == ("completed", verified)
 
 
+def test_an_ignored_file_that_is_too_large_to_store_is_not_copied():
+    put({".gitignore": "disk.img"})
+    sh("truncate -s 30G disk.img")
+    assert once("$ echo x > a", isolate=True, verify="test ! -e disk.img").verified
+
+
 # A check that asks a server in the user's folder
 
 SERVER = """
@@ -270,11 +276,29 @@ while True:
 
 
 @pytest.fixture
-def not_bad():
-    """A check that asks the user's server what it has in the file `a`."""
+def ask():
+    """A command that asks the user's server what it has in the file `a`."""
     with subprocess.Popen([sys.executable, "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
-        yield f'test "$(cat < /dev/tcp/127.0.0.1/{server.stdout.readline().strip()})" != bad'
+        yield f"cat < /dev/tcp/127.0.0.1/{server.stdout.readline().strip()}"
         server.kill()
+
+
+@pytest.fixture
+def not_bad(ask):
+    return f'said=$({ask}) && test "$said" != bad'
+
+
+@pytest.mark.parametrize("landing", [{"hold": True}, {"branch": "work"}])
+def test_it_verifies_no_work_that_is_not_merged(landing, not_bad):
+    run = once("$ echo bad > a", verify=not_bad, **landing)
+    assert (run.status, run.verified, "may ask a server" in str(run.warnings)) == ("completed", None, True)
+    assert once("$ echo x > new", verify="grep x new", **landing).verified
+
+
+def test_right_work_that_the_server_cannot_see_does_not_climb(ask, backend):
+    run = tierdown.run("$ echo good > a", isolate=True, verify=f"{ask} | grep good")
+    assert (run.error_code, len(run.attempts), run.changes) == ("cannot_isolate", 1, "held")
+    assert once("$ echo x > b", isolate=True, verify="grep good a").error_code == "check_failed"
 
 
 @pytest.mark.parametrize("is_the_setting", [False, True])

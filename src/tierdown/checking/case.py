@@ -87,6 +87,7 @@ class Case(NamedTuple):
 class Isolation(NamedTuple):
     worktree: Worktree
     source: Snapshot  # the user's files, as the worktree started from them
+    is_merged: bool  # into those, once it has passed. Otherwise the work is held or goes to a branch
 
 
 class Site(NamedTuple):

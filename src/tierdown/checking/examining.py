@@ -21,7 +21,8 @@ from tierdown.checking.results.cases import WHOLE_COMMAND
 from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.runner import CheckCommand, CommandRunner
 from tierdown.checking.verdict import CannotRun
-from tierdown.decide.verdicts.checking import cannot_start, excerpt, failure_signature, lacks_a_file, with_status
+from tierdown.checking.worktree_effects import WorktreeEffects
+from tierdown.decide.verdicts.checking import cannot_start, excerpt, with_status
 from tierdown.decide.verdicts.outputs import difference
 from tierdown.workspace.store import Patch
 
@@ -39,6 +40,7 @@ class CommandFinding:
     left_out: Patch = field(default_factory=dict)  # the edits of other children, if `after` is without them
     doubts: list[Doubt] = field(default_factory=list)  # why it is not known whose fault a failure is
     notes: list[str] = field(default_factory=list)
+    caveat: str | None = None  # why a pass in a worktree may not hold in the workspace
 
 
 class Examiner:
@@ -47,18 +49,21 @@ class Examiner:
         self._changes = changes
         self._files = files
         self._runner = runner
+        self._worktree = WorktreeEffects(changes, files=files, runner=runner)
 
     async def examine(self, command: CheckCommand) -> CommandFinding:
         """Raises `CannotRun`."""
         finding = CommandFinding(command, await self._runner.as_it_is(command))
         if finding.after.outcome is Outcome.PASSED:
+            finding.caveat = await self._worktree.caveat(command, finding.after) if command.kind != "childs" else None
             return finding
         await self._require_started(command, finding.after)
         is_entangled = await self._set_others_aside(finding)
         if finding.after.status == 0:
             return finding
-        await self._require_sound_worktree(finding)
+        await self._worktree.require_sound(command, finding.after)
         if command.kind == "task":
+            await self._worktree.require_no_server(command, finding.after)
             finding.blamed = _failures(finding.after)
         elif not self._changes and not self._case.unknown:
             finding.blamed = self._named(finding.after)
@@ -89,7 +94,7 @@ class Examiner:
         if has_run_tests or not cannot_start(command.text, output, status=status, task=task, changed=self._changes):
             return
         if not await self._passes_without_the_changes(command):
-            await self._require_sound_worktree(CommandFinding(command, results))  # whose advice is better
+            await self._worktree.require_sound(command, results)  # whose advice is better
             raise CannotRun(f"The check `{command.text}` could not start: {excerpt(output)}", command=command.text)
 
     async def _passes_without_the_changes(self, command: CheckCommand) -> bool:
@@ -121,43 +126,6 @@ class Examiner:
                 f"other children have changed {whose}."
             )
         return False
-
-    async def _require_sound_worktree(self, finding: CommandFinding) -> None:
-        """Stops a run whose check fails for want of something that the workspace has and its worktree lacks."""
-        command = finding.command
-        after = finding.after
-        worktree = self._files.worktree
-        if not worktree:
-            return
-        unseen = worktree.lacking_files()
-        is_silent = not after.output.strip()
-        # The user's files are not those of a branch, so for one no check may run in them.
-        may_lack_more = not worktree.commit and (lacks_a_file(after.output) or (is_silent and worktree.lacks_folders))
-        if not unseen and not may_lack_more:
-            return
-        with suppress(CannotCompare):
-            untouched = await self._runner.without(command, self._changes)
-            if not any(untouched.outcome_of(test) is Outcome.FAILED for test in after.failures):
-                return
-            if unseen and (await self._runner.with_every_ignored_file(command)).outcome is Outcome.PASSED:
-                raise CannotRun(
-                    f"`{command.text}` passes only with ignored files that a worktree lacks, among "
-                    f"{listed(self._files.names(unseen))}. Name those that it needs in .worktreeinclude, or run it in "
-                    f"place.\n{excerpt(after.output)}".strip(),
-                    code="cannot_isolate",
-                )
-            if may_lack_more and failure_signature(untouched.output) == failure_signature(after.output):
-                await self._require_failure_in_the_workspace(command, untouched)
-
-    async def _require_failure_in_the_workspace(self, command: CheckCommand, untouched: Results) -> None:
-        workspace = await self._runner.in_the_workspace(command)
-        lacks_less = lacks_a_file(untouched.output) and not lacks_a_file(workspace.output)
-        if workspace.outcome is Outcome.PASSED or lacks_less:
-            raise CannotRun(
-                f"`{command.text}` fails in an untouched worktree as it does not in the workspace. Run it in place, or "
-                f"give a `setup` that supplies what is missing.\n{excerpt(untouched.output)}".strip(),
-                code="cannot_isolate",
-            )
 
     async def _compare(self, finding: CommandFinding) -> None:
         command = finding.command

@@ -310,19 +310,11 @@ class _Hearing:
         is_checked_by_the_task = self._checks.verify or self._checks.has_function or self._checks.has_review
         has_passed_a_setting = any(each.command.kind == "setting" for each in self._findings)
         is_checked = is_checked_by_the_task or (has_passed_a_setting and self._suites.cover_all)
-        unexplained = self._unexplained_skips()
-        self.notes += unexplained
-        is_verified = bool(is_checked) and not failing and not unexplained
+        caveats = [f"The work is not verified: {each.caveat}." for each in self._findings if each.caveat]
+        if is_checked:
+            self.notes += caveats
+        is_verified = bool(is_checked) and not failing and not caveats
         return Verdict("passed", self._summary_of_a_pass(), is_verified=is_verified, answer=self._answer())
-
-    def _unexplained_skips(self) -> list[str]:
-        """A test may skip itself for want of a data set, and fail in the workspace, which has it."""
-        worktree = self._files.worktree
-        skipped = max((each.after.skipped for each in self._findings), default=0)
-        if not worktree or not worktree.lacks_data or not skipped:
-            return []
-        lacking = f"a worktree lacks {listed(self._files.names(worktree.lacks_data))}, which is too large to copy"
-        return [f"The work is not verified: the check skipped {counted(skipped, 'test')}, and {lacking}."]
 
     def _still_failing(self, finding: CommandFinding) -> str:
         tests = [*finding.old, *finding.new]

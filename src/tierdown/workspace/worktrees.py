@@ -77,7 +77,7 @@ class Worktree:
         self.also: set[str] = set()  # more of those files, which it gets at each reset from now on
         self.borrowed: list[Path] = []  # the user's git folders, from which the repositories here read objects
         self.lacks_folders = False  # of those that the user has and no snapshot holds, such as `dist`
-        self.lacks_data: list[str] = []  # those of them that are only too large to store
+        self.lacks_data: set[str] = set()  # the user's ignored files and folders that are too large to store
         self.may_share = True  # its installed dependencies, with other worktrees
         self._write_notes(marker=str(store.folder / "open" / run_id))
 
@@ -125,7 +125,9 @@ class Worktree:
         self._originals |= self._large
         lacking = state.left_out.keys() - self._installed - folders_above(included)
         self.lacks_folders = bool(lacking)
-        self.lacks_data = sorted(path for path in lacking if state.left_out[path] == "overfull")
+        large = {path: state.others[path] for path in self.unseen & state.others.keys() if remade.may_matter(path)}
+        self.lacks_data = {path for path in lacking if state.left_out[path] == "overfull"}
+        self.lacks_data |= {path for path, entry in large.items() if not self._store.large.has(entry)}
 
         noted: dict[str, list[Any]] = self._notes.get("kept", {})  # path -> the original's fingerprint and the copy's
         has_same_setup = self._notes.get("setup") == self._key

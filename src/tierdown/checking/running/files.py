@@ -19,6 +19,7 @@ from tierdown.checking.running.shell import CommandSpot, run_command
 from tierdown.decide.verdicts.checking import excerpt
 from tierdown.tools.waiting import wait_it_out
 from tierdown.workspace import merge
+from tierdown.workspace.folder.served import may_be_served
 from tierdown.workspace.isolation.sharing import fingerprint
 from tierdown.workspace.snapshots import NoSnapshot, Snapshot, root_of, snapshot_of
 from tierdown.workspace.store import Patch, Store, reverse
@@ -39,6 +40,7 @@ class Files:
         self._site = site
         self.root = root_of(site.workspace)
         self.worktree = site.isolation.worktree if site.isolation else None
+        self.is_merged = site.isolation is None or site.isolation.is_merged
         self.folder = self.worktree.folder if self.worktree else self.root
         self._store = Store(site.state or site.places.state)
         self._is_open = False
@@ -65,6 +67,10 @@ class Files:
         """The paths as seen from the workspace."""
         relative = (os.path.relpath(self.root / path, self._site.workspace) for path in paths)
         return sorted(os.fsencode(path).decode(errors="backslashreplace") for path in relative)
+
+    async def may_be_served(self) -> bool:
+        """Whether the child has a worktree, and a server or a container may be running the user's files."""
+        return self.worktree is not None and await asyncio.to_thread(may_be_served, self.root, self._site.workspace)
 
     async def now(self, changes: Patch) -> Snapshot:
         """The child's files when they were first asked for. `changes` are its own."""

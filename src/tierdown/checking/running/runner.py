@@ -102,6 +102,12 @@ class CommandRunner:
         """The result on the user's own files, for a child that works in a worktree."""
         return await self._run(command, CommandSpot(self._files.root, command.folder), self._case.answer)
 
+    async def offline(self, command: CheckCommand) -> Results:
+        """The result on the child's files with the network off. Raises `CannotRun`."""
+        spot = CommandSpot(self._files.root, command.folder, self._files.worktree)
+        site = self._site._replace(network=False)
+        return await run_tests(site, command.text, spot, self._answer_for(command), is_childs=command.kind == "childs")
+
     def keep_output(self, results: Results) -> Path | None:
         """A file with the whole output, for a later attempt to read."""
         file = self._folder / f"{sharing.name_of(results.output)[:16]}.log"

@@ -192,7 +192,7 @@ class Workplace:
         work = self.work
         site = site_of(self._job, self._services)._replace(hold=(*self._lock, *(work.locks if work else ())))
         if work and work.worktree and self._source:
-            return site._replace(isolation=Isolation(work.worktree, self._source))
+            return site._replace(isolation=Isolation(work.worktree, self._source, not (work.branch or self._job.hold)))
         return site
 
     async def put_back_protected(self) -> None:
