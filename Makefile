@@ -11,7 +11,7 @@ demo: .venv/.installed
 	$(BIN)/tierdown demo
 
 test: .venv/.installed $(PI)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3
 
 test-real: .venv/.installed $(PI) .tools/litellm/bin/litellm .tools/wheels/.downloaded
 	sh scripts/install-llama.sh

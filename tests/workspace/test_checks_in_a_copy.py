@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import tierdown
+from tests.checking.project import excusing
 from tests.in_process import command, command_json
 from tests.support import soon
 from tests.workspace.trees import overfull_past
@@ -309,6 +310,12 @@ def test_work_that_fails_once_the_server_has_it_is_taken_back(not_bad, is_the_se
     assert (run.error_code, len(run.attempts), run.changes, tree()) == ("cannot_isolate", 1, "held", before)
     command("apply", run.id)
     assert (read("a"), Path("new/b").exists()) == ("bad\n", True)
+
+
+def test_a_regression_in_place_is_not_excused_because_the_server_shows_it_to_the_copy_too(ask, scripted):
+    scripted.script(excusing)
+    run = once("$ echo bad > a", settings={"verify": f"{ask} | grep -x a || ! echo wrong"})
+    assert (run.status, "may ask a server" in run.error) == ("failed", True)
 
 
 def test_only_the_last_merge_of_a_resumed_run_is_taken_back(not_bad, scripted):

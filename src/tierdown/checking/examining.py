@@ -149,6 +149,8 @@ class Examiner:
         finding.new = failures.new
         if not finding.blamed and any(test.is_whole_command for test in finding.old):
             finding.difference = await self._difference(finding, before)
+        if not finding.blamed and finding.old and not finding.difference:
+            finding.difference = await self._worktree.in_a_comparison(command, after)
 
     async def _difference(self, finding: CommandFinding, before: Results) -> list[str]:
         """What may show a regression behind an old failure that names no test."""

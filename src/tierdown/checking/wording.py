@@ -17,9 +17,9 @@ def brief(checks: Checks) -> str:
 
 
 def other_failure(difference: Sequence[str]) -> str:
-    """About a command that names no tests, and that failed before the work too."""
+    """About a command that failed before the work too, where the names of its tests cannot show that it is no worse."""
     lines = excerpt("\n".join(difference))
-    return f"It names no tests, so a new failure could hide behind the old. Its output, against that before:\n{lines}"
+    return f"A new failure could hide behind the old. Its output, against that before:\n{lines}"
 
 
 def ask_about_failing_tests(evidence: str) -> str:

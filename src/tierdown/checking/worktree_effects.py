@@ -1,4 +1,4 @@
-"""Finds out whether a check's result comes from the child's worktree itself, and says nothing of the work.
+"""Finds out whether a check's result comes from running in a worktree, and says nothing of the work.
 
 A worktree lacks some of the user's files, and the user's servers do not run its code.
 """
@@ -17,8 +17,6 @@ _MAY_ASK_A_SERVER = "needs the network, and may ask a server or a container that
 
 
 class WorktreeEffects:
-    """For a child that works in place, it finds nothing."""
-
     def __init__(self, changes: Patch, *, files: Files, runner: CommandRunner) -> None:
         self._changes = changes
         self._files = files
@@ -62,13 +60,21 @@ class WorktreeEffects:
 
     async def require_no_server(self, command: CheckCommand, failed: Results) -> None:
         """Stops a run whose check fails as it does without the work, since no model's work could reach the server."""
-        if not self._changes or not await self._files.may_be_served():
+        if not self._files.worktree or not self._changes or not await self._files.may_be_served():
             return
         with suppress(CannotCompare):
             untouched = await self._runner.without(command, self._changes)
             if _have_ended_alike(untouched, failed) and await self._needs_the_network(command, failed):
                 why = f"`{command.text}` fails as it does without the work. It {_MAY_ASK_A_SERVER}"
                 raise CannotRun(f"{why}. Run it in place.\n{excerpt(untouched.output)}".strip(), code="cannot_isolate")
+
+    async def in_a_comparison(self, command: CheckCommand, failed: Results) -> list[str]:
+        """Why an old failure may be new: for a child that works in place, a server has the work on both sides."""
+        if self._files.worktree or not await self._files.may_be_served():
+            return []
+        if await self._needs_the_network(command, failed):
+            return ["It needs the network, and may ask a server or a container that had the changes both times."]
+        return []
 
     async def _needs_the_network(self, command: CheckCommand, results: Results) -> bool:
         try:

@@ -69,8 +69,8 @@ class Files:
         return sorted(os.fsencode(path).decode(errors="backslashreplace") for path in relative)
 
     async def may_be_served(self) -> bool:
-        """Whether the child has a worktree, and a server or a container may be running the user's files."""
-        return self.worktree is not None and await asyncio.to_thread(may_be_served, self.root, self._site.workspace)
+        """Whether a server or a container may be running the user's files."""
+        return await asyncio.to_thread(may_be_served, self.root, self._site.workspace)
 
     async def now(self, changes: Patch) -> Snapshot:
         """The child's files when they were first asked for. `changes` are its own."""
