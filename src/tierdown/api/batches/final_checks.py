@@ -135,7 +135,7 @@ async def _examine(
         checks = own | {command: each for command, each in tests.items() if command._replace(kind="task") not in own}
         for command, landed in checks.items():
             breakage = await files.examine(Passed(command, _answer(landed.run), landings.after(landed.run)))
-            # A later step is held to the project's tests itself, and may have been let add one that fails.
+            # A later step is held to the project's tests itself, and may have been allowed to add one that fails.
             if breakage and (command.kind == "task" or not breakage.run_id):
                 found.append((landed, command.text, breakage))
     return found

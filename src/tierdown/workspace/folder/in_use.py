@@ -28,16 +28,23 @@ def being_written(root: Path, paths: Collection[str]) -> set[str]:
 def _from_proc(prefix: str) -> list[str]:
     files = []
     for process in filter(str.isdigit, os.listdir("/proc")):
-        descriptors = []
-        with suppress(OSError):  # it has ended, or is another user's
-            descriptors = os.listdir(f"/proc/{process}/fd")
-        for descriptor in descriptors:
-            link = f"/proc/{process}/fd/{descriptor}"
+        for link, file in open_in(process).items():
             with suppress(OSError):
-                file = os.readlink(link)
                 if file.startswith(prefix) and os.lstat(link).st_mode & 0o200:  # the link has the mode of the opening
                     files.append(file)
     return files
+
+
+def open_in(process: str) -> dict[str, str]:
+    """Each of a process's descriptors, as its link in /proc, with the file or socket that it leads to."""
+    descriptors = []
+    with suppress(OSError):  # it has ended, or is another user's
+        descriptors = os.listdir(f"/proc/{process}/fd")
+    found = {}
+    for link in (f"/proc/{process}/fd/{descriptor}" for descriptor in descriptors):
+        with suppress(OSError):
+            found[link] = os.readlink(link)
+    return found
 
 
 def _from_lsof(prefix: str) -> list[str]:

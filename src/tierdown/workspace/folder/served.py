@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tierdown.base.logins import text_of
-from tierdown.workspace.folder.in_use import lsof
+from tierdown.workspace.folder.in_use import lsof, open_in
 
 # Tools that share the folder with a container or a virtual machine, whose processes cannot be seen from here.
 _SHARES_THE_FOLDER = re.compile(r"(docker-)?compose.*\.ya?ml|\.devcontainer|\.ddev|\.lando\.yml|Vagrantfile|Tiltfile")
@@ -27,16 +27,9 @@ def _from_proc(root: Path) -> Iterator[int]:
     listening = {f"socket:[{row[9]}]" for row in rows if row[3] == "0A"}
     for process in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):  # it has ended, or is another user's
-            if Path(os.readlink(f"/proc/{process}/cwd")).is_relative_to(root) and listening & _open_in(process):
+            works_there = Path(os.readlink(f"/proc/{process}/cwd")).is_relative_to(root)
+            if works_there and listening.intersection(open_in(process).values()):
                 yield int(process)
-
-
-def _open_in(process: str) -> set[str]:
-    found = set()
-    for descriptor in os.listdir(f"/proc/{process}/fd"):
-        with suppress(OSError):
-            found.add(os.readlink(f"/proc/{process}/fd/{descriptor}"))
-    return found
 
 
 def _from_lsof(root: Path) -> list[int]:

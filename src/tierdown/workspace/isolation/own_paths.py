@@ -5,14 +5,13 @@ so that neither the child nor the merge sees the change.
 """
 
 import os
-import shutil
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.base.atomic import replacing
+from tierdown.base.atomic import replacing, write_draft
 from tierdown.base.git import nul_split
 from tierdown.workspace.copies import relocate
 from tierdown.workspace.folder.disk import Disk
@@ -68,8 +67,7 @@ def _write(copy: Path, contents: Mapping[str, bytes]) -> None:
     """A file that the check has removed, or has made a link, stays so."""
     for path in _plain_files(copy, contents):
         with replacing(copy / path) as draft:
-            draft.write_bytes(contents[path])
-            shutil.copymode(copy / path, draft)
+            write_draft(draft, contents[path], like=copy / path, new_mode=0o600)
 
 
 def _plain_files(copy: Path, paths: Iterable[str]) -> list[str]:
