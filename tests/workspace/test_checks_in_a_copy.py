@@ -83,11 +83,13 @@ def installed_outside(tmp_path):
 def test_an_editable_install_that_cannot_be_overruled_never_tests_the_users_code(
     work, check, holds, installed_outside, backend
 ):
-    run = once(f"$ {work}", isolate=True, verify=check.format(installed_outside))
+    start = once if backend == "bubblewrap" else tierdown.run
+    run = start(f"$ {work}", isolate=True, verify=check.format(installed_outside))
     if backend == "bubblewrap":
         assert (run.verified, run.error_code) == (holds, None if holds else "check_failed")
     else:
-        assert (run.error_code, "and not the copy that it is to test" in run.error) == ("cannot_isolate", True)
+        assert (run.error_code, len(run.attempts), run.changes) == ("cannot_isolate", 1, "held")
+        assert "and not the copy that it is to test" in run.error
 
 
 @pytest.mark.parametrize(
@@ -151,6 +153,20 @@ def test_without_it_such_a_way_is_noticed_even_if_the_work_is_one_new_file(landl
     assert once("$ echo TODO > docs/NEW", isolate=True, verify=f"sh {tmp_path}/check.sh").error_code == "cannot_isolate"
 
 
+@pytest.mark.parametrize("work", ["sed -i s/good/bad/ data/*/*", "rm -r data"])
+def test_after_a_large_change_no_file_of_the_users_is_left_to_stray_into(work, backend, workspace, tmp_path):
+    put({f"data/{number % 3}/{number}": "good" for number in range(250)})
+    (tmp_path / "any.sh").write_text(f"grep good {workspace}/data/0/102")
+    run = once(f"$ {work}", isolate=True, verify=f"sh {tmp_path}/any.sh")
+    assert (run.status, run.changes, read("data/0/0")) == ("failed", "held", "good")
+
+
+def test_a_check_that_needs_an_ignored_file_of_an_editors_does_not_climb():
+    put({".gitignore": ".vscode", ".vscode/settings.json": "{}"})
+    run = tierdown.run("$ echo x > a", isolate=True, verify="test -e .vscode/settings.json")
+    assert (run.error_code, len(run.attempts)) == ("cannot_isolate", 1)
+
+
 def test_a_set_up_still_finds_the_users_ignored_files(backend, workspace):
     put({".gitignore": "local.cfg", "local.cfg": "mine", "set_up.sh": f"cp {workspace}/local.cfg ."})
     assert once("$ echo x > a", isolate=True, setup="sh set_up.sh", verify="grep mine local.cfg").verified
@@ -211,7 +227,8 @@ def test_a_check_may_read_the_users_files_that_the_child_has_not_changed(install
 def test_a_regression_is_no_old_failure_where_the_comparison_strays_into_the_users_files(installed_outside, backend):
     settings = {"verify": f"{installed_outside} -I -c 'import lib; assert lib.N == 1'"}
     run = once("$ echo 'N = 22' > src/lib.py", settings=settings)
-    assert run.error_code == ("check_failed" if backend == "bubblewrap" else "unverified")
+    expected = ("check_failed", False) if backend == "bubblewrap" else ("unverified", True)
+    assert (run.error_code, "cannot test a copy" in run.error) == expected
 
 
 def test_an_environments_own_sitecustomize_still_runs(tmp_path):

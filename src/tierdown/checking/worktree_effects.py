@@ -11,6 +11,7 @@ from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.runner import CheckCommand, CommandRunner
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import excerpt, failure_signature, lacks_a_file
+from tierdown.workspace.folder.remade import is_leftover
 from tierdown.workspace.store import Patch
 
 _MAY_ASK_A_SERVER = "needs the network, and may ask a server or a container that runs your files and not the child's"
@@ -27,7 +28,7 @@ class WorktreeEffects:
         worktree = self._files.worktree
         if not worktree:
             return
-        unseen = worktree.lacking_files()
+        unseen = [path for path in worktree.unseen if not is_leftover(path)]
         is_silent = not after.output.strip()
         # The user's files are not those of a branch, so for one no check may run in them.
         may_lack_more = not worktree.commit and (lacks_a_file(after.output) or (is_silent and worktree.lacks_folders))

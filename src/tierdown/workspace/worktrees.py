@@ -181,9 +181,9 @@ class Worktree:
         return path in self._asked_for or _NEEDED.search(path) is not None
 
     def lacking_files(self) -> set[str]:
-        """Those of the unseen files that a check could read. What the set-up has made takes the place of the user's."""
+        """The stored unseen files that a check could read. What the set-up has made takes the place of the user's."""
         made = self._notes["kept"]
-        return {path for path in self.unseen if remade.may_matter(path) and not is_within(path, made)}
+        return {path for path in self.unseen - self.lacks_data if remade.may_matter(path) and not is_within(path, made)}
 
     def unfollowed(self) -> dict[str, object]:
         """The fingerprints of all in it that no merge would carry, and that a check could rest on."""

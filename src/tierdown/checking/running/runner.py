@@ -104,9 +104,11 @@ class CommandRunner:
 
     async def offline(self, command: CheckCommand) -> Results:
         """The result on the child's files with the network off. Raises `CannotRun`."""
-        spot = CommandSpot(self._files.root, command.folder, self._files.worktree)
         site = self._site._replace(network=False)
-        return await run_tests(site, command.text, spot, self._answer_for(command), is_childs=command.kind == "childs")
+        runner = CommandRunner(
+            self._case, self._changes, site=site, files=self._files, caller=Caller(), asked_at=self._asked_at
+        )
+        return await runner.as_it_is(command, again=True)
 
     def keep_output(self, results: Results) -> Path | None:
         """A file with the whole output, for a later attempt to read."""

@@ -97,7 +97,7 @@ class Landing:
         """A pass may also rest on what the worktree lacks, as when a test skips itself for want of its data."""
         work = self._work
         assert work.worktree
-        lacking = work.worktree.lacking_files() - work.worktree.lacks_data
+        lacking = work.worktree.lacking_files()
         if not passed.commands or not lacking or not work.record.held or work.branch:
             return LandingOutcome(passed)
         await self._workplace.leave_only_what_merges(lacking)
