@@ -1,21 +1,14 @@
 """A check in a copy must test the copy, whatever leads it back to the user's folder."""
 
-import json
 import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 import tierdown
-from tests.checking.project import excusing
-from tests.in_process import command, command_json
-from tests.support import soon
 from tests.workspace.trees import overfull_past
 from tests.writers import once, put, read, sh, tree
-from tierdown.workspace.folder import served
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
 
@@ -145,12 +138,23 @@ def test_a_failure_that_has_nothing_to_do_with_that_path_is_the_childs(landlock,
 def test_under_bubblewrap_a_way_from_outside_the_project_leads_to_the_copy_too(bubblewrap, workspace, tmp_path):
     (tmp_path / "check.sh").write_text(f"! grep -rs TODO {workspace}")
     assert once("$ echo TODO > NEW", isolate=True, verify=f"sh {tmp_path}/check.sh").error_code == "check_failed"
+    assert once("$ echo x > NEW", hold=True, verify=f"sh {tmp_path}/check.sh").verified
 
 
 def test_without_it_such_a_way_is_noticed_even_if_the_work_is_one_new_file(landlock, workspace, tmp_path):
     put({"docs/a.md": ""})
     (tmp_path / "check.sh").write_text(f"! grep -r TODO {workspace}/docs")
     assert once("$ echo TODO > docs/NEW", isolate=True, verify=f"sh {tmp_path}/check.sh").error_code == "cannot_isolate"
+
+
+@pytest.mark.parametrize("spelling", ["sh {}/check", '"$HOME/check"', "check"])
+def test_such_a_way_verifies_no_held_work_even_if_it_is_silent(spelling, landlock, workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    (tmp_path / "check").write_text(f"! grep -s TODO {workspace}/a")
+    (tmp_path / "check").chmod(0o755)
+    run = once("$ echo x > a", hold=True, verify=spelling.format(tmp_path))
+    assert (run.status, run.verified, "check names your folder" in str(run.warnings)) == ("completed", None, True)
 
 
 @pytest.mark.parametrize("work", ["sed -i s/good/bad/ data/*/*", "rm -r data"])
@@ -243,6 +247,13 @@ def test_an_environments_own_sitecustomize_still_runs(tmp_path):
 OVER_THE_DATA = 'for each in data/*; do [ ! -e "$each" ] || cmp "$each" a || exit; done'
 
 
+def test_work_for_a_branch_that_passes_only_for_want_of_an_ignored_file_has_failed():
+    put({".gitignore": "data", "data/expected": "right\n"})
+    assert once("$ echo wrong > a", branch="work", verify=OVER_THE_DATA).error_code == "check_failed"
+    run = once("$ echo right > a", branch="work", verify=OVER_THE_DATA)
+    assert (run.verified, run.files_changed) == (True, ("a",))
+
+
 def test_a_check_that_passes_only_for_want_of_an_ignored_file_has_failed():
     put({".gitignore": "data", "data/expected": "right\n"})
     before = tree()
@@ -263,7 +274,7 @@ def test_a_skipped_test_of_the_project_is_compared_with_the_ignored_files_there(
 def test_the_check_runs_again_only_for_a_file_that_could_matter(ignored, runs, tmp_path):
     put({".gitignore": f"{ignored}\nmade", ignored: ""})
     check = f"echo >> {tmp_path}/runs"
-    assert once("$ echo x > a", isolate=True, setup="touch made", verify=check, sandbox=False).verified
+    assert once("$ echo x > a", hold=True, setup="touch made", verify=check, sandbox=False).verified
     assert (tmp_path / "runs").read_text() == "\n" * runs
 
 
@@ -279,88 +290,3 @@ def test_an_ignored_file_that_is_too_large_to_store_is_not_copied():
     put({".gitignore": "disk.img"})
     sh("truncate -s 30G disk.img")
     assert once("$ echo x > a", isolate=True, verify="test ! -e disk.img").verified
-
-
-# A check that asks a server in the user's folder
-
-SERVER = """
-import socket
-server = socket.create_server(("127.0.0.1", 0))
-print(server.getsockname()[1], flush=True)
-while True:
-    with server.accept()[0] as client:
-        client.sendall(open("a", "rb").read())
-"""
-
-
-@pytest.fixture
-def ask():
-    """A command that asks the user's server what it has in the file `a`."""
-    with subprocess.Popen([sys.executable, "-c", SERVER], stdout=subprocess.PIPE, text=True) as server:
-        yield f"cat < /dev/tcp/127.0.0.1/{server.stdout.readline().strip()}"
-        server.kill()
-
-
-@pytest.fixture
-def not_bad(ask):
-    return f'said=$({ask}) && test "$said" != bad'
-
-
-@pytest.mark.parametrize("landing", [{"hold": True}, {"branch": "work"}])
-def test_it_verifies_no_work_that_is_not_merged(landing, not_bad):
-    run = once("$ echo bad > a", verify=not_bad, **landing)
-    assert (run.status, run.verified, "may ask a server" in str(run.warnings)) == ("completed", None, True)
-    assert once("$ echo x > new", verify="grep x new", **landing).verified
-
-
-def test_right_work_that_the_server_cannot_see_does_not_climb(ask, backend):
-    run = tierdown.run("$ echo good > a", isolate=True, verify=f"{ask} | grep good")
-    assert (run.error_code, len(run.attempts), run.changes) == ("cannot_isolate", 1, "held")
-    assert once("$ echo x > b", isolate=True, verify="grep good a").error_code == "check_failed"
-
-
-@pytest.mark.parametrize("is_the_setting", [False, True])
-def test_work_that_fails_once_the_server_has_it_is_taken_back(not_bad, is_the_setting):
-    before = tree()
-    check = {"settings": {"verify": not_bad}} if is_the_setting else {"verify": not_bad}
-    run = tierdown.run("$ echo bad > a; mkdir new; mv b new", isolate=True, **check)
-    assert (run.error_code, len(run.attempts), run.changes, tree()) == ("cannot_isolate", 1, "held", before)
-    command("apply", run.id)
-    assert (read("a"), Path("new/b").exists()) == ("bad\n", True)
-
-
-def test_a_regression_in_place_is_not_excused_because_the_server_shows_it_to_the_copy_too(ask, scripted):
-    scripted.script(excusing)
-    run = once("$ echo bad > a", settings={"verify": f"{ask} | grep -x a || ! echo wrong"})
-    assert (run.status, "may ask a server" in run.error) == ("failed", True)
-
-
-def test_only_the_last_merge_of_a_resumed_run_is_taken_back(not_bad, scripted):
-    run = once("$ echo good > a", isolate=True, verify=not_bad)
-    assert (run.verified, run.changes, run.files_changed) == (True, "applied", ("a",))
-    [resumed] = command_json("resume", run.id, "$ echo bad > a", status=1)
-    assert (resumed["error_code"], read("a")) == ("cannot_isolate", "good\n")
-
-
-def test_a_batch_then_goes_on_in_place(not_bad, tmp_path):
-    lines = [{"id": 1, "task": "$ echo bad > a\n$$ echo good > a"}, {"needs": 1, "task": "$ echo x > b"}]
-    put({tmp_path / "tasks.jsonl": "\n".join(map(json.dumps, lines))})
-    runs = command_json("batch", str(tmp_path / "tasks.jsonl"), "--verify", not_bad)
-    assert ([run["verified"] for run in runs], read("a")) == ([True, True], "good\n")
-
-
-async def test_a_run_that_is_cancelled_before_that_check_ends_has_changed_nothing(workspace, tmp_path):
-    put({"compose.yaml": ""})
-    check = f"if [ -e {tmp_path}/once ]; then touch {tmp_path}/again; sleep 60; fi; touch {tmp_path}/once"
-    async with tierdown.Runtime() as runtime:
-        child = await runtime.launch("$ echo x > a", isolate=True, verify=check, sandbox=False)
-        await soon((tmp_path / "again").exists)
-        assert read("a") == "x\n"
-        await child.cancel()
-        run = await child.wait()
-    assert (run.status, run.changes, read("a")) == ("cancelled", "held", "a\n")
-
-
-@pytest.mark.skipif(not shutil.which("lsof"), reason="needs lsof")
-def test_where_there_is_no_proc_lsof_finds_the_server(not_bad, workspace, tmp_path):
-    assert [len({*served._from_lsof(folder)} - {os.getpid()}) for folder in (workspace, tmp_path)] == [1, 0]

@@ -63,7 +63,7 @@ async def test_writers_run_at_once_and_the_later_is_checked_again_on_the_merged_
     check = f"grep -c e lines >> {tmp_path}/checks"
     runs = await both(tmp_path, "sed -i s/^1$/one/ lines", "sed -i s/^20$/twenty/ lines", verify=check)
     assert [(run.status, run.changes) for run in runs] == [("completed", "applied")] * 2
-    assert read(tmp_path / "checks").split() == ["1", "1", "2"]
+    assert read(tmp_path / "checks").split() == ["1", "1", "1", "2", "2"]  # each merge is confirmed too
     command("undo", runs[0].id)
     assert read("lines") == LINES.replace("20\n", "twenty\n")
     assert sh("git log --format=%s") == "start\n"

@@ -95,7 +95,7 @@ def test_no_check_sees_what_a_command_wrote_in_a_cache(file, tmp_path):
     once(task, hold=True)
     assert once(f"$ test -e {file} || echo gone", hold=True).text == "Done.\ngone"
     assert once(task, isolate=True, verify=f"echo >> {tmp_path}/checks").verified
-    assert read(tmp_path / "checks") == "\n"
+    assert read(tmp_path / "checks") == "\n\n"  # before the merge and after it
 
 
 @pytest.mark.usefixtures("package")

@@ -126,7 +126,7 @@ class Work:
         if self.worktree and (self.tracker.has_run_commands or self.record.watched):
             self._changed_folders |= self._changed_since_the_last_look()
         if self.worktree and self.tracker.has_run_commands:
-            self.worktree.empty_caches(but=self.record.held.keys())
+            self.worktree.empty_caches(but={*self.record.applied, *self.record.held})
 
     def after_check(self) -> None:
         """What a check has written is not the child's work."""

@@ -8,7 +8,7 @@ from tierdown.checking.case import Caller, Case, Site
 from tierdown.checking.results import Outcome, Results
 from tierdown.checking.running import sharing
 from tierdown.checking.running.files import CannotCompare, Files
-from tierdown.checking.running.shell import CommandSpot, LeftTheCopy, confinement_of, run_tests
+from tierdown.checking.running.shell import CommandSpot, LeftTheCopy, confinement_of, run_tests, way_out_of_the_copy
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.workspace.copies import COPY_VARIABLE
@@ -109,6 +109,11 @@ class CommandRunner:
             self._case, self._changes, site=site, files=self._files, caller=Caller(), asked_at=self._asked_at
         )
         return await runner.as_it_is(command, again=True)
+
+    async def way_out_of_the_worktree(self, command: CheckCommand) -> Path | None:
+        """A file by which the command may have tested the user's folder. Raises `CannotRun`."""
+        spot = CommandSpot(self._files.root, command.folder, self._files.worktree)
+        return await way_out_of_the_copy(self._site, command.text, spot)
 
     def keep_output(self, results: Results) -> Path | None:
         """A file with the whole output, for a later attempt to read."""

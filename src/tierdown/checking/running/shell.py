@@ -131,6 +131,17 @@ async def _run_tests_once(
         return await asyncio.to_thread(recording.read, result.status, result.output, redact=clean), sorted(led)
 
 
+async def way_out_of_the_copy(site: Site, command: str, spot: CommandSpot) -> Path | None:
+    """A file outside the project by which this check may reach the user's folder, with no error to show for it."""
+    files = own_paths.outside_files_that_name(own_paths.spellings_of(spot.root, site.env), command, site.env)
+    file = await asyncio.to_thread(next, files, None)
+    if file is None:
+        return None
+    async with _shell(site, spot, is_childs=False, is_check=True) as shell:
+        with _confining(command):
+            return None if await shell.has_stand_in() else file
+
+
 def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
     """What binds a command at this site. In the strict sandbox, a denied file is hidden from any command."""
     confinement = confinement_for(site.places, site.settings)

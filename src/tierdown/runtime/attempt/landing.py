@@ -98,7 +98,7 @@ class Landing:
         work = self._work
         assert work.worktree
         lacking = work.worktree.lacking_files()
-        if not passed.commands or not lacking or not work.record.held or work.branch:
+        if not passed.commands or not lacking or not work.record.held:
             return LandingOutcome(passed)
         await self._workplace.leave_only_what_merges(lacking)
         verdict = await self._judging.on_newer_files(passed)
@@ -111,7 +111,7 @@ class Landing:
         self._context.journal.set(sealed=False)
         return LandingOutcome(verdict._replace(is_telling=True), "check_failed", f"{why}\n{verdict.evidence}")
 
-    async def _merge(self, verdict: Verdict, answer: str) -> LandingOutcome:
+    async def _merge(self, verdict: Verdict, answer: str, *, is_first_try: bool = True) -> LandingOutcome:
         """Merge the work if it fits the files as they are now, and still passes on them."""
         workplace = self._workplace
         work = self._work
@@ -126,12 +126,32 @@ class Landing:
         except Conflict as conflict:
             evidence = f"The same lines of {listed(work.record.names(conflict.paths))} were changed meanwhile."
             return LandingOutcome(verdict, "conflict", evidence, conflict.paths)
-        if verdict.outcome == "passed" and verdict.commands and not work.branch and await workplace.may_be_served():
-            await self._confirm_the_merge(verdict)
-        return _after_a_check(verdict)
+        if verdict.outcome != "passed" or not await self._must_be_confirmed(verdict):
+            return _after_a_check(verdict)
+        objection = await self._confirm_the_merge(verdict)
+        if objection is None:
+            return LandingOutcome(verdict)
+        if is_first_try and work.record.held:  # it may be flaky, or trip over what it has made, as `mkdir out` does
+            await workplace.leave_only_what_merges(())
+            return await self._merge(verdict, answer, is_first_try=False)
+        why = "The check passed before the merge and not after it, so it may test your folder, as through a server."
+        raise TierdownError("cannot_isolate", f"{why} Run it in place.\n{objection}".strip())
 
-    async def _confirm_the_merge(self, passed: Verdict) -> None:
-        """A check that asks a server or a container in the user's folder sees the work only once it is merged."""
+    async def _must_be_confirmed(self, passed: Verdict) -> bool:
+        """Nothing shows all the ways in which a check reaches the user's files, so every verified merge is confirmed.
+
+        A batch does that once for all its steps, at its end, since the merges wait for each other.
+        """
+        if not passed.commands or self._work.branch:
+            return False
+        has_final_checks = self._context.job.batch and not self._workplace.is_resumed
+        return (passed.is_verified and not has_final_checks) or await self._workplace.may_be_served()
+
+    async def _confirm_the_merge(self, passed: Verdict) -> str | None:
+        """A check that reaches the user's files, as through their server, sees the work only once it is merged.
+
+        Unless it passes as it did before, the merge is taken back, and this returns what the check said.
+        """
         is_confirmed = False
         try:
             verdict = await self._judging.on_newer_files(passed)
@@ -139,10 +159,7 @@ class Landing:
         finally:
             if not is_confirmed:
                 await self._workplace.take_the_merge_back()
-        if not is_confirmed:
-            why = "The check passed before the merge and not after it, so it may ask a server that runs in your folder."
-            evidence = verdict.evidence or "\n".join(verdict.notes)
-            raise TierdownError("cannot_isolate", f"{why} Run it in place.\n{evidence}".strip())
+        return None if is_confirmed else verdict.evidence or "\n".join(verdict.notes)
 
     def _commit_message(self, passed: Verdict, answer: str) -> str:
         context = self._context

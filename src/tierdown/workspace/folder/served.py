@@ -11,6 +11,8 @@ from tierdown.workspace.folder.in_use import lsof, open_in
 
 # Tools that share the folder with a container or a virtual machine, whose processes cannot be seen from here.
 _SHARES_THE_FOLDER = re.compile(r"(docker-)?compose.*\.ya?ml|\.devcontainer|\.ddev|\.lando\.yml|Vagrantfile|Tiltfile")
+# These work in no folder of the user's, and only their own settings say which ones they serve.
+_WEB_SERVER = re.compile(r"nginx|apache2|httpd|lighttpd|caddy|frankenphp|php-fpm.*|uwsgi")
 
 
 def may_be_served(root: Path, workspace: Path) -> bool:
@@ -22,18 +24,28 @@ def may_be_served(root: Path, workspace: Path) -> bool:
 
 
 def _from_proc(root: Path) -> Iterator[int]:
-    """The processes that work in `root` and listen at a TCP port."""
+    """The web servers, and the processes that listen at a TCP port and work in `root` or were given its path."""
     rows = [line.split() for name in ("tcp", "tcp6") for line in text_of(Path("/proc/net", name)).splitlines()]
     listening = {f"socket:[{row[9]}]" for row in rows if row[3] == "0A"}
     for process in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):  # it has ended, or is another user's
-            works_there = Path(os.readlink(f"/proc/{process}/cwd")).is_relative_to(root)
-            if works_there and listening.intersection(open_in(process).values()):
+            is_web_server = _WEB_SERVER.fullmatch(text_of(Path("/proc", process, "comm")).strip())
+            if is_web_server or (_is_about(root, process) and listening.intersection(open_in(process).values())):
                 yield int(process)
+
+
+def _is_about(root: Path, process: str) -> bool:
+    folder = os.readlink(f"/proc/{process}/cwd")
+    arguments = re.split("[\0=]", text_of(Path("/proc", process, "cmdline")))
+    return any(Path(os.path.normpath(os.path.join(folder, each))).is_relative_to(root) for each in (".", *arguments))
 
 
 def _from_lsof(root: Path) -> list[int]:
     listening = ",".join(lsof("-t", "-iTCP", "-sTCP:LISTEN").split())
-    listing = lsof("-Ffn", "-a", "-dcwd", f"-p{listening}") if listening else ""
-    folders = re.findall(r"(?m)^p(\d+)\nfcwd\nn(.*)$", listing)
-    return [int(process) for process, folder in folders if Path(folder).is_relative_to(root)]
+    listing = lsof("-Fcfn", "-a", "-dcwd", f"-p{listening}") if listening else ""
+    servers = re.findall(r"(?m)^p(\d+)\nc(.*)\nfcwd\nn(.*)$", listing)
+    return [
+        int(process)
+        for process, name, folder in servers
+        if _WEB_SERVER.fullmatch(name) or Path(folder).is_relative_to(root)
+    ]

@@ -5,6 +5,8 @@ so that neither the child nor the merge sees the change.
 """
 
 import os
+import re
+import shutil
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -13,11 +15,13 @@ from typing import NamedTuple
 
 from tierdown.base.atomic import replacing, write_draft
 from tierdown.base.git import nul_split
+from tierdown.base.logins import text_of
 from tierdown.workspace.copies import relocate
 from tierdown.workspace.folder.disk import Disk
 from tierdown.workspace.snapshots import Snapshots
 
 _HOME_SPELLINGS = ("~", "$HOME", "${HOME}", "$(HOME)", '"$HOME"', '"${HOME}"')
+_LARGEST_SCRIPT = 1024**2  # bytes
 
 
 class NamingFile(NamedTuple):
@@ -51,6 +55,20 @@ def files_that_name(spellings: Sequence[Path], copy: Snapshots) -> dict[str, Nam
         if led != as_written:
             found[path] = NamingFile(as_written, led)
     return found
+
+
+def outside_files_that_name(spellings: Sequence[Path], command: str, env: Mapping[str, str]) -> Iterator[Path]:
+    """The command's scripts and other text files outside the project that have one of these paths. None can be led."""
+    for word in re.split(r"[\s;&|()<>]+", re.sub("[\"']", "", command)):
+        start, slash, rest = word.partition("/")
+        if start in _HOME_SPELLINGS:
+            start = env.get("HOME", "")
+        file = Path(f"{start}/{rest}" if slash else shutil.which(word, path=env.get("PATH")) or "")
+        is_outside = file.is_absolute() and not any(map(file.is_relative_to, spellings))
+        if is_outside and os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_SCRIPT:
+            text = text_of(file)
+            if "\0" not in text and led_to(text, spellings, Path("/")) != text:
+                yield file
 
 
 @contextmanager
