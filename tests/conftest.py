@@ -71,6 +71,12 @@ def only_loopback(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", guarded)
 
 
+@pytest.fixture(autouse=True)
+def only_own_web_servers(monkeypatch):
+    """An nginx on this machine would change how checks are run."""
+    monkeypatch.setattr("tierdown.workspace.folder.served._WEB_SERVER", re.compile(f"web{os.getpid()}"))
+
+
 @pytest.fixture
 def server():
     """The scripted model server, on loopback."""

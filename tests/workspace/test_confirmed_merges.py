@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -30,11 +29,6 @@ while True:
     with server.accept()[0] as client:
         client.sendall(open(sys.argv[1], "rb").read())
 """
-
-
-@pytest.fixture(autouse=True)
-def _no_web_server_of_the_machine(monkeypatch):
-    monkeypatch.setattr(served, "_WEB_SERVER", re.compile(f"web{os.getpid()}"))
 
 
 @contextmanager

@@ -69,7 +69,7 @@ class WorktreeEffects:
         with suppress(CannotCompare):
             untouched = await self._runner.without(command, self._changes)
             if _have_ended_alike(untouched, failed) and await self._needs_the_network(command, failed):
-                why = f"`{command.text}` fails as it does without the work. It {_MAY_ASK_A_SERVER}"
+                why = f"`{command.text}` fails alike in a copy without the work. It {_MAY_ASK_A_SERVER}"
                 raise CannotRun(f"{why}. Run it in place.\n{excerpt(untouched.output)}".strip(), code="cannot_isolate")
 
     async def in_a_comparison(self, command: CheckCommand, failed: Results) -> list[str]:

@@ -144,7 +144,7 @@ class Landing:
         """
         if not passed.commands or self._work.branch:
             return False
-        has_final_checks = self._context.job.batch and not self._workplace.is_resumed
+        has_final_checks = self._context.job.batch and self._context.services.is_for_a_batch
         return (passed.is_verified and not has_final_checks) or await self._workplace.may_be_served()
 
     async def _confirm_the_merge(self, passed: Verdict) -> str | None:

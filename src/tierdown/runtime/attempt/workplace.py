@@ -73,7 +73,7 @@ class Workplace:
         self._toolbox: Toolbox | None = None
         self._source: Snapshot | None = None  # the user's files, as an isolated attempt starts from them
         self._prefetch: asyncio.TimerHandle | None = None
-        self.is_resumed = context.journal.standing(context.job)[1] > 0
+        self._is_resumed = context.journal.standing(context.job)[1] > 0
         # A run from before snapshots has its files in the ledger alone.
         self._files_before = context.journal.files() if context.journal.get("changes") is None else []
 
@@ -364,7 +364,7 @@ class Workplace:
             redact=services.redact,
             command_timeout=services.settings.command_timeout,
             hold=(*self._lock, *(work.locks if work else ())),
-            resumed=self.is_resumed,
+            resumed=self._is_resumed,
             protect=job.protect,
             copy=worktree,
             watcher=work.tracker if work else None,
