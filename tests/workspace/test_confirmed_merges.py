@@ -103,14 +103,34 @@ def test_a_check_that_trips_over_what_it_has_made_still_verifies():
     assert (run.verified, run.changes, run.files_changed, read("a")) == (True, "applied", ("a",), "x\n")
 
 
-def test_a_batch_confirms_its_merges_once_at_its_end_and_a_resumed_step_its_own(ask_unnoticed, tmp_path):
-    lines = [{"id": 1, "task": "$ echo x > b"}, {"needs": 1, "task": "$ echo good > a"}]
+@pytest.mark.parametrize("is_the_setting", [False, True])
+def test_no_step_of_a_batch_builds_on_work_that_fails_there(ask_unnoticed, is_the_setting, tmp_path):
+    lines = [{"id": 1, "task": "$ echo bad > a"}, {"needs": 1, "task": "$ echo x > new"}]
     put({tmp_path / "tasks.jsonl": "\n".join(map(json.dumps, lines))})
-    check = f"echo >> {tmp_path}/runs; {ask_unnoticed} | grep -v bad"
-    runs = command_json("batch", str(tmp_path / "tasks.jsonl"), "--isolate", "--verify", check)
-    assert read(tmp_path / "runs") == "\n" * 3
-    [resumed] = command_json("resume", runs[1]["id"], "$ echo bad > a", status=1)
-    assert (resumed["error_code"], read("a")) == ("cannot_isolate", "good\n")
+    check = f"{ask_unnoticed} | grep -v bad"
+    if is_the_setting:
+        command("config", "set", "verify", check)
+        command("trust", "--yes")
+    flags = [] if is_the_setting else ["--verify", check]
+    wrong, dependent = command_json("batch", str(tmp_path / "tasks.jsonl"), *flags, status=1)
+    assert (wrong["status"], wrong["verified"], dependent["status"]) == ("failed", False, "skipped")
+
+
+def test_a_pass_that_verifies_nothing_is_confirmed_too(ask_unnoticed):
+    put({"check.sh": f"{ask_unnoticed} | grep -v bad", "Makefile": "test:\n\tbash check.sh\n"})
+    run = once("$ echo bad > a\n$ make test", isolate=True)
+    assert (run.error_code, run.changes, read("a")) == ("cannot_isolate", "held", "a\n")
+
+
+def test_a_new_failure_after_the_merge_does_not_hide_among_old_ones(ask_unnoticed, scripted):
+    scripted.script(excusing)
+    second = f"{ask_unnoticed} | grep -q bad && printf 'not '; echo ok 2 - served"
+    put({"tap.sh": f"echo TAP version 13; echo not ok 1 - old; {second}; echo 1..2; false"})
+    settings = {"verify": "bash tap.sh"}
+    run = once("$ echo bad > a", isolate=True, settings=settings)
+    assert (run.error_code, run.changes, read("a")) == ("cannot_isolate", "held", "a\n")
+    run = once("$ echo good > a", isolate=True, settings=settings)
+    assert (run.status, run.verified, read("a")) == ("completed", None, "good\n")
 
 
 def test_a_server_is_recognised_by_the_folder_that_it_was_given(workspace, tmp_path):

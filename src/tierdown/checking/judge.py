@@ -59,6 +59,7 @@ async def judge(case: Case, site: Site, caller: Caller | None = None) -> Verdict
             put_back=restored.edits,
             output_file=hearing.output_file,
             commands=hearing.commands,
+            still_failing=hearing.still_failing,
         )
     finally:
         files.close()
@@ -112,6 +113,12 @@ class _Hearing:
     @property
     def commands(self) -> tuple[str, ...]:
         return tuple(finding.command.text for finding in self._findings)
+
+    @property
+    def still_failing(self) -> frozenset[str]:
+        return frozenset(
+            f"{each.command.text}: {test.name}" for each in self._findings for test in (*each.old, *each.new)
+        )
 
     async def verdict(self) -> Verdict:
         """Raises `CannotRun`."""

@@ -46,5 +46,6 @@ class Verdict(NamedTuple):
     put_back: Mapping[str, Edit] = {}  # the edits by which protected files were restored
     protect: tuple[str, ...] = ()  # globs to add to `Checks.protect` for the task's later attempts
     failed_before: bool = False  # it is failed only for tests that fail without its changes too
+    still_failing: frozenset[str] = frozenset()  # the tests that fail, and did not pass without its changes either
     failed_command: str | None = None  # the command that failed, or that cannot start
     error_code: str | None = None  # for `cannot_run`: check_cannot_run or cannot_isolate

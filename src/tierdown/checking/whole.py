@@ -10,22 +10,18 @@ from typing import NamedTuple
 from tierdown.checking.case import Case, Checks, Site
 from tierdown.checking.results import Outcome, Results, failure_text
 from tierdown.checking.running.files import CannotCompare, Files
-from tierdown.checking.running.runner import CheckCommand
 from tierdown.checking.running.shell import CommandSpot, run_tests
-from tierdown.checking.suites import find_suites
 from tierdown.checking.verdict import CannotRun
-from tierdown.errors import ConfigError
 from tierdown.workspace.isolation.branch import Branch, Target
 from tierdown.workspace.record import read_record
 from tierdown.workspace.snapshots import Snapshot
-from tierdown.workspace.stored.entries import substantial
 from tierdown.workspace.worktrees import Worktree
 
 
 class Passed(NamedTuple):
     """A check that a task has passed."""
 
-    command: CheckCommand
+    command: str
     answer: str  # the task's, which the command may read
     later_runs: Sequence[str]  # the ids of the runs whose changes landed after the task's, in that order
 
@@ -51,19 +47,6 @@ class FinalFiles:
 
     async def aclose(self) -> None:
         await self._stack.aclose()
-
-    async def project_tests_of(self, run_id: str, checks: Checks) -> Sequence[CheckCommand]:
-        """The commands that the settings held this run's changes to."""
-
-        def find() -> Sequence[CheckCommand]:
-            record = read_record(self._files.store, run_id)
-            changes = substantial(record.applied) if record else {}
-            return find_suites(Case(checks, "", "", changes), changes, self._site, self._files).commands
-
-        try:
-            return await self._files.call(find)
-        except (CannotCompare, ConfigError):  # a package's settings have been spoilt since
-            return ()
 
     async def examine(self, check: Passed) -> Breakage | None:
         """None if the check still passes. A failure counts only if it happens twice."""
@@ -134,10 +117,10 @@ class FinalFiles:
         return store.state_with(entries, final.state) if entries else final.state
 
     async def _run(self, check: Passed, copy: Worktree | None) -> Results:
-        spot = CommandSpot(self._files.root, check.command.folder, copy)
+        spot = CommandSpot(self._files.root, self._site.workspace, copy)
         if copy:
             await self._files.call(lambda: spot.real_folder.mkdir(parents=True, exist_ok=True))
-        return await run_tests(self._site, check.command.text, spot, check.answer)
+        return await run_tests(self._site, check.command, spot, check.answer)
 
 
 def _has_passed(results: Results) -> bool:

@@ -31,7 +31,6 @@ class Services:
     events: Events
     check_results: CheckResults = field(default_factory=CheckResults)
     cannot_isolate: dict[str, str] = field(default_factory=dict)  # workspace -> why no worktree works there
-    is_for_a_batch: bool = False  # which runs its steps' checks again at its end
 
     def pool(self, model: Model) -> tuple[str, int | None]:
         """Whose children `model`'s are counted with, and how many may run at once."""

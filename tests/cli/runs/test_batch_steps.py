@@ -6,10 +6,7 @@ import os
 import pty
 import shutil
 import subprocess
-import threading
 from contextlib import suppress
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -340,28 +337,7 @@ def test_the_step_that_undoes_an_earlier_fix_is_named_and_the_batch_fails(file, 
     command("batch", "--resume", fix["batch"])
 
 
-@pytest.fixture
-def served(workspace):
-    """A command that asks a server in the user's folder for the file `a`."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=workspace))
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield f"exec 3<>/dev/tcp/127.0.0.1/{server.server_port}; printf 'GET /a HTTP/1.0\\n\\n' >&3; tail -1 <&3"
-    server.shutdown()
-    server.server_close()
-
-
-@pytest.mark.parametrize("is_the_setting", [False, True])
-def test_a_check_that_tests_the_users_folder_through_a_server_is_caught_at_the_end(file, served, is_the_setting):
-    check = f'test "$({served})" != bad'
-    if is_the_setting:
-        command("config", "set", "verify", check)
-        command("trust", "--yes")
-    tasks = file({"id": "one", "task": "$ echo x > b"}, {"id": "two", "needs": "one", "task": "$ echo bad > a"})
-    _, two, broken = command_json("batch", tasks, *([] if is_the_setting else ["--verify", check]), status=1)
-    assert (broken["status"], broken["step"], command_json("show", two["id"])[0]["verified"]) == ("broken", "two", None)
-
-
 def test_a_final_check_of_isolated_work_writes_nothing_in_the_workspace(file, tmp_path):
     check = f"touch litter; echo >> {tmp_path}/count"
     batch(file({"id": 1, "task": "$ echo x > a", "verify": check}, {"needs": 1, "task": "$ echo x > b"}))
-    assert (Path("litter").exists(), read(tmp_path / "count")) == (False, "\n\n")
+    assert (Path("litter").exists(), read(tmp_path / "count")) == (False, "\n\n\n")  # the last is the final one

@@ -62,7 +62,6 @@ class Batch:
         self.is_stopped = False
         self._checking: asyncio.Task[list[Broken]] | None = None
         self._services = runtime.supervisor.services
-        self._services.is_for_a_batch = True
         self._rules_in = rules_in
         self._rules: dict[str, HostRules] = {}  # by folder
         self._branches: dict[tuple[str, str], Target] = {}  # by folder and name, so that all steps start alike

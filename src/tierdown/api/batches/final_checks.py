@@ -5,17 +5,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from tierdown.api.batches.steps import BatchStep
 from tierdown.base.types import Json
-from tierdown.checking.running.runner import CheckCommand
 from tierdown.checking.whole import Breakage, FinalFiles, Passed
 from tierdown.ledger.database import LedgerFault
 from tierdown.ledger.job import Job
 from tierdown.ledger.records import Run
-from tierdown.runtime.attempt.judging import checks_of
 from tierdown.runtime.attempt.workplace import site_of
 from tierdown.runtime.services import Services
 from tierdown.workspace.isolation.branch import Target
@@ -53,20 +50,12 @@ class Broken(NamedTuple):
         }
 
 
-class _Landed(NamedTuple):
-    """A step that has completed, and whose work is not held."""
+class _Check(NamedTuple):
+    """A distinct check, with the last step that passed it."""
 
     step: BatchStep
     run: Run
     job: Job
-
-    @property
-    def was_merged(self) -> bool:
-        """Its checks passed before its work was in the user's folder, which one may test all the same.
-
-        `docker compose exec` does, and so does a request to the user's server.
-        """
-        return self.job.isolate and not self.job.branch and self.run.changes == "applied"
 
 
 class _Landings:
@@ -91,36 +80,37 @@ async def broken_steps(steps: Sequence[BatchStep], runs: Sequence[Run], services
         if run.changes == "applied":
             by_place[_place_of(run)].append(run)
     landings = defaultdict(lambda: _Landings([]), {place: _Landings(each) for place, each in by_place.items()})
-    groups: defaultdict[Hashable, list[_Landed]] = defaultdict(list)
-    for landed in _landed_steps(steps, services):
-        job = landed.job
-        confinement = (job.sandbox, job.deny_read, job.also_read)
-        groups[job.workspace, landed.run.branch, job.isolate, job.setup, confinement].append(landed)
+    groups: defaultdict[Hashable, list[_Check]] = defaultdict(list)
+    for check in _distinct_checks(steps, services):
+        job = check.job
+        has_just_run = check.step.child is not None
+        if not has_just_run or landings[_place_of(check.run)].may_follow(check.run):
+            confinement = (job.sandbox, job.deny_read, job.also_read)
+            groups[job.workspace, check.run.branch, job.isolate, job.setup, confinement].append(check)
     by_id = {run.id: run for run in runs}
     broken = []
-    for group in groups.values():
-        for landed, command, breakage in await _examine(group, landings[_place_of(group[0].run)], services):
-            broken.append(Broken(landed.step, landed.run, command, breakage, by_id.get(breakage.run_id or "")))
+    for checks in groups.values():
+        for check, breakage in await _examine(checks, landings[_place_of(checks[0].run)], services):
+            assert check.job.verify
+            broken.append(Broken(check.step, check.run, check.job.verify, breakage, by_id.get(breakage.run_id or "")))
             _record(broken[-1], services)
     return broken
 
 
-def _landed_steps(steps: Sequence[BatchStep], services: Services) -> list[_Landed]:
-    """In the order that they ended. Held work is not in the final files, so its checks are left out."""
-    ended = sorted(((step, step.run) for step in steps if step.run), key=lambda pair: _ended(pair[1]))
-    checked = ((step, run) for step, run in ended if not run.hindrance)
-    landed = (_Landed(step, run, services.ledger.job_of(run.id)) for step, run in checked)
-    return [each for each in landed if each.job.verify or each.was_merged]
+def _distinct_checks(steps: Sequence[BatchStep], services: Services) -> list[_Check]:
+    """Held work is not in the final files, so its checks are left out."""
+    landed = [(step, step.run) for step in steps if step.run and not step.run.hindrance]
+    checks = {}
+    for step, run in sorted(landed, key=lambda pair: _ended(pair[1])):
+        job = services.ledger.job_of(run.id)
+        if job.verify:
+            checks[job.workspace, run.branch, job.verify] = _Check(step, run, job)
+    return list(checks.values())
 
 
-async def _examine(
-    group: Sequence[_Landed], landings: _Landings, services: Services
-) -> list[tuple[_Landed, str, Breakage]]:
+async def _examine(checks: Sequence[_Check], landings: _Landings, services: Services) -> list[tuple[_Check, Breakage]]:
     """Run checks that share their place. Each runs where it ran for its step: in a copy, or in the user's folder."""
-    job = group[0].job
-    own = _own_checks(group, landings)
-    if not own and not job.isolate:
-        return []
+    job = checks[0].job
     found = []
     async with AsyncExitStack() as stack:
         lock = WriterLock()
@@ -131,34 +121,11 @@ async def _examine(
         branch = Target(job.branch[0], job.branch[1]) if job.branch else None
         files = FinalFiles(site, job.setup, in_a_copy=job.isolate, branch=branch)
         stack.push_async_callback(files.aclose)
-        tests = await _project_tests(group, files)
-        checks = own | {command: each for command, each in tests.items() if command._replace(kind="task") not in own}
-        for command, landed in checks.items():
-            breakage = await files.examine(Passed(command, _answer(landed.run), landings.after(landed.run)))
-            # A later step is held to the project's tests itself, and may have been allowed to add one that fails.
-            if breakage and (command.kind == "task" or not breakage.run_id):
-                found.append((landed, command.text, breakage))
+        for check in checks:
+            assert check.job.verify
+            if breakage := await files.examine(Passed(check.job.verify, _answer(check.run), landings.after(check.run))):
+                found.append((check, breakage))
     return found
-
-
-def _own_checks(group: Sequence[_Landed], landings: _Landings) -> dict[CheckCommand, _Landed]:
-    """Each `verify` that is not known to pass on the final files, with the last step that passed it."""
-    last = {CheckCommand(each.job.verify, Path(each.job.workspace), "task"): each for each in group if each.job.verify}
-    return {
-        command: each
-        for command, each in last.items()
-        if each.was_merged or each.step.child is None or landings.may_follow(each.run)
-    }
-
-
-async def _project_tests(group: Sequence[_Landed], files: FinalFiles) -> dict[CheckCommand, _Landed]:
-    """Each setting that has verified merged work, with the last step that it verified."""
-    return {
-        command: each
-        for each in group
-        if each.was_merged and each.run.verified
-        for command in await files.project_tests_of(each.run.id, checks_of(each.job))
-    }
 
 
 def _answer(run: Run) -> str:

@@ -22,20 +22,6 @@ from tierdown.runtime.context import RunContext
 _MOST_TEST_COMMANDS = 20
 
 
-def checks_of(job: Job) -> Checks:
-    return Checks(
-        verify=job.verify,
-        has_review=job.review is not None,
-        tests=job.tests,
-        tests_folder=job.tests_folder,
-        tests_warning=job.tests_warning,
-        finds_tests=job.finds_tests,
-        protect=job.protect,
-        may_change=job.may_change,
-        setup=job.setup,
-    )
-
-
 class Judging(RecordingCaller):
     def __init__(self, context: RunContext, workplace: Workplace) -> None:
         super().__init__(workplace)
@@ -77,7 +63,7 @@ class Judging(RecordingCaller):
         verdict = await self._judge(case)
         if verdict.failed_before:  # those files have brought failing tests, and this work broke none
             note = f"With the files as they are now, tests fail with or without this work:\n{verdict.evidence[:500]}"
-            return passed._replace(is_verified=False, notes=(*passed.notes, note))
+            return passed._replace(is_verified=False, still_failing=verdict.still_failing, notes=(*passed.notes, note))
         if verdict.outcome == "passed" and self._last_case.checks.has_review and {*verdict.notes} <= {*passed.notes}:
             return passed
         return verdict
@@ -114,9 +100,21 @@ class Judging(RecordingCaller):
     async def _case(self, answer: str) -> Case:
         context = self._context
         job = self._context.job
-        commit = self._workplace.branchs_commit or self._commit
+        checks_of_the_job = Checks(
+            verify=job.verify,
+            has_function=context.code.verify is not None,
+            has_review=job.review is not None,
+            tests=job.tests,
+            tests_folder=job.tests_folder,
+            tests_warning=job.tests_warning,
+            finds_tests=job.finds_tests,
+            protect=job.protect,
+            may_change=job.may_change,
+            setup=job.setup,
+            commit=self._workplace.branchs_commit or self._commit,
+        )
         return Case(
-            checks_of(job)._replace(has_function=context.code.verify is not None, commit=commit),
+            checks_of_the_job,
             self._task(),
             answer,
             await self._workplace.patch(),

@@ -126,7 +126,7 @@ class Landing:
         except Conflict as conflict:
             evidence = f"The same lines of {listed(work.record.names(conflict.paths))} were changed meanwhile."
             return LandingOutcome(verdict, "conflict", evidence, conflict.paths)
-        if verdict.outcome != "passed" or not await self._must_be_confirmed(verdict):
+        if verdict.outcome != "passed" or not verdict.commands or work.branch:
             return _after_a_check(verdict)
         objection = await self._confirm_the_merge(verdict)
         if objection is None:
@@ -137,16 +137,6 @@ class Landing:
         why = "The check passed before the merge and not after it, so it may test your folder, as through a server."
         raise TierdownError("cannot_isolate", f"{why} Run it in place.\n{objection}".strip())
 
-    async def _must_be_confirmed(self, passed: Verdict) -> bool:
-        """Nothing shows all the ways in which a check reaches the user's files, so every verified merge is confirmed.
-
-        A batch does that once for all its steps, at its end, since the merges wait for each other.
-        """
-        if not passed.commands or self._work.branch:
-            return False
-        has_final_checks = self._context.job.batch and self._context.services.is_for_a_batch
-        return (passed.is_verified and not has_final_checks) or await self._workplace.may_be_served()
-
     async def _confirm_the_merge(self, passed: Verdict) -> str | None:
         """A check that reaches the user's files, as through their server, sees the work only once it is merged.
 
@@ -155,7 +145,7 @@ class Landing:
         is_confirmed = False
         try:
             verdict = await self._judging.on_newer_files(passed)
-            is_confirmed = verdict.outcome == "passed" and verdict.is_verified >= passed.is_verified
+            is_confirmed = _is_no_worse(verdict, passed)
         finally:
             if not is_confirmed:
                 await self._workplace.take_the_merge_back()
@@ -214,6 +204,12 @@ class Landing:
             names = listed(work.record.names(marked.left_out))
             self._context.warn(f"Its first change to {names} conflicted, and could not be merged. It was asked again.")
         return shown
+
+
+def _is_no_worse(verdict: Verdict, passed: Verdict) -> bool:
+    """Through a server, a comparison sees the merged work on both sides. So a new failure looks like an old one."""
+    has_begun_to_fail = bool(verdict.still_failing - passed.still_failing)
+    return verdict.outcome == "passed" and verdict.is_verified >= passed.is_verified and not has_begun_to_fail
 
 
 def _after_a_check(verdict: Verdict) -> LandingOutcome:

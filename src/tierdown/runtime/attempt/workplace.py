@@ -27,7 +27,6 @@ from tierdown.tools.toolbox import Toolbox
 from tierdown.tools.waiting import wait_it_out
 from tierdown.workspace import changes, freeing
 from tierdown.workspace.copies import Stopped, environment_for
-from tierdown.workspace.folder import served
 from tierdown.workspace.isolation.branch import CannotCommit
 from tierdown.workspace.lock import WriterLock, inside
 from tierdown.workspace.merge import NotWhole
@@ -265,11 +264,6 @@ class Workplace:
             raise TierdownError(refusal.code, f"The work is held and not committed. {refusal.message}") from None
         except (NotWhole, NotRecorded) as refusal:
             raise TierdownError("not_merged", f"The work is held and not merged. {refusal.message}") from None
-
-    async def may_be_served(self) -> bool:
-        """Whether a server or a container may be running the user's files."""
-        assert self.work
-        return await self.call(partial(served.may_be_served, self.work.root, self._workspace))
 
     async def take_the_merge_back(self) -> None:
         assert self.work
