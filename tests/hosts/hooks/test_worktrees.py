@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -114,8 +115,8 @@ def test_a_look_at_another_worktree_changes_nothing(tmp_path):
     settings()
     write("old.py", "")
     folder = worktree(tmp_path / "other")
-    child = Child()
-    child.run("sleep 0.1").run(f"touch a.py; git -C {folder} log").stop()
+    time.sleep(0.1)  # a file that is written just before a command counts as that command's
+    Child().run(f"touch a.py; git -C {folder} log").stop()
     assert "passed the check" in told()
 
 
