@@ -93,6 +93,8 @@ def side_by_side(scratch: Path, model: Model) -> Iterator[Figure]:
     root, tasks = repository(scratch, SMALL), [f"write out{number} 2" for number in range(8)]
     isolated, in_place = (run(root, tasks, isolate=each, verify="true") for each in (True, False))
     yield Figure("Eight isolated writers whose model takes 4 s", "s", [isolated], {"in place": [in_place]}, 0.3, None)
+    isolated, in_place = (run(root, tasks, isolate=each, verify="sleep 2") for each in (True, False))
+    yield Figure("The same, with a check that takes 2 s", "s", [isolated], {"in place": [in_place]}, 1, None)
 
 
 def snapshots(scratch: Path, model: Model) -> Iterator[Figure]:
