@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,31 +13,12 @@ import pytest
 import tierdown
 from tests.checking.project import excusing
 from tests.in_process import command, command_json
+from tests.serving import serving
 from tests.support import TIERDOWN, soon
 from tests.writers import once, put, read, tree
 from tierdown.workspace.folder import served
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
-
-
-SERVER = """
-import socket, sys
-server = socket.create_server(("127.0.0.1", 0))
-print(server.getsockname()[1], flush=True)
-while True:
-    with server.accept()[0] as client:
-        client.sendall(open(sys.argv[1], "rb").read())
-"""
-
-
-@contextmanager
-def serving(file, folder=".", program=sys.executable):
-    """A command that asks a server what it has in the file."""
-    with subprocess.Popen([program, "-c", SERVER, file], cwd=folder, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            yield f"cat < /dev/tcp/127.0.0.1/{server.stdout.readline().strip()}"
-        finally:
-            server.kill()
 
 
 @pytest.fixture
@@ -201,4 +181,4 @@ async def test_a_merge_whose_check_is_killed_is_not_verified_and_can_be_undone(t
 
 @pytest.mark.skipif(not shutil.which("lsof"), reason="needs lsof")
 def test_where_there_is_no_proc_lsof_finds_the_server(not_bad, workspace, tmp_path):
-    assert [len({*served._from_lsof(folder)} - {os.getpid()}) for folder in (workspace, tmp_path)] == [1, 0]
+    assert [len({*served._from_lsof(folder.__eq__)} - {os.getpid()}) for folder in (workspace, tmp_path)] == [1, 0]

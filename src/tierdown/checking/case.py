@@ -101,13 +101,18 @@ class Site(NamedTuple):
     deadline: float = math.inf  # by `time.monotonic`. Past it, the verdict is `cannot_run`
     isolation: Isolation | None = None  # tierdown's own worktree, if the child works in one
     state: Path | None = None  # the folder whose store has the changes, if that is not `places.state`, as in eval
-    borrows_from: Path | None = None  # the main checkout, if the workspace is a worktree that lacks its dependencies
+    main_checkout: Path | None = None  # its top, if the workspace is in a host's worktree
+    borrows: bool = False  # whether that worktree lacks the main checkout's dependencies
     hold: Sequence[int] = ()  # descriptors of locks that must outlast every command
     also_read: Sequence[str] = ()  # folders outside the workspace that stay readable
     network: bool = True  # False if the child had none
     # With the setting `deny_read`, these bind a command that the child chose, and not one that the user gave.
     deny_read: Sequence[str] = ()
     deny_commands: Sequence[str] = ()
+
+    @property
+    def borrows_from(self) -> Path | None:
+        return self.main_checkout if self.borrows else None
 
 
 def site_for(places: Places, settings: Settings, workspace: Path, environment: Mapping[str, str] | None = None) -> Site:

@@ -54,11 +54,11 @@ class WorktreeEffects:
         if files.worktree and files.worktree.lacks_data and passed.skipped:
             lacking = f"a worktree lacks {listed(files.names(files.worktree.lacks_data))}, which is too large to copy"
             return f"`{command.text}` skipped {counted(passed.skipped, 'test')}, and {lacking}"
-        if files.is_merged:  # it is checked again then
+        if files.is_merged:  # it is checked there
             return None
         if script := await self._runner.way_out_of_the_worktree(command):
             return f"`{command.text}` may have tested your files and not the child's, since {script} names your folder"
-        if await files.may_be_served() and await self._needs_the_network(command, passed):
+        if await files.may_be_served_without_the_work() and await self._needs_the_network(command, passed):
             return f"`{command.text}` {_MAY_ASK_A_SERVER}"
         return None
 

@@ -19,6 +19,13 @@ def settings(verify=CHECK, more="", trusted=True):
         command("trust", "--yes")
 
 
+def worktree(path=".claude/worktrees/w"):
+    subprocess.run(
+        f"git add . && git commit -qm Begin --allow-empty && git worktree add -q {path}", shell=True, check=True
+    )
+    return Path(path).resolve()
+
+
 def event(kind, **fields):
     common = {"session_id": "talk", "transcript_path": str(Path.home() / "talk.jsonl"), "cwd": str(Path.cwd())}
     return {"hook_event_name": kind, **common, **fields}

@@ -8,18 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.hosts.hooks.children import CHECK, Child, settings, told
+from tests.hosts.hooks.children import CHECK, Child, settings, told, worktree
 from tests.hosts.rig import write
 from tests.in_process import command, command_json
 
 pytestmark = pytest.mark.usefixtures("no_fault")
-
-
-def worktree(path=".claude/worktrees/w"):
-    subprocess.run(
-        f"git add . && git commit -qm Begin --allow-empty && git worktree add -q {path}", shell=True, check=True
-    )
-    return Path(path).resolve()
 
 
 def test_a_child_in_a_worktree_is_checked_and_undone_there(monkeypatch, workspace):

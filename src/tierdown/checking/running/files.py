@@ -9,6 +9,8 @@ import json
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,6 +22,7 @@ from tierdown.decide.verdicts.checking import excerpt
 from tierdown.tools.waiting import wait_it_out
 from tierdown.workspace import merge
 from tierdown.workspace.folder.served import may_be_served
+from tierdown.workspace.isolation import own_paths
 from tierdown.workspace.isolation.sharing import fingerprint
 from tierdown.workspace.snapshots import NoSnapshot, Snapshot, root_of, snapshot_of
 from tierdown.workspace.store import Patch, Store, reverse
@@ -40,7 +43,8 @@ class Files:
         self._site = site
         self.root = root_of(site.workspace)
         self.worktree = site.isolation.worktree if site.isolation else None
-        self.is_merged = site.isolation is None or site.isolation.is_merged
+        # Whether the work is, or is about to be, in the folder that the user's servers and scripts know.
+        self.is_merged = site.isolation.is_merged if site.isolation else not site.main_checkout
         self.folder = self.worktree.folder if self.worktree else self.root
         self._store = Store(site.state or site.places.state)
         self._is_open = False
@@ -71,6 +75,30 @@ class Files:
     async def may_be_served(self) -> bool:
         """Whether a server or a container may be running the user's files."""
         return await asyncio.to_thread(may_be_served, self.root, self._site.workspace)
+
+    async def may_be_served_without_the_work(self) -> bool:
+        """Whether a server or a container may be running another checkout than the child's."""
+        if main := self._site.main_checkout:
+            return await asyncio.to_thread(may_be_served, main, self._site.workspace, but_not=self.root)
+        return self.worktree is not None and await self.may_be_served()
+
+    async def name_the_main_checkout(self, command: str, changes: Patch) -> bool:
+        """Whether the text files of a host's worktree, or this command, have the main checkout's path."""
+        site = self._site
+        if not site.main_checkout:
+            return False
+        main = own_paths.spellings_of(site.main_checkout, site.env)
+        own = own_paths.spellings_of(self.root, site.env)
+
+        def search(now: Snapshot) -> bool:
+            texts = chain([command], own_paths.texts_that_may_name(main, self.store, now.state, self.root))
+            # The worktree's own path is set aside, since it may start with the main checkout's.
+            return any(own_paths.has_path(own_paths.led_to(text, own, Path("worktree")), main) for text in texts)
+
+        try:
+            return await self.call(partial(search, await self.now(changes)))
+        except CannotCompare:
+            return not self._case.unknown  # work with no snapshot is in doubt already, and can have no copy
 
     async def now(self, changes: Patch) -> Snapshot:
         """The child's files when they were first asked for. `changes` are its own."""

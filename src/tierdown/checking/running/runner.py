@@ -43,8 +43,9 @@ class CommandRunner:
     async def as_it_is(self, command: CheckCommand, *, again: bool = False) -> Results:
         """The result on the child's files. With `again`, the command surely runs. Raises `CannotRun`."""
         with self._caller.running(command.text) as progress:
-            if self._site.borrows_from:
-                results = await self._with_borrowed_dependencies(command, again=again)
+            # A path is led elsewhere only in a copy, since the files of a host's worktree are the user's.
+            if self._site.borrows or await self._files.name_the_main_checkout(command.text, self._changes):
+                results = await self._in_a_copy_of_the_hosts_worktree(command, again=again)
             elif again or command.kind == "task":
                 results = await self._in_place(command)
             else:
@@ -79,7 +80,7 @@ class CommandRunner:
             sharing.write_result(file, results, unrecorded)
             return results
 
-    async def _with_borrowed_dependencies(self, command: CheckCommand, *, again: bool) -> Results:
+    async def _in_a_copy_of_the_hosts_worktree(self, command: CheckCommand, *, again: bool) -> Results:
         try:
             return await self.without(command, {}, again=again)
         except CannotCompare as reason:

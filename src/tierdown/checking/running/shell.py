@@ -106,7 +106,7 @@ async def _run_tests_once(
     may_lead: bool,
 ) -> tuple[Results, list[str]]:
     """The results, and the files in which the project's paths were led into the copy meanwhile."""
-    originals = filter(None, (spot.root, site.borrows_from)) if spot.copy else ()
+    originals = filter(None, (spot.root, site.main_checkout)) if spot.copy else ()
     spellings = [spelling for folder in originals for spelling in own_paths.spellings_of(folder, site.env)]
     async with AsyncExitStack() as until_all_has_ended, _shell(site, spot, is_childs=is_childs, is_check=True) as shell:
         led = {}
@@ -133,7 +133,8 @@ async def _run_tests_once(
 
 async def way_out_of_the_copy(site: Site, command: str, spot: CommandSpot) -> Path | None:
     """A file outside the project by which this check may reach the user's folder, with no error to show for it."""
-    files = own_paths.outside_files_that_name(own_paths.spellings_of(spot.root, site.env), command, site.env)
+    spellings = own_paths.spellings_of(site.main_checkout or spot.root, site.env)
+    files = own_paths.outside_files_that_name(spellings, command, site.env)
     file = await asyncio.to_thread(next, files, None)
     if file is None:
         return None

@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tierdown.base.atomic import replacing, write_draft
-from tierdown.base.git import nul_split
+from tierdown.base.git import Git, nul_split
 from tierdown.base.logins import text_of
 from tierdown.workspace.copies import relocate
 from tierdown.workspace.folder.disk import Disk
 from tierdown.workspace.snapshots import Snapshots
+from tierdown.workspace.store import Store
 
 _HOME_SPELLINGS = ("~", "$HOME", "${HOME}", "$(HOME)", '"$HOME"', '"${HOME}"')
 _LARGEST_SCRIPT = 1024**2  # bytes
@@ -47,14 +48,29 @@ def led_to(text: str, spellings: Sequence[Path], copy: Path) -> str:
 
 def files_that_name(spellings: Sequence[Path], copy: Snapshots) -> dict[str, NamingFile]:
     """The text files of the copy's last snapshot that have one of these paths."""
-    patterns = [word for spelling in spellings for word in ("-e", str(spelling))]
     found = {}
-    for path in _plain_files(copy.root, nul_split(copy.git.output("grep", "-lzIF", *patterns, ok=(0, 1)))):
+    for path in _plain_files(copy.root, _search(spellings, copy.git)):
         as_written = (copy.root / path).read_bytes()
         led = os.fsencode(led_to(os.fsdecode(as_written), spellings, copy.root))
         if led != as_written:
             found[path] = NamingFile(as_written, led)
     return found
+
+
+def texts_that_may_name(spellings: Sequence[Path], store: Store, state: str, root: Path) -> Iterator[str]:
+    """The contents of the text files in `root`, whose snapshot is `state`, that may have one of these paths."""
+    tree = store.load(state).tree
+    paths = [found.removeprefix(f"{tree}:") for found in _search(spellings, store.git, tree)]
+    return (text_of(root / path) for path in _plain_files(root, paths))
+
+
+def has_path(text: str, spellings: Sequence[Path]) -> bool:
+    return led_to(text, spellings, Path("/")) != text
+
+
+def _search(spellings: Sequence[Path], git: Git, *tree: str) -> list[str]:
+    patterns = [word for spelling in spellings for word in ("-e", str(spelling))]
+    return nul_split(git.output("grep", "-lzIF", *patterns, *tree, ok=(0, 1)))
 
 
 def outside_files_that_name(spellings: Sequence[Path], command: str, env: Mapping[str, str]) -> Iterator[Path]:
@@ -67,7 +83,7 @@ def outside_files_that_name(spellings: Sequence[Path], command: str, env: Mappin
         is_outside = file.is_absolute() and not any(map(file.is_relative_to, spellings))
         if is_outside and os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_SCRIPT:
             text = text_of(file)
-            if "\0" not in text and led_to(text, spellings, Path("/")) != text:
+            if "\0" not in text and has_path(text, spellings):
                 yield file
 
 

@@ -38,8 +38,8 @@ def prepared(site: Site) -> Site:
     env = {name: relocate(value, top, main) for name, value in site.env.items()}  # a worktree may be inside `main`
     own = _dependencies(top, site.workspace)
     if own and own >= _dependencies(main, folders.same_place_in(main, site.workspace)):
-        return site._replace(env=environment_for(env, main, top))
-    return site._replace(env=env, borrows_from=main)
+        return site._replace(env=environment_for(env, main, top), main_checkout=main)
+    return site._replace(env=env, main_checkout=main, borrows=True)
 
 
 def _dependencies(top: Path, workspace: Path) -> set[Path]:
