@@ -180,5 +180,8 @@ async def test_a_merge_whose_check_is_killed_is_not_verified_and_can_be_undone(t
 
 
 @pytest.mark.skipif(not shutil.which("lsof"), reason="needs lsof")
-def test_where_there_is_no_proc_lsof_finds_the_server(not_bad, workspace, tmp_path):
+def test_where_there_is_no_proc_lsof_finds_the_server(not_bad, workspace, tmp_path, monkeypatch):
     assert [len({*served._from_lsof(folder.__eq__)} - {os.getpid()}) for folder in (workspace, tmp_path)] == [1, 0]
+    monkeypatch.setattr(served, "_from_proc", served._from_lsof)
+    assert served.may_be_served(workspace.parent, workspace)
+    assert not served.may_be_served(workspace.parent, workspace, but_not=workspace)

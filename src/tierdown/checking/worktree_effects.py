@@ -64,7 +64,7 @@ class WorktreeEffects:
 
     async def require_no_server(self, command: CheckCommand, failed: Results) -> None:
         """Stops a run whose check fails as it does without the work, since no model's work could reach the server."""
-        if not self._files.worktree or not self._changes or not await self._files.may_be_served():
+        if not self._changes or not await self._files.may_be_served_without_the_work():
             return
         with suppress(CannotCompare):
             untouched = await self._runner.without(command, self._changes)

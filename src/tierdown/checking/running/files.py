@@ -9,8 +9,6 @@ import json
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -90,13 +88,17 @@ class Files:
         main = own_paths.spellings_of(site.main_checkout, site.env)
         own = own_paths.spellings_of(self.root, site.env)
 
-        def search(now: Snapshot) -> bool:
-            texts = chain([command], own_paths.texts_that_may_name(main, self.store, now.state, self.root))
+        def names_it(text: str) -> bool:
             # The worktree's own path is set aside, since it may start with the main checkout's.
-            return any(own_paths.has_path(own_paths.led_to(text, own, Path("worktree")), main) for text in texts)
+            return own_paths.has_path(own_paths.led_to(text, own, Path("worktree")), main)
 
+        if names_it(command):
+            return True
         try:
-            return await self.call(partial(search, await self.now(changes)))
+            now = await self.now(changes)
+            return await self.call(
+                lambda: any(map(names_it, own_paths.texts_that_may_name(main, self.store, now.state, self.root)))
+            )
         except CannotCompare:
             return not self._case.unknown  # work with no snapshot is in doubt already, and can have no copy
 
