@@ -61,6 +61,26 @@ def test_a_silent_search_of_it_passes_no_wrong_work(enter, backend, workspace, t
     assert not is_verified("echo TODO > a")
 
 
+@pytest.mark.parametrize(
+    ("check", "file", "text"),
+    [
+        ("sh check.sh", "check.sh", "sh {}/inner.sh"),
+        ("sh bin/check", "bin/check", "#!/usr/bin/env bash\nsh {}/outer.sh"),
+        ("make check", "Makefile", "check:\n\t@sh {}/inner.sh"),
+        ("npm test", "package.json", '{{"scripts": {{"test": "sh {}/inner.sh", "a": ""}}}}'),
+    ],
+)
+def test_nor_does_one_that_another_script_calls(check, file, text, tmp_path, workspace, monkeypatch):
+    write(tmp_path / "inner.sh", f"! grep -s TODO {workspace}/a")
+    write(tmp_path / "outer.sh", f"# see {tmp_path}/outer.sh\nsh {tmp_path}/inner.sh")
+    write(file, text.format(tmp_path))
+    write("a", "a\n")
+    settings(check)
+    monkeypatch.chdir(worktree())
+    assert is_verified("echo TODO > a") is None
+    assert "inner.sh names your folder" in told()
+
+
 @pytest.mark.parametrize("place", ["command", "project"])
 def test_its_path_leads_to_right_work(enter, backend, workspace, place):
     search = f"grep good {workspace}/a && {{ test -e node_modules/old || test -e node_modules/new; }}"

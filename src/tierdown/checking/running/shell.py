@@ -134,7 +134,7 @@ async def _run_tests_once(
 async def way_out_of_the_copy(site: Site, command: str, spot: CommandSpot) -> Path | None:
     """A file outside the project by which this check may reach the user's folder, with no error to show for it."""
     spellings = own_paths.spellings_of(site.main_checkout or spot.root, site.env)
-    files = own_paths.outside_files_that_name(spellings, command, site.env)
+    files = own_paths.outside_files_that_name(spellings, command, site.env, folder=spot.real_folder, top=spot.real_root)
     file = await asyncio.to_thread(next, files, None)
     if file is None:
         return None

@@ -23,6 +23,9 @@ from tierdown.workspace.store import Store
 
 _HOME_SPELLINGS = ("~", "$HOME", "${HOME}", "$(HOME)", '"$HOME"', '"${HOME}"')
 _LARGEST_SCRIPT = 1024**2  # bytes
+_SHELL_SCRIPT = re.compile(r"#!.*\b(ba|da|k|z)?sh\b")
+# The file whose commands each of these programs runs.
+_RECIPES = {"make": "Makefile", "just": "justfile", **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), "package.json")}
 
 
 class NamingFile(NamedTuple):
@@ -73,17 +76,36 @@ def _search(spellings: Sequence[Path], git: Git, *tree: str) -> list[str]:
     return nul_split(git.output("grep", "-lzIF", *patterns, *tree, ok=(0, 1)))
 
 
-def outside_files_that_name(spellings: Sequence[Path], command: str, env: Mapping[str, str]) -> Iterator[Path]:
-    """The command's scripts and other text files outside the project that have one of these paths. None can be led."""
-    for word in re.split(r"[\s;&|()<>]+", re.sub("[\"']", "", command)):
+def outside_files_that_name(
+    spellings: Sequence[Path], command: str, env: Mapping[str, str], *, folder: Path, top: Path
+) -> Iterator[Path]:
+    """The text files outside the project that have one of these paths, and that the command or its scripts name.
+
+    None can be led. The command runs in `folder`, and `top` is that of the files there.
+    """
+    scripts = [command]
+    seen = set()
+    while scripts:
+        for file in _files_named_in(scripts.pop(), folder, env):
+            if file in seen or "\0" in (text := text_of(file)):
+                continue
+            seen.add(file)
+            if not any(map(file.is_relative_to, (*spellings, top))) and has_path(text, spellings):
+                yield file
+            if file.suffix == ".sh" or file.name in _RECIPES.values() or _SHELL_SCRIPT.match(text):
+                scripts.append(text)
+
+
+def _files_named_in(script: str, folder: Path, env: Mapping[str, str]) -> Iterator[Path]:
+    """The files that its words stand for, if they are small enough to be scripts."""
+    for word in dict.fromkeys(re.split(r"[\s;&|()<>]+", re.sub("[\"']", "", script))):
+        word = word.rstrip(",").lstrip("@")  # as in JSON, and in a Makefile
         start, slash, rest = word.partition("/")
         if start in _HOME_SPELLINGS:
             start = env.get("HOME", "")
-        file = Path(f"{start}/{rest}" if slash else shutil.which(word, path=env.get("PATH")) or "")
-        is_outside = file.is_absolute() and not any(map(file.is_relative_to, spellings))
-        if is_outside and os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_SCRIPT:
-            text = text_of(file)
-            if "\0" not in text and has_path(text, spellings):
+        names = [f"{start}/{rest}"] if slash else [word, _RECIPES.get(word), shutil.which(word, path=env.get("PATH"))]
+        for file in (Path(os.path.normpath(folder / name)) for name in names if name):
+            if os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_SCRIPT:
                 yield file
 
 
