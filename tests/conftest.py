@@ -10,7 +10,10 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import serving
 from tests.guarded import backend, bubblewrap, landlock, no_backend  # noqa: F401
+from tierdown.base.ports import ports_by_socket
+from tierdown.workspace.folder import served
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -72,9 +75,10 @@ def only_loopback(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def only_own_web_servers(monkeypatch):
-    """An nginx on this machine would change how checks are run."""
-    monkeypatch.setattr("tierdown.workspace.folder.served._WEB_SERVER", re.compile(f"web{os.getpid()}"))
+def only_the_tests_servers(monkeypatch):
+    """Another test's server, or this machine's Docker, would add runs of a check."""
+    monkeypatch.setattr(served, "ports_by_socket", lambda: serving.only_ours(ports_by_socket()))
+    monkeypatch.setattr(served, "_ENGINE_VARIABLES", {})
 
 
 @pytest.fixture

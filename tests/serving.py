@@ -12,13 +12,26 @@ while True:
     with server.accept()[0] as client:
         client.sendall(open(sys.argv[1], "rb").read())
 """
+_ports = set()
+
+
+def only_ours(ports_by_socket):
+    return {socket: port for socket, port in ports_by_socket.items() if port in _ports}
+
+
+def port_in(ask):
+    return int(ask.rpartition("/")[2])
 
 
 @contextmanager
-def serving(file, folder=".", program=sys.executable):
+def serving(file, folder="."):
     """A command that asks a server what it has in the file."""
-    with subprocess.Popen([program, "-c", SERVER, file], cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+    command = [sys.executable, "-c", SERVER, file]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        port = int(server.stdout.readline())
+        _ports.add(port)
         try:
-            yield f"cat < /dev/tcp/127.0.0.1/{server.stdout.readline().strip()}"
+            yield f"cat < /dev/tcp/127.0.0.1/{port}"
         finally:
+            _ports.remove(port)
             server.kill()

@@ -1,11 +1,8 @@
 """A check may reach the user's files wherever it runs, as through their server. Only a merge shows the work there."""
 
 import json
-import os
-import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +13,6 @@ from tests.in_process import command, command_json
 from tests.serving import serving
 from tests.support import TIERDOWN, soon
 from tests.writers import once, put, read, tree
-from tierdown.workspace.folder import served
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
 
@@ -32,20 +28,12 @@ def ask_unnoticed(workspace, tmp_path):
     """Nothing about this server tells that it reads the user's file `a`."""
     (tmp_path / "site").symlink_to(workspace)
     with serving("site/a", tmp_path) as command_line:
-        assert not served.may_be_served(workspace, workspace)
         yield command_line
 
 
 @pytest.fixture
 def not_bad(ask):
     return f'said=$({ask}) && test "$said" != bad'
-
-
-@pytest.mark.parametrize("landing", [{"hold": True}, {"branch": "work"}])
-def test_it_verifies_no_work_that_is_not_merged(landing, not_bad):
-    run = once("$ echo bad > a", verify=not_bad, **landing)
-    assert (run.status, run.verified, "may ask a server" in str(run.warnings)) == ("completed", None, True)
-    assert once("$ echo x > new", verify="grep x new", **landing).verified
 
 
 def test_right_work_that_the_server_cannot_see_does_not_climb(ask, backend):
@@ -113,17 +101,6 @@ def test_a_new_failure_after_the_merge_does_not_hide_among_old_ones(ask_unnotice
     assert (run.status, run.verified, read("a")) == ("completed", None, "good\n")
 
 
-def test_a_server_is_recognised_by_the_folder_that_it_was_given(workspace, tmp_path):
-    with serving(workspace / "a", tmp_path):
-        assert served.may_be_served(workspace, workspace)
-
-
-def test_a_web_server_is_recognised_by_its_name(workspace, tmp_path):
-    (program := tmp_path / f"web{os.getpid()}").symlink_to(os.path.realpath(sys.executable))
-    with serving("elsewhere", tmp_path, program):
-        assert served.may_be_served(workspace, workspace)
-
-
 def test_a_regression_in_place_is_not_excused_because_the_server_shows_it_to_the_copy_too(ask, scripted):
     scripted.script(excusing)
     run = once("$ echo bad > a", settings={"verify": f"{ask} | grep -x a || ! echo wrong"})
@@ -177,11 +154,3 @@ async def test_a_merge_whose_check_is_killed_is_not_verified_and_can_be_undone(t
     assert (run["status"], run["verified"], run["changes"]) == ("interrupted", False, "applied")
     command("undo", run["id"])
     assert read("a") == "a\n"
-
-
-@pytest.mark.skipif(not shutil.which("lsof"), reason="needs lsof")
-def test_where_there_is_no_proc_lsof_finds_the_server(not_bad, workspace, tmp_path, monkeypatch):
-    assert [len({*served._from_lsof(folder.__eq__)} - {os.getpid()}) for folder in (workspace, tmp_path)] == [1, 0]
-    monkeypatch.setattr(served, "_from_proc", served._from_lsof)
-    assert served.may_be_served(workspace.parent, workspace)
-    assert not served.may_be_served(workspace.parent, workspace, but_not=workspace)

@@ -23,6 +23,7 @@ class Confinement(NamedTuple):
     workspace: Path  # the user's, where the rules start, even if the commands run in a copy
     home: Path
     network: bool = True
+    closed_ports: tuple[int, ...] = ()  # of TCP, which cannot be connected to
     allow: tuple[str, ...] = ()  # the user's `sandbox_allow`
     own_folders: tuple[Path, ...] = ()  # tierdown's settings and state
     own_caches: tuple[Path, ...] = ()  # its folders that are safe to delete, with children's worktrees

@@ -106,6 +106,7 @@ class Site(NamedTuple):
     hold: Sequence[int] = ()  # descriptors of locks that must outlast every command
     also_read: Sequence[str] = ()  # folders outside the workspace that stay readable
     network: bool = True  # False if the child had none
+    closed_ports: tuple[int, ...] = ()
     # With the setting `deny_read`, these bind a command that the child chose, and not one that the user gave.
     deny_read: Sequence[str] = ()
     deny_commands: Sequence[str] = ()

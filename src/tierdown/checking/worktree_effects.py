@@ -4,6 +4,7 @@ A worktree lacks some of the user's files, and the user's servers do not run its
 """
 
 from contextlib import suppress
+from pathlib import Path
 
 from tierdown.base.terminal import counted, listed
 from tierdown.checking.results import Outcome, Results
@@ -14,7 +15,7 @@ from tierdown.decide.verdicts.checking import excerpt, failure_signature, lacks_
 from tierdown.workspace.folder.remade import is_leftover
 from tierdown.workspace.store import Patch
 
-_MAY_ASK_A_SERVER = "needs the network, and may ask a server or a container that runs your files and not the child's"
+_MAY_ASK_A_SERVER = "may ask a server or a container that runs your files and not the child's"
 
 
 class WorktreeEffects:
@@ -58,33 +59,55 @@ class WorktreeEffects:
             return None
         if script := await self._runner.way_out_of_the_worktree(command):
             return f"`{command.text}` may have tested your files and not the child's, since {script} names your folder"
-        if await files.may_be_served_without_the_work() and await self._needs_the_network(command, passed):
-            return f"`{command.text}` {_MAY_ASK_A_SERVER}"
-        return None
+        try:
+            needs_a_server = await self._needs_a_server(command, passed, but_in=files.folder)
+        except CannotRun as fault:
+            return f"`{command.text}` could not be tried with your servers out of reach. {str(fault).rstrip('.')}"
+        return f"`{command.text}` {_MAY_ASK_A_SERVER}" if needs_a_server else None
 
     async def require_no_server(self, command: CheckCommand, failed: Results) -> None:
         """Stops a run whose check fails as it does without the work, since no model's work could reach the server."""
-        if not self._changes or not await self._files.may_be_served_without_the_work():
+        if not self._changes or not self._files.is_apart:
+            return
+        if not await self._is_seen_to_need_a_server(command, failed, but_in=self._files.folder):
             return
         with suppress(CannotCompare):
             untouched = await self._runner.without(command, self._changes)
-            if _have_ended_alike(untouched, failed) and await self._needs_the_network(command, failed):
+            if _have_ended_alike(untouched, failed):
                 why = f"`{command.text}` fails alike in a copy without the work. It {_MAY_ASK_A_SERVER}"
                 raise CannotRun(f"{why}. Run it in place.\n{excerpt(untouched.output)}".strip(), code="cannot_isolate")
 
     async def in_a_comparison(self, command: CheckCommand, failed: Results) -> list[str]:
         """Why an old failure may be new: for a child that works in place, a server has the work on both sides."""
-        if self._files.worktree or not await self._files.may_be_served():
+        if self._files.worktree or not await self._is_seen_to_need_a_server(command, failed, but_in=None):
             return []
-        if await self._needs_the_network(command, failed):
-            return ["It needs the network, and may ask a server or a container that had the changes both times."]
-        return []
+        return ["It may ask a server or a container that had the changes both times."]
 
-    async def _needs_the_network(self, command: CheckCommand, results: Results) -> bool:
+    async def _is_seen_to_need_a_server(self, command: CheckCommand, failed: Results, *, but_in: Path | None) -> bool:
+        """A failure that cannot be looked into counts as it is."""
+        with suppress(CannotRun):
+            return await self._needs_a_server(command, failed, but_in=but_in)
+        return False
+
+    async def _needs_a_server(self, command: CheckCommand, results: Results, *, but_in: Path | None) -> bool:
+        """Whether it ends otherwise with every server out of reach, but for those that work in the folder `but_in`.
+
+        Raises `CannotRun` if that cannot be tried.
+        """
+        runner = await self._runner.kept_from_servers(but_in=but_in)
+        if runner is None:
+            return False
         try:
-            return not _have_ended_alike(await self._runner.offline(command), results)
-        except CannotRun:
-            return True
+            second = await runner.as_it_is(command, again=True)
+            if second.status is not None and not _have_ended_alike(second, results):
+                # It may be flaky, or have tripped over what its first run made.
+                with suppress(CannotCompare):
+                    second = await runner.without(command, {}, again=True)
+        except CannotRun as fault:
+            if fault.command:  # it ran, and the guard stopped it
+                return True
+            raise
+        return not _have_ended_alike(second, results)
 
     async def _require_failure_in_the_workspace(self, command: CheckCommand, untouched: Results) -> None:
         workspace = await self._runner.in_the_workspace(command)

@@ -44,6 +44,30 @@ def test_a_server_there_verifies_nothing(enter, backend):
     assert "may ask a server" in told()
 
 
+def test_nor_does_one_that_works_elsewhere(enter, backend, workspace, tmp_path):
+    (tmp_path / "site").symlink_to(workspace)
+    with serving("site/a", tmp_path) as ask:
+        settings(f"{ask} | grep -v bad")
+        enter()
+        assert is_verified("echo bad > a") is None
+    assert "may ask a server" in told()
+
+
+def test_nor_does_one_in_another_worktree(backend, monkeypatch, tmp_path):
+    write("a", "a\n")
+    with serving("a", worktree(tmp_path / "other")) as ask:
+        settings(f"{ask} | grep -v bad")
+        monkeypatch.chdir(worktree())
+        assert is_verified("echo bad > a") is None
+
+
+def test_nor_does_one_in_the_worktree_that_was_given_the_main_checkout(enter, workspace):
+    enter()
+    with serving(workspace / "a") as ask:
+        settings(f"{ask} | grep -v bad")
+        assert is_verified("echo bad > a") is None
+
+
 def test_a_check_that_does_not_ask_it_still_verifies(enter, backend):
     with serving("a"):
         settings("grep good a")

@@ -19,7 +19,7 @@ from tierdown.checking.running.shell import CommandSpot, run_command
 from tierdown.decide.verdicts.checking import excerpt
 from tierdown.tools.waiting import wait_it_out
 from tierdown.workspace import merge
-from tierdown.workspace.folder.served import may_be_served
+from tierdown.workspace.folder.served import WaysToServers, ways_to_servers
 from tierdown.workspace.isolation import own_paths
 from tierdown.workspace.isolation.sharing import fingerprint
 from tierdown.workspace.snapshots import NoSnapshot, Snapshot, root_of, snapshot_of
@@ -70,15 +70,14 @@ class Files:
         relative = (os.path.relpath(self.root / path, self._site.workspace) for path in paths)
         return sorted(os.fsencode(path).decode(errors="backslashreplace") for path in relative)
 
-    async def may_be_served(self) -> bool:
-        """Whether a server or a container may be running the user's files."""
-        return await asyncio.to_thread(may_be_served, self.root, self._site.workspace)
+    @property
+    def is_apart(self) -> bool:
+        """Whether the child works in a worktree, be it tierdown's or a host's."""
+        return bool(self.worktree or self._site.main_checkout)
 
-    async def may_be_served_without_the_work(self) -> bool:
-        """Whether a server or a container may be running another checkout than the child's."""
-        if main := self._site.main_checkout:
-            return await asyncio.to_thread(may_be_served, main, self._site.workspace, but_not=self.root)
-        return self.worktree is not None and await self.may_be_served()
+    async def ways_to_servers(self, *, but_in: Path | None) -> WaysToServers:
+        users_folders = {self._site.main_checkout or self.root, self._site.workspace}
+        return await asyncio.to_thread(ways_to_servers, users_folders, but_in, self._site.env)
 
     async def name_the_main_checkout(self, command: str, changes: Patch) -> bool:
         """Whether the text files of a host's worktree, or this command, have the main checkout's path."""

@@ -103,13 +103,19 @@ class CommandRunner:
         """The result on the user's own files, for a child that works in a worktree."""
         return await self._run(command, CommandSpot(self._files.root, command.folder), self._case.answer)
 
-    async def offline(self, command: CheckCommand) -> Results:
-        """The result on the child's files with the network off. Raises `CannotRun`."""
-        site = self._site._replace(network=False)
-        runner = CommandRunner(
-            self._case, self._changes, site=site, files=self._files, caller=Caller(), asked_at=self._asked_at
+    async def kept_from_servers(self, *, but_in: Path | None) -> "CommandRunner | None":
+        """A runner whose commands cannot reach the user's servers. None if it would keep them from nothing more."""
+        site = self._site
+        ways = await self._files.ways_to_servers(but_in=but_in)
+        confinement = confinement_of(site, is_childs=False)
+        kept = site._replace(env={**site.env, **ways.engine_variables})
+        if confinement.network and confinement.strength != "off":
+            kept = kept._replace(network=False) if ways.is_any_address else kept._replace(closed_ports=ways.ports)
+        if kept == site:
+            return None
+        return CommandRunner(
+            self._case, self._changes, site=kept, files=self._files, caller=Caller(), asked_at=self._asked_at
         )
-        return await runner.as_it_is(command, again=True)
 
     async def way_out_of_the_worktree(self, command: CheckCommand) -> Path | None:
         """A file by which the command may have tested the user's folder. Raises `CannotRun`."""

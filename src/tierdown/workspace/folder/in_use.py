@@ -9,7 +9,7 @@ from pathlib import Path
 
 _DATABASE_OR_LOG = re.compile(r"\.(db|sqlite3?|duckdb|log)(-wal|-shm|-journal|\.wal)?$|(^|/)nohup\.out$")
 _COMPANION = re.compile(r"(-wal|-shm|-journal|\.wal)$")
-_LSOF_SECONDS = 10
+_LISTING_SECONDS = 10
 
 
 def is_database_or_log(path: str) -> bool:
@@ -53,8 +53,11 @@ def _from_lsof(prefix: str) -> list[str]:
 
 
 def lsof(*options: str) -> str:
+    return printed_by("lsof", "-nPw", *options)
+
+
+def printed_by(*command: str) -> str:
     """What it prints, or nothing if it cannot be run."""
     with suppress(OSError, subprocess.TimeoutExpired):
-        ended = subprocess.run(["lsof", "-nPw", *options], capture_output=True, timeout=_LSOF_SECONDS, check=False)
-        return os.fsdecode(ended.stdout)
+        return os.fsdecode(subprocess.run(command, capture_output=True, timeout=_LISTING_SECONDS, check=False).stdout)
     return ""

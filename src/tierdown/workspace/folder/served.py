@@ -1,53 +1,91 @@
-"""Tells whether a server or a container may be running a folder's code. A check in a copy could be testing that."""
+"""Finds the ways by which a check could ask a server that runs the user's files, and not those that it is to test.
+
+Little about a server tells which files it runs. So every one counts, unless it is known to be harmless.
+"""
 
 import os
 import re
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from tierdown.base.logins import text_of
-from tierdown.workspace.folder.in_use import lsof, open_in
+from tierdown.base.ports import ports_by_socket
+from tierdown.workspace.folder.in_use import lsof, open_in, printed_by
 
-# Tools that share the folder with a container or a virtual machine, whose processes cannot be seen from here.
+# Tools that share the folder with a container or a virtual machine, which may have an address of its own.
 _SHARES_THE_FOLDER = re.compile(r"(docker-)?compose.*\.ya?ml|\.devcontainer|\.ddev|\.lando\.yml|Vagrantfile|Tiltfile")
-# These work in no folder of the user's, and only their own settings say which ones they serve.
-_WEB_SERVER = re.compile(r"nginx|apache2|httpd|lighttpd|caddy|frankenphp|php-fpm.*|uwsgi")
+# Tests often need these, and none runs a project's files.
+_HARMLESS_PORTS = {
+    53: "DNS",
+    1433: "SQL Server",
+    1521: "Oracle",
+    3306: "MySQL",
+    5432: "PostgreSQL",
+    5672: "RabbitMQ",
+    6379: "Redis",
+    9092: "Kafka",
+    9200: "Elasticsearch",
+    11211: "Memcached",
+    27017: "MongoDB",
+}
+_ENGINE_VARIABLES = {"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}
+_NO_ENGINE = "unix:///dev/null"
 
 
-def may_be_served(root: Path, workspace: Path, *, but_not: Path | None = None) -> bool:
-    """`root` is the top of the files, and `workspace` where the user works. `but_not` is a worktree, perhaps in it."""
-
-    def is_in_root(path: Path) -> bool:
-        return path.is_relative_to(root) and not (but_not and path.is_relative_to(but_not))
-
-    if any(_SHARES_THE_FOLDER.fullmatch(name) for folder in {root, workspace} for name in os.listdir(folder)):
-        return True
-    servers = _from_proc(is_in_root) if os.path.exists("/proc/net/tcp") else _from_lsof(is_in_root)
-    return any(server != os.getpid() for server in servers)
+class WaysToServers(NamedTuple):
+    ports: tuple[int, ...]
+    engine_variables: Mapping[str, str]  # with these, a container engine's command cannot reach its engine
+    is_any_address: bool  # whether a server may be anywhere on the network
 
 
-def _from_proc(is_in_root: Callable[[Path], bool]) -> Iterator[int]:
-    """The web servers, and the processes that listen at a TCP port and work in the folder or were given its path."""
-    rows = [line.split() for name in ("tcp", "tcp6") for line in text_of(Path("/proc/net", name)).splitlines()]
-    listening = {f"socket:[{row[9]}]" for row in rows if row[3] == "0A"}
-    for process in filter(str.isdigit, os.listdir("/proc")):
-        with suppress(OSError):  # it has ended, or is another user's
-            is_web_server = _WEB_SERVER.fullmatch(text_of(Path("/proc", process, "comm")).strip())
-            if is_web_server or (_is_about(is_in_root, process) and listening.intersection(open_in(process).values())):
-                yield int(process)
+def ways_to_servers(users_folders: Collection[Path], own: Path | None, env: Mapping[str, str]) -> WaysToServers:
+    """A server that works in `own`, the child's worktree, has the work and does not count."""
+    ports = _ports_from_proc(users_folders, own) if os.path.exists("/proc/net/tcp") else _ports_from_programs(own)
+    engines = [name for program, name in _ENGINE_VARIABLES.items() if shutil.which(program, path=env.get("PATH"))]
+    return WaysToServers(
+        tuple(sorted(ports - _HARMLESS_PORTS.keys())),
+        dict.fromkeys(engines, _NO_ENGINE),
+        any(_SHARES_THE_FOLDER.fullmatch(name) for folder in users_folders for name in os.listdir(folder)),
+    )
 
 
-def _is_about(is_in_root: Callable[[Path], bool], process: str) -> bool:
-    folder = os.readlink(f"/proc/{process}/cwd")
-    arguments = re.split("[\0=]", text_of(Path("/proc", process, "cmdline")))
-    return any(is_in_root(Path(os.path.normpath(os.path.join(folder, each)))) for each in (".", *arguments))
+def _ports_from_proc(users_folders: Collection[Path], own: Path | None) -> set[int]:
+    ports = ports_by_socket()
+    processes = filter(str.isdigit, os.listdir("/proc"))
+    owners = [process for process in processes if own and _works_only_in(own, process, users_folders)]
+    own_sockets = {socket for process in owners for socket in open_in(process).values()}
+    return {port for socket, port in ports.items() if socket not in own_sockets}
 
 
-def _from_lsof(is_in_root: Callable[[Path], bool]) -> list[int]:
-    listening = ",".join(lsof("-t", "-iTCP", "-sTCP:LISTEN").split())
-    listing = lsof("-Fcfn", "-a", "-dcwd", f"-p{listening}") if listening else ""
-    servers = re.findall(r"(?m)^p(\d+)\nc(.*)\nfcwd\nn(.*)$", listing)
-    return [
-        int(process) for process, name, folder in servers if _WEB_SERVER.fullmatch(name) or is_in_root(Path(folder))
-    ]
+def _works_only_in(own: Path, process: str, users_folders: Collection[Path]) -> bool:
+    """Whether it was started in `own`, and was given no path in the user's folders. `own` may be inside those."""
+    with suppress(OSError):  # it has ended, or is another user's
+        folder = Path(os.readlink(f"/proc/{process}/cwd"))
+        if folder.is_relative_to(own):
+            _, *arguments = re.split("[\0=]", text_of(Path("/proc", process, "cmdline")))
+            paths = (Path(os.path.normpath(folder / each)) for each in arguments)
+            outside = (path for path in paths if not path.is_relative_to(own))
+            return not any(path.is_relative_to(users) for path in outside for users in users_folders)
+    return False
+
+
+def _ports_from_programs(own: Path | None) -> set[int]:
+    """`lsof` knows where a process works, and `netstat` sees those of other users too."""
+    ports = set(re.findall(r"(?m)^tcp.*[.:](\d+) +\S+ +LISTEN", printed_by("netstat", "-an")))
+    sockets = _names_by_process(lsof("-Fn", "-iTCP", "-sTCP:LISTEN"))
+    folders = _names_by_process(lsof("-Fn", "-a", "-dcwd", f"-p{','.join(sockets)}")) if own and sockets else {}
+    own_ports = set()
+    for process, addresses in sockets.items():
+        found = {address.rpartition(":")[2] for address in addresses}
+        ports |= found
+        if own and any(Path(folder).is_relative_to(own) for folder in folders.get(process, ())):
+            own_ports |= found
+    return {int(port) for port in ports - own_ports}
+
+
+def _names_by_process(listing: str) -> dict[str, list[str]]:
+    processes = re.findall(r"(?m)^p(\d+)\n((?:[^p].*\n)*)", listing)
+    return {process: re.findall(r"(?m)^n(.*)$", lines) for process, lines in processes}

@@ -20,6 +20,7 @@ class Bounds(NamedTuple):
     needed: tuple[Path, ...] = ()  # stay in sight where the strict sandbox replaces a folder such as /tmp
     stand_ins: Mapping[Path, Path] = {}  # what commands see at the path of a rule, in place of what is around it
     network: bool = True
+    closed_ports: tuple[int, ...] = ()  # of TCP, which cannot be connected to
     is_strict: bool = False
 
     def access(self, path: Path) -> Access:

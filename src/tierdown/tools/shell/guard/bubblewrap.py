@@ -6,8 +6,8 @@ the next. The strict sandbox shares none of them.
 
 import os
 import subprocess
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from pathlib import Path
 
 from tierdown.errors import Refused
@@ -30,8 +30,8 @@ class Bubblewrap:
     def __init__(self, program: str) -> None:
         self._program = program
 
-    def restriction(self, bounds: Bounds) -> None:
-        return None
+    def restriction(self, bounds: Bounds) -> Callable[[], None] | None:
+        return _closing_of_ports(bounds)
 
     def variables(self, *, is_strict: bool) -> dict[str, str]:
         variables = {"UV_LINK_MODE": "copy"}  # no hard link crosses from one mount to another, and uv would warn
@@ -92,9 +92,22 @@ class Bubblewrap:
         return subprocess.run(trial, capture_output=True, check=False).returncode == 0
 
 
+def _closing_of_ports(bounds: Bounds) -> Callable[[], None] | None:
+    """bubblewrap can only turn the whole network off, so Landlock closes single ports where the kernel can."""
+    if not bounds.closed_ports:
+        return None
+    from tierdown.tools.shell.guard import landlock  # its library is installed only on Linux
+
+    return partial(landlock.close_ports, bounds.closed_ports) if landlock.can_stop_connections() else None
+
+
+def _shares_the_network(bounds: Bounds) -> bool:
+    return bounds.network and (not bounds.closed_ports or _closing_of_ports(bounds) is not None)
+
+
 def _guard_start(bounds: Bounds) -> list[str]:
     words = [*_GUARD]
-    if not bounds.network:
+    if not _shares_the_network(bounds):
         words.append("--unshare-net")
     # To root a hidden folder would look empty, and `git commit -a` would record that its files are gone.
     if os.geteuid() == 0 and any(
@@ -108,7 +121,7 @@ def _strict_start(bounds: Bounds) -> list[str]:
     words = [*_STRICT, "--bind", str(bounds.temporary), "/tmp", "--setenv", "TMPDIR", "/tmp"]
     if os.path.isdir("/run"):
         words += ["--tmpfs", "/run"]
-    if bounds.network:
+    if _shares_the_network(bounds):
         words.append("--share-net")
     for folder in _put_back(bounds):
         words += ["--ro-bind-try", str(folder), str(folder)]

@@ -135,6 +135,7 @@ class GuardPolicy:
             sockets=self._agents(),
             needed=(self._home, self._users_top, *self._on_path, *map(_real, self.confinement.also_read)),
             network=self.confinement.network,
+            closed_ports=self.confinement.closed_ports,
             is_strict=self._is_strict,
         )
 

@@ -44,6 +44,7 @@ class Seatbelt:
         for number, socket in enumerate(bounds.sockets):
             parameters += ["-D", f"SOCKET_{number}={socket}"]
             profile.append(f'(deny network-outbound (remote unix-socket (path-literal (param "SOCKET_{number}"))))')
+        profile += [f'(deny network-outbound (remote tcp "*:{port}"))' for port in bounds.closed_ports]
         if not bounds.network:
             profile.append("(deny network*)")
         return [PROGRAM, "-p", "\n".join(profile), *parameters, "--"]

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from tierdown.base.confinement import Stop
-from tierdown.base.logins import text_of
+from tierdown.base.ports import ports_by_socket
 from tierdown.base.pushes import NOWHERE
 from tierdown.tools.shell.guard.bounds import Backend, Bounds
 from tierdown.tools.shell.guard.policy import GuardPolicy
@@ -199,13 +199,7 @@ def _needs_the_network(output: str) -> bool:
         return True
     refusals = re.findall(r"(?im)^.{0,300}(?:connection refused|econnrefused).{0,300}", output)
     ports = {int(port) for line in refusals for port in re.findall(r"(?:[:/]|port[ =])(\d{2,5})\b", line)}
-    return bool(ports and ports & _machines_ports())
-
-
-def _machines_ports() -> set[int]:
-    """The TCP ports at which a process outside listens."""
-    tables = "".join(text_of(Path("/proc/net", name)) for name in ("tcp", "tcp6"))
-    return {int(port, 16) for port in re.findall(r":([0-9A-F]{4}) 0+:0000 0A ", tables)}
+    return bool(ports and ports.intersection(ports_by_socket().values()))
 
 
 def _fix(path: Path, policy: GuardPolicy) -> str:
