@@ -8,7 +8,7 @@ import pytest
 
 from tests.hosts.hooks.children import Child, settings, told, worktree
 from tests.hosts.rig import write
-from tests.in_process import command_json
+from tests.in_process import command, command_json
 from tests.serving import serving
 
 pytestmark = pytest.mark.usefixtures("no_fault")
@@ -92,17 +92,53 @@ def test_a_silent_search_of_it_passes_no_wrong_work(enter, backend, workspace, t
         ("sh bin/check", "bin/check", "#!/usr/bin/env bash\nsh {}/outer.sh"),
         ("make check", "Makefile", "check:\n\t@sh {}/inner.sh"),
         ("npm test", "package.json", '{{"scripts": {{"test": "sh {}/inner.sh", "a": ""}}}}'),
+        ("python3 check.py", "check.py", 'import subprocess; subprocess.run(["sh", "{}/inner.sh"], check=True)'),
+        ("sh check.sh", "check.sh", "d={}; sh $d/inner.sh"),
+        ("sh check.sh", "check.sh", "cd {} && sh ./inner.sh"),
+        ("sh check.sh", "check.sh", 'sh "${{UNSET:-{}}}/inner.sh"'),
+        ("sh check.sh", "check.sh", "sh {}/deep/beside.sh"),
+        ("sh $TOOLS/inner.sh", "unused", ""),
+        ("make check", "Makefile", "DIR := {}\ncheck:\n\t@sh $(DIR)/inner.sh"),
     ],
 )
-def test_nor_does_one_that_another_script_calls(check, file, text, tmp_path, workspace, monkeypatch):
+def test_nor_does_one_that_another_script_calls(check, file, text, landlock, tmp_path, workspace, monkeypatch):
     write(tmp_path / "inner.sh", f"! grep -s TODO {workspace}/a")
     write(tmp_path / "outer.sh", f"# see {tmp_path}/outer.sh\nsh {tmp_path}/inner.sh")
+    write(tmp_path / "deep/beside.sh", 'sh "$(dirname "$0")/../inner.sh"')
+    if "$TOOLS" in check:
+        monkeypatch.setenv("TOOLS", str(tmp_path))
     write(file, text.format(tmp_path))
     write("a", "a\n")
     settings(check)
     monkeypatch.chdir(worktree())
     assert is_verified("echo TODO > a") is None
     assert "inner.sh names your folder" in told()
+
+
+def test_other_files_that_name_it_are_no_reason_for_doubt(landlock, tmp_path, workspace, monkeypatch):
+    write(Path.home() / ".bashrc", f"alias shop='cd {workspace}'")
+    write(tmp_path / "notes", f"See {workspace}.")
+    write(tmp_path / "unused.sh", f"cd {workspace}")
+    write(tmp_path / "tool.sh", "echo Add it to ~/.bashrc and read the notes; grep good a")
+    settings(f"sh {tmp_path}/tool.sh")
+    monkeypatch.chdir(worktree())
+    assert is_verified("echo good > a")
+
+
+@pytest.mark.parametrize("sandbox", [None, True])
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_with_bubblewrap_a_copy_stands_in_for_both(is_inside, sandbox, bubblewrap, workspace, tmp_path, monkeypatch):
+    """No search could find these paths."""
+    write("a", "a\n")
+    path = workspace / ".claude/worktrees/w" if is_inside else tmp_path / "other"
+    main, own = (f"$(echo {str(folder).replace('/', '%')} | tr % /)" for folder in (workspace, path))
+    settings(f"! grep -qs TODO {main}/a {main}/new && test -s {own}/a && git status")
+    if sandbox:
+        command("config", "set", "sandbox", "true")
+    monkeypatch.chdir(worktree(path))
+    assert is_verified("echo TODO > a") is False
+    assert is_verified("echo good > a", "b")
+    assert is_verified("echo TODO > new", "c") is False
 
 
 @pytest.mark.parametrize("place", ["command", "project"])

@@ -11,20 +11,25 @@ from pathlib import Path
 
 from tierdown.base.confinement import CheckedCopy
 from tierdown.workspace.copies import COPY_VARIABLE, originals_in
+from tierdown.workspace.worktrees import Worktree
 
 
 def checked_copy(
-    env: Mapping[str, str], changed: Collection[str], *, borrowed: Collection[Path], top: Path, home: Path
+    env: Mapping[str, str], changed: Collection[str], *, own: Worktree | None, top: Path, home: Path
 ) -> CheckedCopy | None:
-    """The copy that `env` is for, if any. It may differ in `changed`. `top` is that of the child's own files."""
+    """The copy that `env` is for, if any. It may differ in `changed`.
+
+    `top` is that of the child's files, and `own` is tierdown's copy of them if the check runs in one.
+    """
     if not env.get(COPY_VARIABLE):
         return None
     copy = Path(env[COPY_VARIABLE])
-    originals = tuple(map(Path, originals_in(env)))
+    folders = [*map(Path, originals_in(env)), *([top] if own else [])]
+    originals = tuple(sorted(set(folders)))  # the outer first: a host may keep its worktree in the main checkout
     files = (original / path for original in originals for path in _telling_paths(original, copy, changed))
     differing = frozenset(file for file in files if file.resolve() == file and not file.is_relative_to(copy))
-    in_use = (home,) if top in originals else (home, top)  # a host may keep its worktree in the main checkout
-    return CheckedCopy(copy, originals, differing, tuple(borrowed), in_use)
+    in_use = (home,) if top in originals else (home, top)
+    return CheckedCopy(copy, originals, differing, tuple(own.borrowed if own else ()), in_use)
 
 
 def _telling_paths(original: Path, copy: Path, paths: Collection[str]) -> set[Path]:

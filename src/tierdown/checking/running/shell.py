@@ -21,6 +21,7 @@ from tierdown.errors import Refused
 from tierdown.tools.shell.shell import Shell
 from tierdown.workspace.copies import environment_for, relocate
 from tierdown.workspace.isolation import own_paths
+from tierdown.workspace.isolation.outside_scripts import outside_files_that_name
 from tierdown.workspace.lock import inside, workspace_key
 from tierdown.workspace.worktrees import Worktree
 
@@ -134,7 +135,7 @@ async def _run_tests_once(
 async def way_out_of_the_copy(site: Site, command: str, spot: CommandSpot) -> Path | None:
     """A file outside the project by which this check may reach the user's folder, with no error to show for it."""
     spellings = own_paths.spellings_of(site.main_checkout or spot.root, site.env)
-    files = own_paths.outside_files_that_name(spellings, command, site.env, folder=spot.real_folder, top=spot.real_root)
+    files = outside_files_that_name(spellings, command, site.env, folder=spot.real_folder, top=spot.real_root)
     file = await asyncio.to_thread(next, files, None)
     if file is None:
         return None
@@ -161,15 +162,14 @@ def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
 async def _shell(site: Site, spot: CommandSpot, *, is_childs: bool, is_check: bool) -> AsyncIterator[Shell]:
     """A check must test the copy. A set-up may fetch what the copy lacks from the user's folder."""
     env = dict(site.env)
-    borrowed = spot.copy.borrowed if spot.copy else []
     confinement = confinement_of(site, is_childs=is_childs)
     if spot.copy:
         env = await asyncio.to_thread(environment_for, env, site.borrows_from or spot.root, spot.copy.folder)
-        confinement = confinement._replace(also_read=(*confinement.also_read, *map(str, borrowed)))
+        confinement = confinement._replace(also_read=(*confinement.also_read, *map(str, spot.copy.borrowed)))
     elif spot.folder in site.workspace.parents and not is_childs:
         confinement = confinement._replace(also_write=(spot.folder,))
     if is_check:
-        find = partial(checked_copy, env, spot.changed, borrowed=borrowed, top=spot.root, home=confinement.home)
+        find = partial(checked_copy, env, spot.changed, own=spot.copy, top=spot.root, home=confinement.home)
         confinement = confinement._replace(checked_copy=await asyncio.to_thread(find))
     hold = [*site.hold, *([spot.copy.descriptor] if spot.copy else [])]
     shell = Shell(

@@ -5,8 +5,6 @@ so that neither the child nor the merge sees the change.
 """
 
 import os
-import re
-import shutil
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -21,11 +19,7 @@ from tierdown.workspace.folder.disk import Disk
 from tierdown.workspace.snapshots import Snapshots
 from tierdown.workspace.store import Store
 
-_HOME_SPELLINGS = ("~", "$HOME", "${HOME}", "$(HOME)", '"$HOME"', '"${HOME}"')
-_LARGEST_SCRIPT = 1024**2  # bytes
-_SHELL_SCRIPT = re.compile(r"#!.*\b(ba|da|k|z)?sh\b")
-# The file whose commands each of these programs runs.
-_RECIPES = {"make": "Makefile", "just": "justfile", **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), "package.json")}
+HOME_SPELLINGS = ("~", "$HOME", "${HOME}", "$(HOME)", '"$HOME"', '"${HOME}"')
 
 
 class NamingFile(NamedTuple):
@@ -40,7 +34,7 @@ def spellings_of(folder: Path, env: Mapping[str, str]) -> list[Path]:
     home = Path(env.get("HOME", "/"))
     homes = (home, Path(os.path.realpath(home)))
     tails = [path.relative_to(each) for path in paths for each in homes if each in path.parents]
-    return list(dict.fromkeys([*paths, *(Path(start, tail) for tail in tails for start in _HOME_SPELLINGS)]))
+    return list(dict.fromkeys([*paths, *(Path(start, tail) for tail in tails for start in HOME_SPELLINGS)]))
 
 
 def led_to(text: str, spellings: Sequence[Path], copy: Path) -> str:
@@ -74,39 +68,6 @@ def has_path(text: str, spellings: Sequence[Path]) -> bool:
 def _search(spellings: Sequence[Path], git: Git, *tree: str) -> list[str]:
     patterns = [word for spelling in spellings for word in ("-e", str(spelling))]
     return nul_split(git.output("grep", "-lzIF", *patterns, *tree, ok=(0, 1)))
-
-
-def outside_files_that_name(
-    spellings: Sequence[Path], command: str, env: Mapping[str, str], *, folder: Path, top: Path
-) -> Iterator[Path]:
-    """The text files outside the project that have one of these paths, and that the command or its scripts name.
-
-    None can be led. The command runs in `folder`, and `top` is that of the files there.
-    """
-    scripts = [command]
-    seen = set()
-    while scripts:
-        for file in _files_named_in(scripts.pop(), folder, env):
-            if file in seen or "\0" in (text := text_of(file)):
-                continue
-            seen.add(file)
-            if not any(map(file.is_relative_to, (*spellings, top))) and has_path(text, spellings):
-                yield file
-            if file.suffix == ".sh" or file.name in _RECIPES.values() or _SHELL_SCRIPT.match(text):
-                scripts.append(text)
-
-
-def _files_named_in(script: str, folder: Path, env: Mapping[str, str]) -> Iterator[Path]:
-    """The files that its words stand for, if they are small enough to be scripts."""
-    for word in dict.fromkeys(re.split(r"[\s;&|()<>]+", re.sub("[\"']", "", script))):
-        word = word.rstrip(",").lstrip("@")  # as in JSON, and in a Makefile
-        start, slash, rest = word.partition("/")
-        if start in _HOME_SPELLINGS:
-            start = env.get("HOME", "")
-        names = [f"{start}/{rest}"] if slash else [word, _RECIPES.get(word), shutil.which(word, path=env.get("PATH"))]
-        for file in (Path(os.path.normpath(folder / name)) for name in names if name):
-            if os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_SCRIPT:
-                yield file
 
 
 @contextmanager
