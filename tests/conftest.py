@@ -82,6 +82,14 @@ def only_the_tests_servers(monkeypatch):
 
 
 @pytest.fixture
+def ask_unnoticed(workspace, tmp_path):
+    """A command that asks a server about the user's file `a`. Nothing about it tells that it reads that file."""
+    (tmp_path / "site").symlink_to(workspace)
+    with serving.serving("site/a", tmp_path) as command_line:
+        yield command_line
+
+
+@pytest.fixture
 def server():
     """The scripted model server, on loopback."""
     from tierdown.testing import ScriptedServer

@@ -24,14 +24,6 @@ def ask():
 
 
 @pytest.fixture
-def ask_unnoticed(workspace, tmp_path):
-    """Nothing about this server tells that it reads the user's file `a`."""
-    (tmp_path / "site").symlink_to(workspace)
-    with serving("site/a", tmp_path) as command_line:
-        yield command_line
-
-
-@pytest.fixture
 def not_bad(ask):
     return f'said=$({ask}) && test "$said" != bad'
 

@@ -18,14 +18,6 @@ OWN_SERVER = "import socket; s = socket.create_server(('127.0.0.1', 0)); socket.
 
 
 @pytest.fixture
-def ask(workspace, tmp_path):
-    """Nothing about this server tells that it reads the user's file `a`."""
-    (tmp_path / "site").symlink_to(workspace)
-    with serving("site/a", tmp_path) as command_line:
-        yield command_line
-
-
-@pytest.fixture
 def old_kernel(monkeypatch):
     monkeypatch.setattr("tierdown.tools.shell.guard.landlock.abi_version", lambda: 3)
 
@@ -35,19 +27,25 @@ def outcome(run):
 
 
 @pytest.mark.parametrize("landing", [{"hold": True}, {"branch": "work"}])
-def test_a_check_that_asks_one_verifies_nothing(landing, ask, backend):
-    assert outcome(once("$ echo bad > a", verify=f"{ask} | grep -v bad", **landing)) == ("completed", None, True)
+def test_a_check_that_asks_one_verifies_nothing(landing, ask_unnoticed, backend):
+    assert outcome(once("$ echo bad > a", verify=f"{ask_unnoticed} | grep -v bad", **landing)) == (
+        "completed",
+        None,
+        True,
+    )
     assert once("$ echo x > new", verify="grep x new", **landing).verified
 
 
-def test_nor_does_one_that_skips_a_test_without_it(ask):
-    put({"tap.sh": f"echo TAP version 13; echo 1..2; echo ok 1; {ask} >&2 && echo ok 2 || echo 'ok 2 # SKIP'"})
+def test_nor_does_one_that_skips_a_test_without_it(ask_unnoticed):
+    put(
+        {"tap.sh": f"echo TAP version 13; echo 1..2; echo ok 1; {ask_unnoticed} >&2 && echo ok 2 || echo 'ok 2 # SKIP'"}
+    )
     assert outcome(once("$ echo bad > a", verify="bash tap.sh", hold=True)) == ("completed", None, True)
 
 
-def test_nor_does_one_in_the_strict_sandbox_with_the_network_on(ask, bubblewrap):
+def test_nor_does_one_in_the_strict_sandbox_with_the_network_on(ask_unnoticed, bubblewrap):
     settings = {"sandbox": True, "sandbox_network": True}
-    run = once("$ echo bad > a", verify=f"{ask} | grep -v bad", hold=True, settings=settings)
+    run = once("$ echo bad > a", verify=f"{ask_unnoticed} | grep -v bad", hold=True, settings=settings)
     assert outcome(run) == ("completed", None, True)
 
 
@@ -61,11 +59,11 @@ def test_nor_does_one_that_goes_into_a_container(program, variable, tmp_path, mo
     assert once("$ echo x > a", verify="grep x a", hold=True).verified
 
 
-def test_a_check_may_start_a_server_of_its_own(ask, backend):
+def test_a_check_may_start_a_server_of_its_own(ask_unnoticed, backend):
     assert once("$ echo x > a", verify=f'{sys.executable} -c "{OWN_SERVER}"', hold=True).verified
 
 
-def test_a_check_may_use_a_database(ask, backend, tmp_path, monkeypatch):
+def test_a_check_may_use_a_database(ask_unnoticed, backend, tmp_path, monkeypatch):
     with serving("site/a", tmp_path) as query:
         monkeypatch.setitem(served._HARMLESS_PORTS, port_in(query), "a database")
         assert once("$ echo x > a", verify=query, hold=True).verified
@@ -73,7 +71,7 @@ def test_a_check_may_use_a_database(ask, backend, tmp_path, monkeypatch):
         assert outcome(once("$ echo x > a", verify=query, hold=True)) == ("completed", None, True)
 
 
-def test_a_check_that_trips_over_what_it_has_made_still_verifies(ask):
+def test_a_check_that_trips_over_what_it_has_made_still_verifies(ask_unnoticed):
     assert once("$ echo x > a", verify="mkdir out && grep x a", hold=True).verified
 
 
@@ -88,23 +86,27 @@ def test_the_check_runs_twice_only_beside_a_server(tmp_path):
         assert runs() == 2
 
 
-def test_on_an_old_kernel_bubblewrap_turns_the_network_off(ask, bubblewrap, old_kernel):
-    assert outcome(once("$ echo bad > a", verify=f"{ask} | grep -v bad", hold=True)) == ("completed", None, True)
+def test_on_an_old_kernel_bubblewrap_turns_the_network_off(ask_unnoticed, bubblewrap, old_kernel):
+    assert outcome(once("$ echo bad > a", verify=f"{ask_unnoticed} | grep -v bad", hold=True)) == (
+        "completed",
+        None,
+        True,
+    )
     assert once("$ echo x > a", verify="grep x a", hold=True).verified
 
 
-def test_on_an_old_kernel_landlock_cannot_tell_and_a_failure_still_climbs(ask, landlock, old_kernel):
+def test_on_an_old_kernel_landlock_cannot_tell_and_a_failure_still_climbs(ask_unnoticed, landlock, old_kernel):
     run = tierdown.run("$ echo bad > a\n$$ echo good > a", verify="grep good a", hold=True)
     assert (run.status, run.verified, len(run.attempts)) == ("completed", None, 2)
     assert "Linux 6.7" in str(run.warnings)
 
 
 @pytest.mark.parametrize("program", ["lsof", "netstat"])
-def test_where_there_is_no_proc_either_program_finds_the_port(program, ask, tmp_path, monkeypatch):
+def test_where_there_is_no_proc_either_program_finds_the_port(program, ask_unnoticed, tmp_path, monkeypatch):
     (tmp_path / program).symlink_to(shutil.which(program) or pytest.skip(f"needs {program}"))
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert port_in(ask) in served._ports_from_programs(tmp_path / "worktree")
-    assert (port_in(ask) in served._ports_from_programs(tmp_path)) == (program == "netstat")
+    assert port_in(ask_unnoticed) in served._ports_from_programs(tmp_path / "worktree")
+    assert (port_in(ask_unnoticed) in served._ports_from_programs(tmp_path)) == (program == "netstat")
 
 
 def test_the_netstat_of_macos_is_read(monkeypatch):

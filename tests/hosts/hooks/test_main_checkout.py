@@ -44,12 +44,10 @@ def test_a_server_there_verifies_nothing(enter, backend):
     assert "may ask a server" in told()
 
 
-def test_nor_does_one_that_works_elsewhere(enter, backend, workspace, tmp_path):
-    (tmp_path / "site").symlink_to(workspace)
-    with serving("site/a", tmp_path) as ask:
-        settings(f"{ask} | grep -v bad")
-        enter()
-        assert is_verified("echo bad > a") is None
+def test_nor_does_one_that_works_elsewhere(enter, backend, ask_unnoticed):
+    settings(f"{ask_unnoticed} | grep -v bad")
+    enter()
+    assert is_verified("echo bad > a") is None
     assert "may ask a server" in told()
 
 
