@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import tierdown
+from tests.checking.project import excusing
 from tests.serving import port_in, serving
 from tests.writers import once, put
 from tierdown.workspace.folder import served
@@ -73,6 +74,17 @@ def test_a_check_may_use_a_database(ask_unnoticed, backend, tmp_path, monkeypatc
 
 def test_a_check_that_trips_over_what_it_has_made_still_verifies(ask_unnoticed):
     assert once("$ echo x > a", verify="mkdir out && grep x a", hold=True).verified
+
+
+@pytest.mark.parametrize(
+    ("step", "is_doubted"),
+    [("echo case $RANDOM$RANDOM", False), ("echo case $RANDOM$RANDOM; {}", True), ("{{ {}; }} 2>/dev/null", True)],
+)
+def test_an_old_failure_is_in_doubt_only_if_it_is_the_servers(step, is_doubted, ask_unnoticed, backend, scripted):
+    scripted.script(excusing)
+    put({"tap.sh": f"echo TAP version 13; echo 1..1; echo not ok 1 - old; {step.format(ask_unnoticed)}; false"})
+    run = once("$ echo bad > a", settings={"verify": "bash tap.sh"})
+    assert (run.status, "may ask a server" in str(run.error)) == ("failed" if is_doubted else "completed", is_doubted)
 
 
 def test_the_check_runs_twice_only_beside_a_server(tmp_path):

@@ -10,6 +10,7 @@ from tierdown.base.terminal import counted, listed
 from tierdown.checking.results import Outcome, Results
 from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.runner import CheckCommand, CommandRunner
+from tierdown.checking.servers import have_ended_alike, needs_a_server
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import excerpt, failure_signature, lacks_a_file
 from tierdown.workspace.folder.remade import is_leftover
@@ -60,10 +61,10 @@ class WorktreeEffects:
         if script := await self._runner.way_out_of_the_worktree(command):
             return f"`{command.text}` may have tested your files and not the child's, since {script} names your folder"
         try:
-            needs_a_server = await self._needs_a_server(command, passed, but_in=files.folder)
+            asks_one = await needs_a_server(self._runner, command, passed, but_in=files.folder)
         except CannotRun as fault:
             return f"`{command.text}` could not be tried with your servers out of reach. {str(fault).rstrip('.')}"
-        return f"`{command.text}` {_MAY_ASK_A_SERVER}" if needs_a_server else None
+        return f"`{command.text}` {_MAY_ASK_A_SERVER}" if asks_one else None
 
     async def require_no_server(self, command: CheckCommand, failed: Results) -> None:
         """Stops a run whose check fails as it does without the work, since no model's work could reach the server."""
@@ -73,7 +74,7 @@ class WorktreeEffects:
             return
         with suppress(CannotCompare):
             untouched = await self._runner.without(command, self._changes)
-            if _have_ended_alike(untouched, failed):
+            if have_ended_alike(untouched, failed):
                 why = f"`{command.text}` fails alike in a copy without the work. It {_MAY_ASK_A_SERVER}"
                 raise CannotRun(f"{why}. Run it in place.\n{excerpt(untouched.output)}".strip(), code="cannot_isolate")
 
@@ -86,28 +87,8 @@ class WorktreeEffects:
     async def _is_seen_to_need_a_server(self, command: CheckCommand, failed: Results, *, but_in: Path | None) -> bool:
         """A failure that cannot be looked into counts as it is."""
         with suppress(CannotRun):
-            return await self._needs_a_server(command, failed, but_in=but_in)
+            return await needs_a_server(self._runner, command, failed, but_in=but_in)
         return False
-
-    async def _needs_a_server(self, command: CheckCommand, results: Results, *, but_in: Path | None) -> bool:
-        """Whether it ends otherwise with every server out of reach, but for those that work in the folder `but_in`.
-
-        Raises `CannotRun` if that cannot be tried.
-        """
-        runner = await self._runner.kept_from_servers(but_in=but_in)
-        if runner is None:
-            return False
-        try:
-            second = await runner.as_it_is(command, again=True)
-            if second.status is not None and not _have_ended_alike(second, results):
-                # It may be flaky, or have tripped over what its first run made.
-                with suppress(CannotCompare):
-                    second = await runner.without(command, {}, again=True)
-        except CannotRun as fault:
-            if fault.command:  # it ran, and the guard stopped it
-                return True
-            raise
-        return not _have_ended_alike(second, results)
 
     async def _require_failure_in_the_workspace(self, command: CheckCommand, untouched: Results) -> None:
         workspace = await self._runner.in_the_workspace(command)
@@ -118,9 +99,3 @@ class WorktreeEffects:
                 f"give a `setup` that supplies what is missing.\n{excerpt(untouched.output)}".strip(),
                 code="cannot_isolate",
             )
-
-
-def _have_ended_alike(one: Results, other: Results) -> bool:
-    if (one.outcome, one.skipped) != (other.outcome, other.skipped):
-        return False
-    return one.outcome is Outcome.PASSED or failure_signature(one.output) == failure_signature(other.output)

@@ -113,6 +113,14 @@ def test_nor_does_one_that_another_script_calls(check, file, text, landlock, tmp
     assert "inner.sh names your folder" in told()
 
 
+def test_with_bubblewrap_an_outside_script_verifies_right_work(bubblewrap, tmp_path, workspace, monkeypatch):
+    write(tmp_path / "check.sh", f"grep good {workspace}/a")
+    write("a", "a\n")
+    settings(f"sh {tmp_path}/check.sh")
+    monkeypatch.chdir(worktree())
+    assert is_verified("echo good > a")
+
+
 def test_other_files_that_name_it_are_no_reason_for_doubt(landlock, tmp_path, workspace, monkeypatch):
     write(Path.home() / ".bashrc", f"alias shop='cd {workspace}'")
     write(tmp_path / "notes", f"See {workspace}.")

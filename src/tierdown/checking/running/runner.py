@@ -8,7 +8,14 @@ from tierdown.checking.case import Caller, Case, Site
 from tierdown.checking.results import Outcome, Results
 from tierdown.checking.running import sharing
 from tierdown.checking.running.files import CannotCompare, Files
-from tierdown.checking.running.shell import CommandSpot, LeftTheCopy, confinement_of, run_tests, way_out_of_the_copy
+from tierdown.checking.running.shell import (
+    CommandSpot,
+    LeftTheCopy,
+    confinement_of,
+    has_stand_in,
+    run_tests,
+    way_out_of_the_copy,
+)
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.workspace.copies import COPY_VARIABLE
@@ -43,8 +50,7 @@ class CommandRunner:
     async def as_it_is(self, command: CheckCommand, *, again: bool = False) -> Results:
         """The result on the child's files. With `again`, the command surely runs. Raises `CannotRun`."""
         with self._caller.running(command.text) as progress:
-            # A path is led elsewhere only in a copy, since the files of a host's worktree are the user's.
-            if self._site.borrows or await self._files.name_the_main_checkout(command.text, self._changes):
+            if await self._needs_a_copy(command):
                 results = await self._in_a_copy_of_the_hosts_worktree(command, again=again)
             elif again or command.kind == "task":
                 results = await self._in_place(command)
@@ -79,6 +85,10 @@ class CommandRunner:
             results = await self._in_a_copy(command, snapshot)
             sharing.write_result(file, results, unrecorded)
             return results
+
+    async def _needs_a_copy(self, command: CheckCommand) -> bool:
+        """Of a host's worktree. A path is led elsewhere only in a copy, since that worktree's files are the user's."""
+        return self._site.borrows or await self._files.name_the_main_checkout(command.text, self._changes)
 
     async def _in_a_copy_of_the_hosts_worktree(self, command: CheckCommand, *, again: bool) -> Results:
         try:
@@ -119,8 +129,17 @@ class CommandRunner:
 
     async def way_out_of_the_worktree(self, command: CheckCommand) -> Path | None:
         """A file by which the command may have tested the user's folder. Raises `CannotRun`."""
-        spot = CommandSpot(self._files.root, command.folder, self._files.worktree)
-        return await way_out_of_the_copy(self._site, command.text, spot)
+        files = self._files
+        spot = CommandSpot(files.root, command.folder, files.worktree)
+        file = await way_out_of_the_copy(self._site, command.text, spot)
+        if file is None:
+            return None
+        async with AsyncExitStack() as stack:
+            with suppress(CannotCompare):
+                if await self._needs_a_copy(command):
+                    copy = files.copy_of(await files.now(self._changes))
+                    spot = spot._replace(copy=await stack.enter_async_context(copy))
+            return None if await has_stand_in(self._site, command.text, spot) else file
 
     def keep_output(self, results: Results) -> Path | None:
         """A file with the whole output, for a later attempt to read."""

@@ -136,12 +136,14 @@ async def way_out_of_the_copy(site: Site, command: str, spot: CommandSpot) -> Pa
     """A file outside the project by which this check may reach the user's folder, with no error to show for it."""
     spellings = own_paths.spellings_of(site.main_checkout or spot.root, site.env)
     files = outside_files_that_name(spellings, command, site.env, folder=spot.real_folder, top=spot.real_root)
-    file = await asyncio.to_thread(next, files, None)
-    if file is None:
-        return None
+    return await asyncio.to_thread(next, files, None)
+
+
+async def has_stand_in(site: Site, command: str, spot: CommandSpot) -> bool:
+    """Whether a check at this spot sees its copy in the place of the user's folder. Raises `CannotRun`."""
     async with _shell(site, spot, is_childs=False, is_check=True) as shell:
         with _confining(command):
-            return None if await shell.has_stand_in() else file
+            return await shell.has_stand_in()
 
 
 def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
