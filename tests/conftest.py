@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 
 from tests import serving
 from tests.guarded import backend, bubblewrap, landlock, no_backend  # noqa: F401
-from tierdown.base.ports import ports_by_socket
+from tierdown.base.ports import paths_by_socket, ports_by_socket
 from tierdown.workspace.folder import served
 
 settings.register_profile(
@@ -78,6 +78,7 @@ def only_loopback(monkeypatch):
 def only_the_tests_servers(monkeypatch):
     """Another test's server, or this machine's Docker, would add runs of a check."""
     monkeypatch.setattr(served, "ports_by_socket", lambda: serving.only_ours(ports_by_socket()))
+    monkeypatch.setattr(served, "paths_by_socket", lambda: serving.only_ours(paths_by_socket()))
     monkeypatch.setattr(served, "_ENGINE_VARIABLES", {})
 
 

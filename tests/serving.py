@@ -1,8 +1,11 @@
 """A server of the user's, which a check can ask about one file."""
 
+import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 SERVER = """
 import socket, sys
@@ -12,11 +15,11 @@ while True:
     with server.accept()[0] as client:
         client.sendall(open(sys.argv[1], "rb").read())
 """
-_ports = set()
+_addresses = set()
 
 
-def only_ours(ports_by_socket):
-    return {socket: port for socket, port in ports_by_socket.items() if port in _ports}
+def only_ours(addresses_by_socket):
+    return {name: address for name, address in addresses_by_socket.items() if address in _addresses}
 
 
 def port_in(ask):
@@ -29,9 +32,23 @@ def serving(file, folder="."):
     command = [sys.executable, "-c", SERVER, file]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         port = int(server.stdout.readline())
-        _ports.add(port)
+        _addresses.add(port)
         try:
             yield f"cat < /dev/tcp/127.0.0.1/{port}"
         finally:
-            _ports.remove(port)
+            _addresses.remove(port)
             server.kill()
+
+
+@contextmanager
+def listening_at_a_socket(name):
+    """A command that connects to a Unix socket of this name."""
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as server:
+        path = Path(folder, name).resolve()
+        server.bind(str(path))
+        server.listen()
+        _addresses.add(path)
+        try:
+            yield f"""{sys.executable} -c 'import socket; socket.socket(socket.AF_UNIX).connect("{path}")'"""
+        finally:
+            _addresses.remove(path)

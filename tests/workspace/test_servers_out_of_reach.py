@@ -1,5 +1,6 @@
 """Work that is never merged is verified only if its check also passes with the user's servers out of reach."""
 
+import importlib
 import os
 import shutil
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 import tierdown
 from tests.checking.project import excusing
-from tests.serving import port_in, serving
+from tests.serving import listening_at_a_socket, port_in, serving
 from tests.writers import once, put
 from tierdown.workspace.folder import served
 from tierdown.workspace.folder.served import _ENGINE_VARIABLES
@@ -42,6 +43,27 @@ def test_nor_does_one_that_skips_a_test_without_it(ask_unnoticed):
         {"tap.sh": f"echo TAP version 13; echo 1..2; echo ok 1; {ask_unnoticed} >&2 && echo ok 2 || echo 'ok 2 # SKIP'"}
     )
     assert outcome(once("$ echo bad > a", verify="bash tap.sh", hold=True)) == ("completed", None, True)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "! {} | grep bad",
+        "echo TAP version 13; echo ok 1; if {{ {}; }} >/dev/null 2>&1; then echo ok 2; echo 1..2; else echo 1..1; fi",
+    ],
+)
+def test_nor_does_one_that_complains_or_runs_fewer_tests_and_still_passes(script, ask_unnoticed, backend):
+    put({"tap.sh": script.format(ask_unnoticed)})
+    assert outcome(once("$ echo bad > a", verify="bash tap.sh", hold=True)) == ("completed", None, True)
+
+
+@pytest.mark.parametrize(("name", "verified"), [("app.sock", None), (".s.PGSQL.5432", True)])
+def test_a_unix_socket_counts_unless_it_is_a_databases(name, verified, backend):
+    if backend == "Landlock" and importlib.import_module("landlockpy").abi_version() < 9:
+        pytest.skip("this kernel's Landlock cannot close a socket")
+    with listening_at_a_socket(name) as connect:
+        assert once("$ echo x > a", verify=connect, hold=True).verified is verified
+        assert once("$ echo x > a", verify="grep x a", hold=True).verified
 
 
 def test_nor_does_one_in_the_strict_sandbox_with_the_network_on(ask_unnoticed, bubblewrap):
@@ -113,6 +135,12 @@ def test_on_an_old_kernel_landlock_cannot_tell_and_a_failure_still_climbs(ask_un
     assert "Linux 6.7" in str(run.warnings)
 
 
+def test_an_old_failure_that_cannot_be_looked_into_is_in_doubt(ask_unnoticed, landlock, old_kernel, scripted):
+    scripted.script(excusing)
+    run = once("$ echo bad > a", settings={"verify": f"{ask_unnoticed} | grep -x a || ! echo wrong"})
+    assert (run.status, "could not be tried" in str(run.error)) == ("failed", True)
+
+
 @pytest.mark.parametrize("program", ["lsof", "netstat"])
 def test_where_there_is_no_proc_either_program_finds_the_port(program, ask_unnoticed, tmp_path, monkeypatch):
     (tmp_path / program).symlink_to(shutil.which(program) or pytest.skip(f"needs {program}"))
@@ -127,7 +155,9 @@ def test_the_netstat_of_macos_is_read(monkeypatch):
         "tcp46      0      0  *.80                   *.*                    LISTEN     \n"
         "tcp6       0      0  ::1.5173               *.*                    LISTEN     \n"
         "tcp4       0      0  127.0.0.1.50123        127.0.0.1.3000         ESTABLISHED\n"
+        "b1c2d3e4f5a60718 stream      0      0 a1b2c3d4e5f60718        0        0        0 /srv/my app/web.sock\n"
     )
     monkeypatch.setattr(served, "printed_by", lambda *command: listing)
     monkeypatch.setattr(served, "lsof", lambda *options: "")
     assert served._ports_from_programs(None) == {80, 3000, 5173}
+    assert list(map(str, served._sockets_from_netstat(None))) == ["/srv/my app/web.sock"]

@@ -24,6 +24,7 @@ class Confinement(NamedTuple):
     home: Path
     network: bool = True
     closed_ports: tuple[int, ...] = ()  # of TCP, which cannot be connected to
+    closed_sockets: tuple[Path, ...] = ()
     allow: tuple[str, ...] = ()  # the user's `sandbox_allow`
     own_folders: tuple[Path, ...] = ()  # tierdown's settings and state
     own_caches: tuple[Path, ...] = ()  # its folders that are safe to delete, with children's worktrees

@@ -1,5 +1,6 @@
-"""Lists the TCP ports at which this machine's programs listen, from Linux's /proc."""
+"""Lists the TCP ports and Unix sockets at which this machine's programs listen, from Linux's /proc."""
 
+import os
 from pathlib import Path
 
 from tierdown.base.logins import text_of
@@ -11,3 +12,10 @@ def ports_by_socket() -> dict[str, int]:
     """Each socket is named as a process's descriptor for it is. It is empty on other systems."""
     rows = (line.split() for name in ("tcp", "tcp6") for line in text_of(Path("/proc/net", name)).splitlines())
     return {f"socket:[{row[9]}]": int(row[1].partition(":")[2], 16) for row in rows if row[3] == _LISTENING}
+
+
+def paths_by_socket() -> dict[str, Path]:
+    """The Unix sockets that have a path."""
+    with open("/proc/net/unix", "rb") as table:
+        rows = [row for line in table if len(row := os.fsdecode(line).rstrip("\n").split(maxsplit=7)) == 8]
+    return {f"socket:[{row[6]}]": Path(os.path.realpath(row[7])) for row in rows if row[7].startswith("/")}

@@ -107,6 +107,7 @@ class Site(NamedTuple):
     also_read: Sequence[str] = ()  # folders outside the workspace that stay readable
     network: bool = True  # False if the child had none
     closed_ports: tuple[int, ...] = ()
+    closed_sockets: tuple[Path, ...] = ()
     # With the setting `deny_read`, these bind a command that the child chose, and not one that the user gave.
     deny_read: Sequence[str] = ()
     deny_commands: Sequence[str] = ()

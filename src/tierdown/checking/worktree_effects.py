@@ -4,7 +4,6 @@ A worktree lacks some of the user's files, and the user's servers do not run its
 """
 
 from contextlib import suppress
-from pathlib import Path
 
 from tierdown.base.terminal import counted, listed
 from tierdown.checking.results import Outcome, Results
@@ -17,6 +16,7 @@ from tierdown.workspace.folder.remade import is_leftover
 from tierdown.workspace.store import Patch
 
 _MAY_ASK_A_SERVER = "may ask a server or a container that runs your files and not the child's"
+_NOT_TRIED = "could not be tried with your servers out of reach"
 
 
 class WorktreeEffects:
@@ -63,14 +63,17 @@ class WorktreeEffects:
         try:
             asks_one = await needs_a_server(self._runner, command, passed, but_in=files.folder)
         except CannotRun as fault:
-            return f"`{command.text}` could not be tried with your servers out of reach. {str(fault).rstrip('.')}"
+            return f"`{command.text}` {_NOT_TRIED}. {str(fault).rstrip('.')}"
         return f"`{command.text}` {_MAY_ASK_A_SERVER}" if asks_one else None
 
     async def require_no_server(self, command: CheckCommand, failed: Results) -> None:
         """Stops a run whose check fails as it does without the work, since no model's work could reach the server."""
         if not self._changes or not self._files.is_apart:
             return
-        if not await self._is_seen_to_need_a_server(command, failed, but_in=self._files.folder):
+        try:
+            if not await needs_a_server(self._runner, command, failed, but_in=self._files.folder):
+                return
+        except CannotRun:  # a failure that cannot be looked into counts as it is
             return
         with suppress(CannotCompare):
             untouched = await self._runner.without(command, self._changes)
@@ -80,15 +83,13 @@ class WorktreeEffects:
 
     async def in_a_comparison(self, command: CheckCommand, failed: Results) -> list[str]:
         """Why an old failure may be new: for a child that works in place, a server has the work on both sides."""
-        if self._files.worktree or not await self._is_seen_to_need_a_server(command, failed, but_in=None):
+        if self._files.worktree:
             return []
-        return ["It may ask a server or a container that had the changes both times."]
-
-    async def _is_seen_to_need_a_server(self, command: CheckCommand, failed: Results, *, but_in: Path | None) -> bool:
-        """A failure that cannot be looked into counts as it is."""
-        with suppress(CannotRun):
-            return await needs_a_server(self._runner, command, failed, but_in=but_in)
-        return False
+        try:
+            asks_one = await needs_a_server(self._runner, command, failed, but_in=None)
+        except CannotRun as fault:
+            return [f"It {_NOT_TRIED}. {fault}"]
+        return ["It may ask a server or a container that had the changes both times."] if asks_one else []
 
     async def _require_failure_in_the_workspace(self, command: CheckCommand, untouched: Results) -> None:
         workspace = await self._runner.in_the_workspace(command)

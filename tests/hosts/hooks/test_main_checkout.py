@@ -121,6 +121,15 @@ def test_with_bubblewrap_an_outside_script_verifies_right_work(bubblewrap, tmp_p
     assert is_verified("echo good > a")
 
 
+def test_a_file_in_the_home_folder_counts_if_the_project_reads_it(landlock, workspace, monkeypatch):
+    write(Path.home() / ".shoprc", f"SITE={workspace}")
+    write("check.sh", '. ~/.shoprc; ! grep -s TODO "$SITE/a"')
+    write("a", "a\n")
+    settings("sh check.sh")
+    monkeypatch.chdir(worktree())
+    assert is_verified("echo TODO > a") is None
+
+
 def test_other_files_that_name_it_are_no_reason_for_doubt(landlock, tmp_path, workspace, monkeypatch):
     write(Path.home() / ".bashrc", f"alias shop='cd {workspace}'")
     write(tmp_path / "notes", f"See {workspace}.")

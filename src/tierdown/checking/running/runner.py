@@ -120,7 +120,8 @@ class CommandRunner:
         confinement = confinement_of(site, is_childs=False)
         kept = site._replace(env={**site.env, **ways.engine_variables})
         if confinement.network and confinement.strength != "off":
-            kept = kept._replace(network=False) if ways.is_any_address else kept._replace(closed_ports=ways.ports)
+            closed = kept._replace(closed_ports=ways.ports, closed_sockets=ways.sockets)
+            kept = kept._replace(network=False) if ways.is_any_address else closed
         if kept == site:
             return None
         return CommandRunner(

@@ -154,6 +154,7 @@ def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
         workspace=site.workspace,
         network=confinement.network and site.network,
         closed_ports=site.closed_ports,
+        closed_sockets=site.closed_sockets,
         also_read=tuple(site.also_read),
         deny_read=(*site.settings.deny_read, *site.deny_read) if is_bound_by_denials else (),
         deny_commands=tuple(site.deny_commands) if is_childs else (),

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tierdown.base.logins import text_of
-from tierdown.base.ports import ports_by_socket
+from tierdown.base.ports import paths_by_socket, ports_by_socket
 from tierdown.workspace.folder.in_use import lsof, open_in, printed_by
 
 # Tools that share the folder with a container or a virtual machine, which may have an address of its own.
@@ -31,33 +31,42 @@ _HARMLESS_PORTS = {
     11211: "Memcached",
     27017: "MongoDB",
 }
+_HARMLESS_SOCKETS = re.compile(
+    r"/(\.s\.PGSQL\.\d+|(mysql|mariadb|redis|mongodb|memcached)[\w-]*\.sock)$"
+    r"|/(run/(systemd|dbus|nscd)|lib/sss|\.X11-unix)/|/(dev/log|syslog|bus|wayland-\d+|mDNSResponder)$"  # the system's
+)
 _ENGINE_VARIABLES = {"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}
 _NO_ENGINE = "unix:///dev/null"
 
 
 class WaysToServers(NamedTuple):
     ports: tuple[int, ...]
+    sockets: tuple[Path, ...]
     engine_variables: Mapping[str, str]  # with these, a container engine's command cannot reach its engine
     is_any_address: bool  # whether a server may be anywhere on the network
 
 
 def ways_to_servers(users_folders: Collection[Path], own: Path | None, env: Mapping[str, str]) -> WaysToServers:
     """A server that works in `own`, the child's worktree, has the work and does not count."""
-    ports = _ports_from_proc(users_folders, own) if os.path.exists("/proc/net/tcp") else _ports_from_programs(own)
+    if os.path.exists("/proc/net/tcp"):
+        ports, sockets = _from_proc(users_folders, own)
+    else:
+        ports, sockets = _ports_from_programs(own), _sockets_from_netstat(own)
     engines = [name for program, name in _ENGINE_VARIABLES.items() if shutil.which(program, path=env.get("PATH"))]
     return WaysToServers(
         tuple(sorted(ports - _HARMLESS_PORTS.keys())),
+        tuple(sorted(path for path in sockets if not _HARMLESS_SOCKETS.search(str(path)))),
         dict.fromkeys(engines, _NO_ENGINE),
         any(_SHARES_THE_FOLDER.fullmatch(name) for folder in users_folders for name in os.listdir(folder)),
     )
 
 
-def _ports_from_proc(users_folders: Collection[Path], own: Path | None) -> set[int]:
-    ports = ports_by_socket()
+def _from_proc(users_folders: Collection[Path], own: Path | None) -> tuple[set[int], set[Path]]:
     processes = filter(str.isdigit, os.listdir("/proc"))
     owners = [process for process in processes if own and _works_only_in(own, process, users_folders)]
     own_sockets = {socket for process in owners for socket in open_in(process).values()}
-    return {port for socket, port in ports.items() if socket not in own_sockets}
+    ports = {port for socket, port in ports_by_socket().items() if socket not in own_sockets}
+    return ports, {path for socket, path in paths_by_socket().items() if socket not in own_sockets}
 
 
 def _works_only_in(own: Path, process: str, users_folders: Collection[Path]) -> bool:
@@ -84,6 +93,12 @@ def _ports_from_programs(own: Path | None) -> set[int]:
         if own and any(Path(folder).is_relative_to(own) for folder in folders.get(process, ())):
             own_ports |= found
     return {int(port) for port in ports - own_ports}
+
+
+def _sockets_from_netstat(own: Path | None) -> set[Path]:
+    names = re.findall(r"(?m)^\w+ +stream [^/\n]*(/.*)$", printed_by("netstat", "-an", "-f", "unix"))
+    paths = {Path(name).resolve() for name in names}
+    return {path for path in paths if not (own and path.is_relative_to(own))}
 
 
 def _names_by_process(listing: str) -> dict[str, list[str]]:

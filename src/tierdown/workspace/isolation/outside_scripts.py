@@ -25,14 +25,15 @@ def outside_files_that_name(
     spellings: Sequence[Path], command: str, env: Mapping[str, str], *, folder: Path, top: Path
 ) -> Iterator[Path]:
     """The command runs in `folder`, and `top` is that of the files there."""
-    for file, text in _Search(env, folder).files_of(command):
+    for file, text in _Search(env, folder, top).files_of(command):
         if not any(map(file.is_relative_to, (*spellings, top))) and has_path(text, spellings):
             yield file
 
 
 class _Search:
-    def __init__(self, env: Mapping[str, str], folder: Path) -> None:
+    def __init__(self, env: Mapping[str, str], folder: Path, top: Path) -> None:
         self._env = env
+        self._top = top
         self._folder = folder
         self._home = Path(env.get("HOME", "/"))
         self._folders = {
@@ -43,25 +44,30 @@ class _Search:
     def files_of(self, command: str) -> Iterator[tuple[Path, str]]:
         """Each text file that the command may run or read, with its text."""
         seen: set[Path] = set()
-        scripts = [command]
+        scripts = [(command, False)]
         while scripts:
-            words = _words_in("\n".join(scripts)) - self._words
-            self._words |= words
-            named = {self._path_of(word) for word in words}
-            if seen:  # many tools' help speaks of ~/.bashrc and its like, which name all of the user's projects
-                named = {path for path in named if not (path.parent == self._home and path.name.endswith(_PROFILES))}
-            self._folders.update(filter(os.path.isdir, named))
+            named = {path for text, is_outside in scripts for path in self._named_in(text, is_outside=is_outside)}
             scripts = []
             for file in sorted((named | self._guesses()) - seen):
                 if not (text := _small_text(file)):
                     continue
                 if _is_script(file, text):
-                    scripts.append(text)
+                    scripts.append((text, not file.is_relative_to(self._top)))
                     self._folders.add(file.parent)
                 elif file not in named:
                     continue
                 seen.add(file)
                 yield file, text
+
+    def _named_in(self, script: str, *, is_outside: bool) -> set[Path]:
+        """The paths that its words stand for. Its words and folders are noted for the guesses."""
+        words = _words_in(script)
+        self._words |= words
+        named = {self._path_of(word) for word in words}
+        self._folders.update(filter(os.path.isdir, named))
+        if is_outside:  # many tools' help speaks of ~/.bashrc and its like, which name all of the user's projects
+            return {path for path in named if not (path.parent == self._home and path.name.endswith(_PROFILES))}
+        return named
 
     def _path_of(self, word: str) -> Path:
         start, slash, rest = _RECIPES.get(word, word).partition("/")

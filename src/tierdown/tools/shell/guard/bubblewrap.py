@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 
+from tierdown.base.ports import paths_by_socket
 from tierdown.errors import Refused
 from tierdown.tools.shell.guard.bounds import Access, Bounds, access_under, is_inside
 
@@ -140,7 +141,7 @@ def _closed_sockets(bounds: Bounds) -> Iterator[Path]:
     """The sockets to cover. A socket can be connected to even where it is read-only, and with the network off."""
     sockets = set(bounds.sockets)
     if bounds.is_strict or not bounds.network:
-        sockets.update(path for path in _machines_sockets() if bounds.rules.get(path) != "write")
+        sockets.update(path for path in paths_by_socket().values() if bounds.rules.get(path) != "write")
     in_sight = [*_put_back(bounds), *bounds.paths_with("write")]
     for path in sorted(sockets):
         is_replaced = bounds.is_strict and any(is_inside(path, folder) for folder in _REPLACED)
@@ -148,10 +149,3 @@ def _closed_sockets(bounds: Bounds) -> Iterator[Path]:
             continue
         if bounds.access(path) != "none" and os.path.exists(path) and path.is_socket():
             yield path
-
-
-def _machines_sockets() -> Iterator[Path]:
-    """The sockets with a path at which a process outside the sandbox listens now."""
-    with open("/proc/net/unix", "rb") as table:
-        names = {fields[7] for line in table if len(fields := line.rstrip(b"\n").split(maxsplit=7)) == 8}
-    return (Path(os.path.realpath(os.fsdecode(name))) for name in names if name.startswith(b"/"))

@@ -132,7 +132,7 @@ class GuardPolicy:
             temporary=_real(temporary),
             shared=shared.difference(self._allowed),
             expendable=self._expendable(),
-            sockets=self._agents(),
+            sockets=(*self._agents(), *self.confinement.closed_sockets),
             needed=(self._home, self._users_top, *self._on_path, *map(_real, self.confinement.also_read)),
             network=self.confinement.network,
             closed_ports=self.confinement.closed_ports,
