@@ -47,6 +47,7 @@ class Files:
         self._store = Store(site.state or site.places.state)
         self._is_open = False
         self._now: Snapshot | None = None
+        self._name_the_main_checkout: bool | None = None
 
     @property
     def store(self) -> Store:
@@ -93,13 +94,15 @@ class Files:
 
         if names_it(command):
             return True
-        try:
-            now = await self.now(changes)
-            return await self.call(
-                lambda: any(map(names_it, own_paths.texts_that_may_name(main, self.store, now.state, self.root)))
-            )
-        except CannotCompare:
-            return not self._case.unknown  # work with no snapshot is in doubt already, and can have no copy
+        if self._name_the_main_checkout is None:  # like `now`, it is settled when first asked for
+            try:
+                now = await self.now(changes)
+                self._name_the_main_checkout = await self.call(
+                    lambda: any(map(names_it, own_paths.texts_that_may_name(main, self.store, now.state, self.root)))
+                )
+            except CannotCompare:
+                return not self._case.unknown  # work with no snapshot is in doubt already, and can have no copy
+        return self._name_the_main_checkout
 
     async def now(self, changes: Patch) -> Snapshot:
         """The child's files when they were first asked for. `changes` are its own."""
