@@ -12,8 +12,6 @@ from hypothesis import HealthCheck, settings
 
 from tests import serving
 from tests.guarded import backend, bubblewrap, landlock, no_backend  # noqa: F401
-from tierdown.base.ports import paths_by_socket, ports_by_socket
-from tierdown.workspace.folder import served
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -72,14 +70,6 @@ def only_loopback(monkeypatch):
         return connect(self, address)
 
     monkeypatch.setattr(socket.socket, "connect", guarded)
-
-
-@pytest.fixture(autouse=True)
-def only_the_tests_servers(monkeypatch):
-    """Another test's server, or this machine's Docker, would add runs of a check."""
-    monkeypatch.setattr(served, "ports_by_socket", lambda: serving.only_ours(ports_by_socket()))
-    monkeypatch.setattr(served, "paths_by_socket", lambda: serving.only_ours(paths_by_socket()))
-    monkeypatch.setattr(served, "_ENGINE_VARIABLES", {})
 
 
 @pytest.fixture

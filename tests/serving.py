@@ -1,4 +1,4 @@
-"""A server of the user's, which a check can ask about one file."""
+"""Ways by which a check reaches the user's files: a server that it asks about one, and a path that it works out."""
 
 import socket
 import subprocess
@@ -15,11 +15,11 @@ while True:
     with server.accept()[0] as client:
         client.sendall(open(sys.argv[1], "rb").read())
 """
-_addresses = set()
 
 
-def only_ours(addresses_by_socket):
-    return {name: address for name, address in addresses_by_socket.items() if address in _addresses}
+def worked_out(folder):
+    """The path for a shell, in a form that no search could find."""
+    return f"$(echo {str(folder).replace('/', '%')} | tr % /)"
 
 
 def port_in(ask):
@@ -32,11 +32,9 @@ def serving(file, folder="."):
     command = [sys.executable, "-c", SERVER, file]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
         port = int(server.stdout.readline())
-        _addresses.add(port)
         try:
             yield f"cat < /dev/tcp/127.0.0.1/{port}"
         finally:
-            _addresses.remove(port)
             server.kill()
 
 
@@ -47,8 +45,4 @@ def listening_at_a_socket(name):
         path = Path(folder, name).resolve()
         server.bind(str(path))
         server.listen()
-        _addresses.add(path)
-        try:
-            yield f"""{sys.executable} -c 'import socket; socket.socket(socket.AF_UNIX).connect("{path}")'"""
-        finally:
-            _addresses.remove(path)
+        yield f"""{sys.executable} -c 'import socket; socket.socket(socket.AF_UNIX).connect("{path}")'"""

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import tierdown
+from tests.checking.project import excusing
+from tests.serving import worked_out
 from tests.workspace.trees import overfull_past
 from tests.writers import once, put, read, sh, tree
 
@@ -42,6 +44,28 @@ def test_so_does_one_in_an_environment_that_only_a_script_names(install, work, t
     (packages / "__editable___finder.py").write_text(BY_A_FINDER.format(os.getcwd()))
     run = once(f"$ {work}", isolate=True, verify="sh run.sh")
     assert (run.error_code, read("src/lib.py")) == ("check_failed", "N = 1\n")
+
+
+BY_A_MAPPING = """
+import importlib.util, os, sys
+MAPPING = {{"lib": "{}/src/lib"}}
+class Finder:
+    def find_spec(self, name, path, target=None):
+        if name in MAPPING and os.path.exists(file := MAPPING[name] + ".py"):
+            return importlib.util.spec_from_file_location(name, file)
+sys.meta_path.append(Finder())
+"""
+
+
+@pytest.mark.parametrize("finder", [BY_A_FINDER, BY_A_MAPPING])
+def test_an_editable_installs_finder_is_not_taken_for_a_way_to_the_users_code(finder, landlock, tmp_path):
+    put({"src/lib.py": "N = 1\n"})
+    sh(f"{sys.executable} -m venv --without-pip {tmp_path}")
+    [packages] = tmp_path.glob("lib/*/site-packages")
+    (packages / "lib.pth").write_text("import __editable___finder")
+    (packages / "__editable___finder.py").write_text(finder.format(os.getcwd()))
+    check = f"{tmp_path}/bin/python -c 'import lib; assert lib.N == 2'"
+    assert once("$ echo 'N = 2' > src/lib.py", hold=True, verify=check).verified
 
 
 @pytest.fixture
@@ -147,14 +171,44 @@ def test_without_it_such_a_way_is_noticed_even_if_the_work_is_one_new_file(landl
     assert once("$ echo TODO > docs/NEW", isolate=True, verify=f"sh {tmp_path}/check.sh").error_code == "cannot_isolate"
 
 
-@pytest.mark.parametrize("spelling", ["sh {}/check", '"$HOME/check"', "check"])
-def test_such_a_way_verifies_no_held_work_even_if_it_is_silent(spelling, landlock, workspace, tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    (tmp_path / "check").write_text(f"! grep -s TODO {workspace}/a")
-    (tmp_path / "check").chmod(0o755)
-    run = once("$ echo x > a", hold=True, verify=spelling.format(tmp_path))
-    assert (run.status, run.verified, "check names your folder" in str(run.warnings)) == ("completed", None, True)
+SILENT_CHECKS = [
+    ("echo TODO > a", "! grep -s TODO $d/a"),
+    ("echo TODO > a", "cd $d/docs && ! grep -s TODO ../a"),
+    ("echo TODO > a", "ln -s $d/a $TMPDIR/other && ! grep -s TODO $TMPDIR/other"),
+    ("echo TODO > new", "! grep -s TODO $d/new"),
+    ("echo TODO > docs/new", "! grep -rs TODO $d/docs"),
+    ("mkdir -p new/deep; touch new/deep/x", "test ! -e $d/new/deep/x"),
+    ("touch junk", "! ls $d | grep junk"),
+    ("rm docs/a.md", "test -e $d/docs/a.md"),
+    ("chmod +x a", "test ! -x $d/a"),
+    (": > a", "test -s $d/a"),
+    ("ln -sfn gone link", "test -e $d/link/a.md"),
+]
+
+
+@pytest.mark.parametrize(("work", "check"), SILENT_CHECKS)
+def test_such_a_way_verifies_no_held_work_even_if_it_is_silent(work, check, landlock, workspace):
+    put({"docs/a.md": ""})
+    Path("link").symlink_to("docs")
+    run = once(f"$ {work}", hold=True, verify=f"d={worked_out(workspace)}; {check}")
+    assert (run.status, run.verified, "in your folder, and not the child's" in str(run.warnings)) == (
+        "completed",
+        None,
+        True,
+    )
+
+
+def test_nor_does_it_excuse_a_regression_in_place(landlock, workspace, scripted):
+    scripted.script(excusing)
+    check = f"grep -qsx a {worked_out(workspace)}/a || ! echo wrong"
+    run = once("$ echo bad > a", settings={"verify": check})
+    assert (run.status, "cannot test a copy" in run.error) == ("failed", True)
+
+
+def test_a_way_to_files_that_are_the_same_in_the_copy_does_no_harm(landlock, workspace):
+    put({"docs/a.md": ""})
+    check = f"cd {worked_out(workspace)} && ls . docs && cat b docs/a.md && test ! -e docs/a"
+    assert once("$ echo x > a", hold=True, verify=check).verified
 
 
 @pytest.mark.parametrize("work", ["sed -i s/good/bad/ data/*/*", "rm -r data"])
@@ -206,10 +260,9 @@ def test_a_folder_of_the_users_that_checks_may_write_stays_theirs(bubblewrap, wo
 
 def test_more_than_bubblewrap_can_hide_is_no_pass(bubblewrap, monkeypatch):
     monkeypatch.setattr("tierdown.tools.shell.guard.bubblewrap._MOST_MOUNTS", 60)
-    monkeypatch.setattr("tierdown.tools.shell.guard.bubblewrap.Bubblewrap.has_stand_ins", False)
-    put({f"data/{number}": "good" for number in range(61)})
-    run = once("$ sed -i s/good/bad/ data/*", isolate=True, verify="true")
-    assert (run.error_code, run.changes, "cannot hide more than 60" in run.error) == ("check_cannot_run", "held", True)
+    put({f"data/{number}.pem": "K" for number in range(61)})
+    run = once("Do nothing.", isolate=True, verify="true", settings={"sandbox": True, "deny_read": ["**/*.pem"]})
+    assert (run.error_code, "cannot hide more than 60" in run.error) == ("check_cannot_run", True)
 
 
 def test_a_large_change_passes_with_an_editable_install(installed_outside, backend):

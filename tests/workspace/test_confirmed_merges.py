@@ -96,7 +96,7 @@ def test_a_new_failure_after_the_merge_does_not_hide_among_old_ones(ask_unnotice
 def test_a_regression_in_place_is_not_excused_because_the_server_shows_it_to_the_copy_too(ask, scripted):
     scripted.script(excusing)
     run = once("$ echo bad > a", settings={"verify": f"{ask} | grep -x a || ! echo wrong"})
-    assert (run.status, "may ask a server" in run.error) == ("failed", True)
+    assert (run.status, "asks a server at port" in run.error) == ("failed", True)
 
 
 def test_only_the_last_merge_of_a_resumed_run_is_taken_back(not_bad, scripted):

@@ -1,5 +1,6 @@
 """What binds a shell, as plain data. `config` makes it from the settings, and `tools` enforces it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,9 +14,25 @@ class CheckedCopy(NamedTuple):
 
     folder: Path
     originals: tuple[Path, ...]  # the folders that it stands for
-    differing: frozenset[Path]  # their files that a check must not read, since the copy has other versions
     borrowed: tuple[Path, ...]  # their git folders, from which the copy reads objects
     in_use: tuple[Path, ...]  # other folders that a check may need, and that the copy does not stand for
+
+
+class Watch(NamedTuple):
+    """What to notice of a command, beside its connections. All paths are real ones."""
+
+    paths: tuple[Path, ...] = ()  # that it opens or asks about, whether they exist or not
+    folders: tuple[Path, ...] = ()  # that it lists
+
+
+class Reach(NamedTuple):
+    """What a watched command has reached, or has tried to."""
+
+    paths: Sequence[str] = ()  # of those in its `Watch`
+    addresses: Sequence[tuple[str, int]] = ()  # a host is empty if all that is known is that it is another machine
+    sockets: Sequence[str] = ()  # of Unix. One that has no file starts with @
+    unseen: str = ""  # why it may have reached more
+    is_disturbed: bool = False  # whether the watching may have made it fail
 
 
 class Confinement(NamedTuple):
@@ -23,8 +40,6 @@ class Confinement(NamedTuple):
     workspace: Path  # the user's, where the rules start, even if the commands run in a copy
     home: Path
     network: bool = True
-    closed_ports: tuple[int, ...] = ()  # of TCP, which cannot be connected to
-    closed_sockets: tuple[Path, ...] = ()
     allow: tuple[str, ...] = ()  # the user's `sandbox_allow`
     own_folders: tuple[Path, ...] = ()  # tierdown's settings and state
     own_caches: tuple[Path, ...] = ()  # its folders that are safe to delete, with children's worktrees
@@ -34,12 +49,13 @@ class Confinement(NamedTuple):
     deny_read: tuple[str, ...] = ()  # globs of paths
     deny_commands: tuple[str, ...] = ()  # patterns of commands
     checked_copy: CheckedCopy | None = None
+    watch: Watch | None = None
 
 
 class Stop(NamedTuple):
     """Something that the guard kept a command from doing."""
 
-    kind: Literal["write", "login", "denied", "original", "push", "network", "root", "command", "fault"]
+    kind: Literal["write", "login", "denied", "push", "network", "root", "command", "fault"]
     message: str  # what it was, and how the user can allow it
 
 

@@ -14,8 +14,9 @@ def ports_by_socket() -> dict[str, int]:
     return {f"socket:[{row[9]}]": int(row[1].partition(":")[2], 16) for row in rows if row[3] == _LISTENING}
 
 
-def paths_by_socket() -> dict[str, Path]:
-    """The Unix sockets that have a path."""
+def names_by_socket() -> dict[str, str]:
+    """The real path of each Unix socket that has a name, or that name if it starts with @ and so has no file."""
     with open("/proc/net/unix", "rb") as table:
         rows = [row for line in table if len(row := os.fsdecode(line).rstrip("\n").split(maxsplit=7)) == 8]
-    return {f"socket:[{row[6]}]": Path(os.path.realpath(row[7])) for row in rows if row[7].startswith("/")}
+    names = {f"socket:[{row[6]}]": row[7] for row in rows if row[7].startswith(("/", "@"))}
+    return {socket: os.path.realpath(name) if name.startswith("/") else name for socket, name in names.items()}

@@ -106,11 +106,14 @@ class Site(NamedTuple):
     hold: Sequence[int] = ()  # descriptors of locks that must outlast every command
     also_read: Sequence[str] = ()  # folders outside the workspace that stay readable
     network: bool = True  # False if the child had none
-    closed_ports: tuple[int, ...] = ()
-    closed_sockets: tuple[Path, ...] = ()
     # With the setting `deny_read`, these bind a command that the child chose, and not one that the user gave.
     deny_read: Sequence[str] = ()
     deny_commands: Sequence[str] = ()
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether the work is, or is about to be, in the folder that the user's servers and scripts know."""
+        return self.isolation.is_merged if self.isolation else not self.main_checkout
 
     @property
     def borrows_from(self) -> Path | None:

@@ -53,9 +53,14 @@ class Examiner:
 
     async def examine(self, command: CheckCommand) -> CommandFinding:
         """Raises `CannotRun`."""
+        finding = await self._find(command)
+        if command.kind != "childs" and not (finding.blamed or finding.old or finding.new or finding.doubts):
+            finding.caveat = self._worktree.caveat(command, finding.after)
+        return finding
+
+    async def _find(self, command: CheckCommand) -> CommandFinding:
         finding = CommandFinding(command, await self._runner.as_it_is(command))
         if finding.after.outcome is Outcome.PASSED:
-            finding.caveat = await self._worktree.caveat(command, finding.after) if command.kind != "childs" else None
             return finding
         await self._require_started(command, finding.after)
         is_entangled = await self._set_others_aside(finding)
@@ -150,7 +155,7 @@ class Examiner:
         if not finding.blamed and any(test.is_whole_command for test in finding.old):
             finding.difference = await self._difference(finding, before)
         if not finding.blamed and finding.old and not finding.difference:
-            finding.difference = await self._worktree.in_a_comparison(command, after)
+            finding.difference = self._worktree.in_a_comparison(before)
 
     async def _difference(self, finding: CommandFinding, before: Results) -> list[str]:
         """What may show a regression behind an old failure that names no test."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tierdown.checking.results import Outcome, ReportedTest, Results
 from tierdown.decide.verdicts.check_files import is_test
-from tierdown.decide.verdicts.checking import lacks_a_file, last_name
+from tierdown.decide.verdicts.checking import failure_signature, lacks_a_file, last_name
 from tierdown.workspace.stored.entries import Patch
 
 
@@ -89,3 +89,9 @@ def lack_a_file_only_there(tests: list[ReportedTest], there: Results, here: Resu
         if lacks_there and not lacks_here and there.outcome_of(test) in (Outcome.FAILED, Outcome.UNKNOWN):
             found.append(test)
     return found
+
+
+def have_failed_alike(one: Results, other: Results) -> bool:
+    if (one.outcome, one.skipped, len(one.failures)) != (other.outcome, other.skipped, len(other.failures)):
+        return False
+    return failure_signature(one.output) == failure_signature(other.output)

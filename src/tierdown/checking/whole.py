@@ -10,7 +10,8 @@ from typing import NamedTuple
 from tierdown.checking.case import Case, Checks, Site
 from tierdown.checking.results import Outcome, Results, failure_text
 from tierdown.checking.running.files import CannotCompare, Files
-from tierdown.checking.running.shell import CommandSpot, run_tests
+from tierdown.checking.running.shell import run_tests
+from tierdown.checking.running.spot import CommandSpot
 from tierdown.checking.verdict import CannotRun
 from tierdown.workspace.isolation.branch import Branch, Target
 from tierdown.workspace.record import read_record

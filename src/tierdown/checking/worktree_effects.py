@@ -6,17 +6,14 @@ A worktree lacks some of the user's files, and the user's servers do not run its
 from contextlib import suppress
 
 from tierdown.base.terminal import counted, listed
+from tierdown.checking.failures import have_failed_alike
 from tierdown.checking.results import Outcome, Results
 from tierdown.checking.running.files import CannotCompare, Files
 from tierdown.checking.running.runner import CheckCommand, CommandRunner
-from tierdown.checking.servers import have_ended_alike, needs_a_server
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import excerpt, failure_signature, lacks_a_file
 from tierdown.workspace.folder.remade import is_leftover
 from tierdown.workspace.store import Patch
-
-_MAY_ASK_A_SERVER = "may ask a server or a container that runs your files and not the child's"
-_NOT_TRIED = "could not be tried with your servers out of reach"
 
 
 class WorktreeEffects:
@@ -50,7 +47,7 @@ class WorktreeEffects:
             if may_lack_more and failure_signature(untouched.output) == failure_signature(after.output):
                 await self._require_failure_in_the_workspace(command, untouched)
 
-    async def caveat(self, command: CheckCommand, passed: Results) -> str | None:
+    def caveat(self, command: CheckCommand, passed: Results) -> str | None:
         """Why this pass may not hold in the workspace, where no further run can tell."""
         files = self._files
         if files.worktree and files.worktree.lacks_data and passed.skipped:
@@ -58,38 +55,27 @@ class WorktreeEffects:
             return f"`{command.text}` skipped {counted(passed.skipped, 'test')}, and {lacking}"
         if files.is_merged:  # it is checked there
             return None
-        if script := await self._runner.way_out_of_the_worktree(command):
-            return f"`{command.text}` may have tested your files and not the child's, since {script} names your folder"
-        try:
-            asks_one = await needs_a_server(self._runner, command, passed, but_in=files.folder)
-        except CannotRun as fault:
-            return f"`{command.text}` {_NOT_TRIED}. {str(fault).rstrip('.')}"
-        return f"`{command.text}` {_MAY_ASK_A_SERVER}" if asks_one else None
+        why = _doubt_about_its_reach(passed, "may run your files and not the child's")
+        return f"`{command.text}` {why}" if why else None
 
     async def require_no_server(self, command: CheckCommand, failed: Results) -> None:
         """Stops a run whose check fails as it does without the work, since no model's work could reach the server."""
-        if not self._changes or not self._files.is_apart:
-            return
-        try:
-            if not await needs_a_server(self._runner, command, failed, but_in=self._files.folder):
-                return
-        except CannotRun:  # a failure that cannot be looked into counts as it is
+        if not self._changes or not self._files.is_apart or not failed.servers:
             return
         with suppress(CannotCompare):
             untouched = await self._runner.without(command, self._changes)
-            if have_ended_alike(untouched, failed):
-                why = f"`{command.text}` fails alike in a copy without the work. It {_MAY_ASK_A_SERVER}"
-                raise CannotRun(f"{why}. Run it in place.\n{excerpt(untouched.output)}".strip(), code="cannot_isolate")
+            if have_failed_alike(untouched, failed):
+                why = _doubt_about_its_reach(failed, "may run your files and not the child's")
+                raise CannotRun(
+                    f"`{command.text}` fails alike in a copy without the work. It {why}. Run it in place.\n"
+                    f"{excerpt(untouched.output)}".strip(),
+                    code="cannot_isolate",
+                )
 
-    async def in_a_comparison(self, command: CheckCommand, failed: Results) -> list[str]:
+    def in_a_comparison(self, before: Results) -> list[str]:
         """Why an old failure may be new: for a child that works in place, a server has the work on both sides."""
-        if self._files.worktree:
-            return []
-        try:
-            asks_one = await needs_a_server(self._runner, command, failed, but_in=None)
-        except CannotRun as fault:
-            return [f"It {_NOT_TRIED}. {fault}"]
-        return ["It may ask a server or a container that had the changes both times."] if asks_one else []
+        why = _doubt_about_its_reach(before, "may have had the changes both times")
+        return [f"It {why}."] if why and not self._files.worktree else []
 
     async def _require_failure_in_the_workspace(self, command: CheckCommand, untouched: Results) -> None:
         workspace = await self._runner.in_the_workspace(command)
@@ -100,3 +86,13 @@ class WorktreeEffects:
                 f"give a `setup` that supplies what is missing.\n{excerpt(untouched.output)}".strip(),
                 code="cannot_isolate",
             )
+
+
+def _doubt_about_its_reach(results: Results, what_a_server_does: str) -> str | None:
+    if results.originals:
+        return f"reads {listed(results.originals)} in your folder, and not the child's version"
+    if results.servers:
+        return f"asks a server at {listed(results.servers)}, which {what_a_server_does}"
+    if results.unseen:
+        return f"may have reached your own files or servers, since {results.unseen}"
+    return None

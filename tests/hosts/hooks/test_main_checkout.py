@@ -9,7 +9,7 @@ import pytest
 from tests.hosts.hooks.children import Child, settings, told, worktree
 from tests.hosts.rig import write
 from tests.in_process import command, command_json
-from tests.serving import serving
+from tests.serving import serving, worked_out
 
 pytestmark = pytest.mark.usefixtures("no_fault")
 
@@ -41,14 +41,14 @@ def test_a_server_there_verifies_nothing(enter, backend):
         settings(f"{ask} | grep -v bad")
         enter()
         assert is_verified("echo bad > a") is None
-    assert "may ask a server" in told()
+    assert "asks a server at port" in told()
 
 
 def test_nor_does_one_that_works_elsewhere(enter, backend, ask_unnoticed):
     settings(f"{ask_unnoticed} | grep -v bad")
     enter()
     assert is_verified("echo bad > a") is None
-    assert "may ask a server" in told()
+    assert "asks a server at port" in told()
 
 
 def test_nor_does_one_in_another_worktree(backend, monkeypatch, tmp_path):
@@ -83,34 +83,18 @@ def test_a_silent_search_of_it_passes_no_wrong_work(enter, backend, workspace, t
     assert not is_verified("echo TODO > a")
 
 
-@pytest.mark.parametrize(
-    ("check", "file", "text"),
-    [
-        ("sh check.sh", "check.sh", "sh {}/inner.sh"),
-        ("sh bin/check", "bin/check", "#!/usr/bin/env bash\nsh {}/outer.sh"),
-        ("make check", "Makefile", "check:\n\t@sh {}/inner.sh"),
-        ("npm test", "package.json", '{{"scripts": {{"test": "sh {}/inner.sh", "a": ""}}}}'),
-        ("python3 check.py", "check.py", 'import subprocess; subprocess.run(["sh", "{}/inner.sh"], check=True)'),
-        ("sh check.sh", "check.sh", "d={}; sh $d/inner.sh"),
-        ("sh check.sh", "check.sh", "cd {} && sh ./inner.sh"),
-        ("sh check.sh", "check.sh", 'sh "${{UNSET:-{}}}/inner.sh"'),
-        ("sh check.sh", "check.sh", "sh {}/deep/beside.sh"),
-        ("sh $TOOLS/inner.sh", "unused", ""),
-        ("make check", "Makefile", "DIR := {}\ncheck:\n\t@sh $(DIR)/inner.sh"),
-    ],
-)
-def test_nor_does_one_that_another_script_calls(check, file, text, landlock, tmp_path, workspace, monkeypatch):
-    write(tmp_path / "inner.sh", f"! grep -s TODO {workspace}/a")
-    write(tmp_path / "outer.sh", f"# see {tmp_path}/outer.sh\nsh {tmp_path}/inner.sh")
-    write(tmp_path / "deep/beside.sh", 'sh "$(dirname "$0")/../inner.sh"')
-    if "$TOOLS" in check:
-        monkeypatch.setenv("TOOLS", str(tmp_path))
-    write(file, text.format(tmp_path))
-    write("a", "a\n")
-    settings(check)
-    monkeypatch.chdir(worktree())
-    assert is_verified("echo TODO > a") is None
-    assert "inner.sh names your folder" in told()
+@pytest.mark.parametrize("work", ["echo TODO > a", "echo TODO > new"])
+def test_nor_does_one_by_a_path_that_is_worked_out(work, enter, backend, workspace):
+    settings(f"! grep -qs TODO {worked_out(workspace)}/a {worked_out(workspace)}/new")
+    enter()
+    assert is_verified(work) is (False if backend == "bubblewrap" else None)
+    assert backend == "bubblewrap" or "in your folder, and not the child's" in told()
+
+
+def test_a_tool_that_looks_for_its_settings_above_the_worktree_still_verifies(enter, backend):
+    settings('d=$PWD; while [ "$d" ]; do cat "$d/a" 2>/dev/null; d=${d%/*}; done; grep good a')
+    enter()
+    assert is_verified("echo good > a")
 
 
 def test_with_bubblewrap_an_outside_script_verifies_right_work(bubblewrap, tmp_path, workspace, monkeypatch):
@@ -121,32 +105,12 @@ def test_with_bubblewrap_an_outside_script_verifies_right_work(bubblewrap, tmp_p
     assert is_verified("echo good > a")
 
 
-def test_a_file_in_the_home_folder_counts_if_the_project_reads_it(landlock, workspace, monkeypatch):
-    write(Path.home() / ".shoprc", f"SITE={workspace}")
-    write("check.sh", '. ~/.shoprc; ! grep -s TODO "$SITE/a"')
-    write("a", "a\n")
-    settings("sh check.sh")
-    monkeypatch.chdir(worktree())
-    assert is_verified("echo TODO > a") is None
-
-
-def test_other_files_that_name_it_are_no_reason_for_doubt(landlock, tmp_path, workspace, monkeypatch):
-    write(Path.home() / ".bashrc", f"alias shop='cd {workspace}'")
-    write(tmp_path / "notes", f"See {workspace}.")
-    write(tmp_path / "unused.sh", f"cd {workspace}")
-    write(tmp_path / "tool.sh", "echo Add it to ~/.bashrc and read the notes; grep good a")
-    settings(f"sh {tmp_path}/tool.sh")
-    monkeypatch.chdir(worktree())
-    assert is_verified("echo good > a")
-
-
 @pytest.mark.parametrize("sandbox", [None, True])
 @pytest.mark.parametrize("is_inside", [True, False])
 def test_with_bubblewrap_a_copy_stands_in_for_both(is_inside, sandbox, bubblewrap, workspace, tmp_path, monkeypatch):
-    """No search could find these paths."""
     write("a", "a\n")
     path = workspace / ".claude/worktrees/w" if is_inside else tmp_path / "other"
-    main, own = (f"$(echo {str(folder).replace('/', '%')} | tr % /)" for folder in (workspace, path))
+    main, own = worked_out(workspace), worked_out(path)
     settings(f"! grep -qs TODO {main}/a {main}/new && test -s {own}/a && git status")
     if sandbox:
         command("config", "set", "sandbox", "true")

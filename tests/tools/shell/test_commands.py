@@ -72,7 +72,7 @@ async def ready():
 
 
 async def test_output_and_status(tools, workspace):
-    assert await tools.shell("pwd -P; echo err >&2; exit 3") == (3, f"{workspace.resolve()}\nerr\n", False, ())
+    assert await tools.shell("pwd -P; echo err >&2; exit 3") == (3, f"{workspace.resolve()}\nerr\n", False, (), None)
     assert await tools.error("bash", command="echo no; false") == "no\n\n[Exit code 1.]"
     assert (await tools.shell("kill 0")).exit_code == 128 + signal.SIGTERM
     assert await tools.ok("bash", command="yes | head -1; printf '\\377'") == "y\n\ufffd"
@@ -91,7 +91,7 @@ async def test_no_input_no_terminal_and_no_inherited_files(make_tools):
     with open("lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         tools = make_tools(hold=[lock.fileno()])
-        assert await tools.shell("cat") == (0, "", False, ())
+        assert await tools.shell("cat") == (0, "", False, (), None)
         assert (await tools.shell(": < /dev/tty")).exit_code == 1
         await tools.shell(f": > pids; {SLEEPER} & until [ -s pids ]; do sleep 0.01; done")
         eventually(lambda: psutil.Process(*processes("pids")).num_fds() == 3, 10)

@@ -19,7 +19,8 @@ from tierdown.base.temporary import TemporaryFolder
 from tierdown.base.types import Json
 from tierdown.checking.case import site_for
 from tierdown.checking.results import Outcome, Results
-from tierdown.checking.running.shell import CommandSpot, run_tests
+from tierdown.checking.running.shell import run_tests
+from tierdown.checking.running.spot import CommandSpot
 from tierdown.checking.verdict import CannotRun
 from tierdown.config import task_files
 from tierdown.decide.inputs import Parent

@@ -1,7 +1,7 @@
 """The results of one test command, and how to look up in them a test that another run reported."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -68,6 +68,10 @@ class Results:
     skipped: int = 0  # also those that the runner counted and did not name
     ran_to_end: bool = True  # False if a crash, or an option such as `-x`, kept tests from running
     lists_passes: bool = False  # whether the tests that passed are in `tests` too
+    # Of a command that ran in a copy or a worktree:
+    originals: Sequence[str] = ()  # the user's files that it read, of which it has other versions
+    servers: Sequence[str] = ()  # the addresses of the user's servers that it asked
+    unseen: str = ""  # why it may have reached more
 
     @property
     def failures(self) -> list[ReportedTest]:
@@ -118,9 +122,14 @@ class Results:
             "skipped": self.skipped,
             "ran_to_end": self.ran_to_end,
             "lists_passes": self.lists_passes,
+            "originals": list(self.originals),
+            "servers": list(self.servers),
+            "unseen": self.unseen,
         }
 
     @classmethod
     def from_json(cls, data: Json) -> "Results":
         cases = [ReportedTest(**{**case, "outcome": Outcome(case["outcome"])}) for case in data["tests"]]
-        return cls(**{**data, "outcome": Outcome(data["outcome"]), "tests": {case.name: case for case in cases}})
+        reached = {name: tuple(data.get(name, ())) for name in ("originals", "servers")}
+        tests = {case.name: case for case in cases}
+        return cls(**{**data, **reached, "outcome": Outcome(data["outcome"]), "tests": tests})

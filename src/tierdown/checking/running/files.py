@@ -15,11 +15,11 @@ from typing import TypeVar
 from tierdown.base.git import GitFailed
 from tierdown.base.terminal import listed
 from tierdown.checking.case import Case, Site
-from tierdown.checking.running.shell import CommandSpot, run_command
+from tierdown.checking.running.shell import run_command
+from tierdown.checking.running.spot import CommandSpot
 from tierdown.decide.verdicts.checking import excerpt
 from tierdown.tools.waiting import wait_it_out
 from tierdown.workspace import merge
-from tierdown.workspace.folder.served import WaysToServers, ways_to_servers
 from tierdown.workspace.isolation import own_paths
 from tierdown.workspace.isolation.sharing import fingerprint
 from tierdown.workspace.snapshots import NoSnapshot, Snapshot, root_of, snapshot_of
@@ -41,8 +41,7 @@ class Files:
         self._site = site
         self.root = root_of(site.workspace)
         self.worktree = site.isolation.worktree if site.isolation else None
-        # Whether the work is, or is about to be, in the folder that the user's servers and scripts know.
-        self.is_merged = site.isolation.is_merged if site.isolation else not site.main_checkout
+        self.is_merged = site.is_merged
         self.folder = self.worktree.folder if self.worktree else self.root
         self._store = Store(site.state or site.places.state)
         self._is_open = False
@@ -75,10 +74,6 @@ class Files:
     def is_apart(self) -> bool:
         """Whether the child works in a worktree, be it tierdown's or a host's."""
         return bool(self.worktree or self._site.main_checkout)
-
-    async def ways_to_servers(self, *, but_in: Path | None) -> WaysToServers:
-        users_folders = {self._site.main_checkout or self.root, self._site.workspace}
-        return await asyncio.to_thread(ways_to_servers, users_folders, but_in, self._site.env)
 
     async def name_the_main_checkout(self, command: str, changes: Patch) -> bool:
         """Whether the text files of a host's worktree, or this command, have the main checkout's path."""

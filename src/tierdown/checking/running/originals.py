@@ -5,59 +5,63 @@ An editable install or an absolute path can lead it back to them, and its result
 
 import filecmp
 import os
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from tierdown.base.confinement import CheckedCopy
+from tierdown.base.confinement import CheckedCopy, Watch
+from tierdown.checking.running.spot import CommandSpot
 from tierdown.workspace.copies import COPY_VARIABLE, originals_in
 from tierdown.workspace.worktrees import Worktree
 
 
-def checked_copy(
-    env: Mapping[str, str], changed: Collection[str], *, own: Worktree | None, top: Path, home: Path
-) -> CheckedCopy | None:
-    """The copy that `env` is for, if any. It may differ in `changed`.
+def checked_copy(env: Mapping[str, str], *, own: Worktree | None, top: Path, home: Path) -> CheckedCopy | None:
+    """The copy that `env` is for, if any.
 
     `top` is that of the child's files, and `own` is tierdown's copy of them if the check runs in one.
     """
     if not env.get(COPY_VARIABLE):
         return None
-    copy = Path(env[COPY_VARIABLE])
     folders = [*map(Path, originals_in(env)), *([top] if own else [])]
     originals = tuple(sorted(set(folders)))  # the outer first: a host may keep its worktree in the main checkout
-    files = (original / path for original in originals for path in _telling_paths(original, copy, changed))
-    differing = frozenset(file for file in files if file.resolve() == file and not file.is_relative_to(copy))
     in_use = (home,) if top in originals else (home, top)
-    return CheckedCopy(copy, originals, differing, tuple(own.borrowed if own else ()), in_use)
+    return CheckedCopy(Path(env[COPY_VARIABLE]), originals, tuple(own.borrowed if own else ()), in_use)
 
 
-def _telling_paths(original: Path, copy: Path, paths: Collection[str]) -> set[Path]:
-    """What a check reads in `original` if it strays there in search of the changes."""
-    differing = [Path(path) for path in paths if not _are_alike(original / path, copy / path)]
-    files = {path for path in differing if (original / path).is_file()}
-    # A new file cannot be hidden. But a check that goes through the folders around it reads others there.
-    around_new = {(folder, path.suffix) for path in differing if path not in files for folder in path.parents}
-    for folder, suffix in around_new:
-        if not copy.is_relative_to(original / folder):  # tools look for settings above their folder
-            files.update(_first_of_kind(suffix, folder, original, copy))
-    # Python passes these on its way to a module, even to a new one or one that it has compiled.
-    packages = {path.parent for path in differing if path.suffix == ".py"}
-    on_the_way = (package / name for package in packages for name in ("__init__.py", "__pycache__"))
-    return files | {path for path in on_the_way if (original / path).exists()}
+def what_to_watch(spot: CommandSpot, copy: CheckedCopy | None, main_checkout: Path | None) -> Watch:
+    """Where a check would find something else in the user's folders than at its spot."""
+    originals = {*(copy.originals if copy else ()), *filter(None, [main_checkout])}
+    borrowed = copy.borrowed if copy else ()
+    paths, folders = set(), set()
+    for original in originals:
+        for path, is_listed_otherwise in _differences(original, copy.folder if copy else spot.root, spot):
+            if not any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in borrowed):
+                paths.add(path)
+                if is_listed_otherwise:
+                    folders.add(path.parent)
+    return Watch(tuple(sorted(paths)), tuple(sorted(folders)))
 
 
-def _first_of_kind(suffix: str, folder: Path, original: Path, copy: Path) -> Iterator[Path]:
-    """A file that both have in `folder`, if there is one. It has this suffix if any has."""
-    with suppress(OSError):
-        for name in sorted(os.listdir(original / folder), key=lambda name: (not name.endswith(suffix), name)):
-            if (original / folder / name).is_file() and (copy / folder / name).is_file():
-                yield folder / name
-                return
+def _differences(original: Path, copy: Path, spot: CommandSpot) -> Iterator[tuple[Path, bool]]:
+    """Each path in `original` that differs, and whether a list of its folder does too."""
+    changed = set(map(Path, spot.changed))
+    for path in changed.union(*(path.parents[:-1] for path in changed)):
+        if _kind(original / path) != _kind(copy / path):
+            yield original / path, True
+        elif not _are_alike(original / path, copy / path):
+            yield original / path, False
+
+
+def _kind(path: Path) -> tuple[bool, bool]:
+    return os.path.lexists(path), os.path.isdir(path)
 
 
 def _are_alike(one: Path, other: Path) -> bool:
+    """Of two that are of one kind."""
+    if os.path.islink(one) or os.path.islink(other):
+        return os.path.islink(one) and os.path.islink(other) and os.readlink(one) == os.readlink(other)
+    if not os.path.isfile(one):
+        return True
     try:
-        return filecmp.cmp(one, other, shallow=False)
+        return filecmp.cmp(one, other, shallow=False) and os.access(one, os.X_OK) == os.access(other, os.X_OK)
     except OSError:
         return False

@@ -8,14 +8,8 @@ from tierdown.checking.case import Caller, Case, Site
 from tierdown.checking.results import Outcome, Results
 from tierdown.checking.running import sharing
 from tierdown.checking.running.files import CannotCompare, Files
-from tierdown.checking.running.shell import (
-    CommandSpot,
-    LeftTheCopy,
-    confinement_of,
-    has_stand_in,
-    run_tests,
-    way_out_of_the_copy,
-)
+from tierdown.checking.running.shell import LeftTheCopy, confinement_of, run_tests
+from tierdown.checking.running.spot import CommandSpot
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.workspace.copies import COPY_VARIABLE
@@ -50,15 +44,25 @@ class CommandRunner:
     async def as_it_is(self, command: CheckCommand, *, again: bool = False) -> Results:
         """The result on the child's files. With `again`, the command surely runs. Raises `CannotRun`."""
         with self._caller.running(command.text) as progress:
-            if await self._needs_a_copy(command):
-                results = await self._in_a_copy_of_the_hosts_worktree(command, again=again)
-            elif again or command.kind == "task":
-                results = await self._in_place(command)
-            else:
-                results = await self._shared_in_place(command, since=self._asked_at, answer=self._answer_for(command))
+            results = await self._on_the_childs_files(command, again=again)
             if results.outcome is not Outcome.PASSED:
                 progress.failure = excerpt(results.output) or f"exit status {results.status}"
         return results
+
+    async def _on_the_childs_files(self, command: CheckCommand, *, again: bool) -> Results:
+        if not await self._needs_a_copy(command):
+            try:
+                if again or command.kind == "task":
+                    return await self._in_place(command)
+                return await self._shared_in_place(command, since=self._asked_at, answer=self._answer_for(command))
+            except LeftTheCopy:
+                # A tool may only have looked for its settings above a host's worktree. A copy has nothing above it.
+                if self._files.worktree or not self._site.main_checkout:
+                    raise
+        try:
+            return await self.without(command, {}, again=again)
+        except CannotCompare as reason:
+            raise CannotRun(f"The check needs a copy of the child's worktree, but {reason}") from None
 
     async def before_any_work(self, command: CheckCommand) -> Results:
         with self._caller.running(command.text) as progress:
@@ -82,7 +86,7 @@ class CommandRunner:
             unrecorded = await files.call(lambda: files.unrecorded(now, in_a_copy=True))
             if not again and (known := sharing.read_result(file, since=since, unrecorded=unrecorded)):
                 return known
-            results = await self._in_a_copy(command, snapshot)
+            results = await self._in_a_copy(command, snapshot, has_the_work=not left_out)
             sharing.write_result(file, results, unrecorded)
             return results
 
@@ -90,19 +94,17 @@ class CommandRunner:
         """Of a host's worktree. A path is led elsewhere only in a copy, since that worktree's files are the user's."""
         return self._site.borrows or await self._files.name_the_main_checkout(command.text, self._changes)
 
-    async def _in_a_copy_of_the_hosts_worktree(self, command: CheckCommand, *, again: bool) -> Results:
-        try:
-            return await self.without(command, {}, again=again)
-        except CannotCompare as reason:
-            raise CannotRun(f"The check needs a copy of the child's worktree, but {reason}") from None
-
     async def with_every_ignored_file(self, command: CheckCommand) -> Results:
         """The result in a copy of a child's worktree that also has the user's other ignored files."""
         return await self._in_a_copy(command, await self._files.now(self._changes), has_all_ignored=True)
 
-    async def _in_a_copy(self, command: CheckCommand, snapshot: Snapshot, *, has_all_ignored: bool = False) -> Results:
+    async def _in_a_copy(
+        self, command: CheckCommand, snapshot: Snapshot, *, has_the_work: bool = True, has_all_ignored: bool = False
+    ) -> Results:
         async with self._files.copy_of(snapshot, has_all_ignored=has_all_ignored) as copy:
-            spot = CommandSpot(self._files.root, command.folder, copy)
+            spot = CommandSpot(
+                self._files.root, command.folder, copy, work=self._files.folder if has_the_work else None
+            )
             await self._files.call(lambda: spot.real_folder.mkdir(parents=True, exist_ok=True))
             try:
                 return await self._run(command, spot, self._answer_for(command))
@@ -112,35 +114,6 @@ class CommandRunner:
     async def in_the_workspace(self, command: CheckCommand) -> Results:
         """The result on the user's own files, for a child that works in a worktree."""
         return await self._run(command, CommandSpot(self._files.root, command.folder), self._case.answer)
-
-    async def kept_from_servers(self, *, but_in: Path | None) -> "CommandRunner | None":
-        """A runner whose commands cannot reach the user's servers. None if it would keep them from nothing more."""
-        site = self._site
-        ways = await self._files.ways_to_servers(but_in=but_in)
-        confinement = confinement_of(site, is_childs=False)
-        kept = site._replace(env={**site.env, **ways.engine_variables})
-        if confinement.network and confinement.strength != "off":
-            closed = kept._replace(closed_ports=ways.ports, closed_sockets=ways.sockets)
-            kept = kept._replace(network=False) if ways.is_any_address else closed
-        if kept == site:
-            return None
-        return CommandRunner(
-            self._case, self._changes, site=kept, files=self._files, caller=Caller(), asked_at=self._asked_at
-        )
-
-    async def way_out_of_the_worktree(self, command: CheckCommand) -> Path | None:
-        """A file by which the command may have tested the user's folder. Raises `CannotRun`."""
-        files = self._files
-        spot = CommandSpot(files.root, command.folder, files.worktree)
-        file = await way_out_of_the_copy(self._site, command.text, spot)
-        if file is None:
-            return None
-        async with AsyncExitStack() as stack:
-            with suppress(CannotCompare):
-                if await self._needs_a_copy(command):
-                    copy = files.copy_of(await files.now(self._changes))
-                    spot = spot._replace(copy=await stack.enter_async_context(copy))
-            return None if await has_stand_in(self._site, command.text, spot) else file
 
     def keep_output(self, results: Results) -> Path | None:
         """A file with the whole output, for a later attempt to read."""
@@ -159,7 +132,7 @@ class CommandRunner:
         return await run_tests(self._site, command.text, spot, answer, is_childs=is_childs, notes=self.stopped)
 
     async def _in_place(self, command: CheckCommand, answer: str | None = None) -> Results:
-        spot = CommandSpot(self._files.root, command.folder, self._files.worktree)
+        spot = CommandSpot(self._files.root, command.folder, self._files.worktree, work=self._files.folder)
         return await self._run(command, spot, self._answer_for(command) if answer is None else answer)
 
     async def _shared_in_place(self, command: CheckCommand, *, since: float, answer: str) -> Results:

@@ -2,28 +2,27 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
-from tierdown.base.confinement import Confinement
+from tierdown.base.confinement import Confinement, Reach
 from tierdown.base.git import GitFailed
 from tierdown.base.terminal import listed
 from tierdown.checking.case import Site
 from tierdown.checking.results import MOST_OUTPUT_BYTES, Outcome, Recording, Results
-from tierdown.checking.running.originals import checked_copy
+from tierdown.checking.running.originals import checked_copy, what_to_watch
+from tierdown.checking.running.spot import CommandSpot, LedInto
+from tierdown.checking.running.watching import CheckRun, watched
 from tierdown.checking.verdict import CannotRun
 from tierdown.config.confinement import confinement_for
 from tierdown.decide.verdicts.checking import ANSWER_VARIABLE, excerpt
 from tierdown.errors import Refused
 from tierdown.tools.shell.shell import Shell
-from tierdown.workspace.copies import environment_for, relocate
+from tierdown.workspace.copies import environment_for
 from tierdown.workspace.isolation import own_paths
-from tierdown.workspace.isolation.outside_scripts import outside_files_that_name
 from tierdown.workspace.lock import inside, workspace_key
-from tierdown.workspace.worktrees import Worktree
 
 
 class LeftTheCopy(CannotRun):
@@ -34,47 +33,17 @@ class Result(NamedTuple):
     status: int | None  # None after `command_timeout`
     output: str
     stopped: tuple[str, ...] = ()  # what the guard kept it from doing, though it exited 0
+    reach: Reach = Reach()  # if it was watched
 
     @property
     def timed_out(self) -> bool:
         return self.status is None
 
 
-class CommandSpot(NamedTuple):
-    """Where one command runs."""
-
-    root: Path  # the top of the workspace's files
-    folder: Path  # the command's own folder under that
-    copy: Worktree | None = None  # it runs at the same place in this copy of the files
-    changed: Collection[str] = ()  # the files, from the top, in which a copy may differ from the user's
-
-    @property
-    def real_root(self) -> Path:
-        return self.copy.folder if self.copy else self.root
-
-    @property
-    def real_folder(self) -> Path:
-        return self.real_root / self.folder.relative_to(self.root)
-
-
-class _LedInto:
-    """Leads a shell into a spot's copy. Its output keeps the copy's paths, which the readers of results go by."""
-
-    def __init__(self, spot: CommandSpot) -> None:
-        self.folder = spot.real_root
-        self._spot = spot
-
-    def into(self, text: str) -> str:
-        return _led_into(self._spot, text)
-
-    def out_of(self, text: str) -> str:
-        return text
-
-
 async def run_command(site: Site, command: str, spot: CommandSpot | None = None) -> Result:
     """Run the user's command as it is written, by default in the workspace. Raises `CannotRun`."""
     spot = spot or CommandSpot(site.workspace, site.workspace)
-    async with _shell(site, spot, is_childs=False, is_check=False) as shell:
+    async with _shell(site, spot, is_childs=False, is_check=False, is_watched=False) as shell:
         return await _run(shell, command, {}, site=site, spot=spot, command=command)
 
 
@@ -85,11 +54,12 @@ async def run_tests(
 
     `is_childs` says that the child chose the command. What the guard stopped in a pass is added to `notes`.
     """
-    results, led = await _run_tests_once(site, command, spot, answer, is_childs=is_childs, notes=notes, may_lead=True)
+    once = partial(_run_tests_once, site, command, spot, answer, is_childs=is_childs)
+    results, led, _ = await watched(partial(once, notes=notes, may_lead=True), site, spot)
     if not led or results.outcome is not Outcome.FAILED:
         return results
     # The failure may come from the other path itself, as when a linter finds the line too long.
-    as_written, _ = await _run_tests_once(site, command, spot, answer, is_childs=is_childs, notes=None, may_lead=False)
+    as_written, *_ = await watched(partial(once, notes=None, may_lead=False), site, spot)
     if any(as_written.outcome_of(test) is not Outcome.FAILED for test in results.failures):
         why = f"Your folder is named in {listed(led)}, and the check fails only once that path leads to the copy."
         raise _left_the_copy(site, command, f"{why} Use a relative path there.\n{excerpt(results.output)}".strip())
@@ -105,11 +75,12 @@ async def _run_tests_once(
     is_childs: bool,
     notes: list[str] | None,
     may_lead: bool,
-) -> tuple[Results, list[str]]:
-    """The results, and the files in which the project's paths were led into the copy meanwhile."""
+    is_watched: bool,
+) -> CheckRun:
     originals = filter(None, (spot.root, site.main_checkout)) if spot.copy else ()
     spellings = [spelling for folder in originals for spelling in own_paths.spellings_of(folder, site.env)]
-    async with AsyncExitStack() as until_all_has_ended, _shell(site, spot, is_childs=is_childs, is_check=True) as shell:
+    checks_shell = _shell(site, spot, is_childs=is_childs, is_check=True, is_watched=is_watched)
+    async with AsyncExitStack() as until_all_has_ended, checks_shell as shell:
         led = {}
         with _confining(command):
             if spot.copy and may_lead and not await shell.has_stand_in():
@@ -119,7 +90,7 @@ async def _run_tests_once(
         answer_file.write_text(answer, encoding="utf-8", errors="replace")
         reports = shell.temporary / ".reports"
         reports.mkdir()
-        there = _led_into(spot, own_paths.led_to(command, spellings, spot.real_root))
+        there = spot.led_into(own_paths.led_to(command, spellings, spot.real_root))
         recording = Recording(there, cwd=spot.real_folder, root=spot.real_root, scratch=reports, original=spot.root)
         variables = {ANSWER_VARIABLE: str(answer_file)}
         result = await _run(shell, recording.script, variables, site=site, spot=spot, command=command)
@@ -127,23 +98,10 @@ async def _run_tests_once(
             notes += result.stopped
 
         def clean(text: str) -> str:
-            return _led_out_of(spot, shell.redact(text))
+            return spot.led_out_of(shell.redact(text))
 
-        return await asyncio.to_thread(recording.read, result.status, result.output, redact=clean), sorted(led)
-
-
-async def way_out_of_the_copy(site: Site, command: str, spot: CommandSpot) -> Path | None:
-    """A file outside the project by which this check may reach the user's folder, with no error to show for it."""
-    spellings = own_paths.spellings_of(site.main_checkout or spot.root, site.env)
-    files = outside_files_that_name(spellings, command, site.env, folder=spot.real_folder, top=spot.real_root)
-    return await asyncio.to_thread(next, files, None)
-
-
-async def has_stand_in(site: Site, command: str, spot: CommandSpot) -> bool:
-    """Whether a check at this spot sees its copy in the place of the user's folder. Raises `CannotRun`."""
-    async with _shell(site, spot, is_childs=False, is_check=True) as shell:
-        with _confining(command):
-            return await shell.has_stand_in()
+        results = await asyncio.to_thread(recording.read, result.status, result.output, redact=clean)
+        return CheckRun(results, sorted(led), result.reach)
 
 
 def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
@@ -153,8 +111,6 @@ def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
     return confinement._replace(
         workspace=site.workspace,
         network=confinement.network and site.network,
-        closed_ports=site.closed_ports,
-        closed_sockets=site.closed_sockets,
         also_read=tuple(site.also_read),
         deny_read=(*site.settings.deny_read, *site.deny_read) if is_bound_by_denials else (),
         deny_commands=tuple(site.deny_commands) if is_childs else (),
@@ -162,7 +118,9 @@ def confinement_of(site: Site, *, is_childs: bool) -> Confinement:
 
 
 @asynccontextmanager
-async def _shell(site: Site, spot: CommandSpot, *, is_childs: bool, is_check: bool) -> AsyncIterator[Shell]:
+async def _shell(
+    site: Site, spot: CommandSpot, *, is_childs: bool, is_check: bool, is_watched: bool
+) -> AsyncIterator[Shell]:
     """A check must test the copy. A set-up may fetch what the copy lacks from the user's folder."""
     env = dict(site.env)
     confinement = confinement_of(site, is_childs=is_childs)
@@ -171,16 +129,16 @@ async def _shell(site: Site, spot: CommandSpot, *, is_childs: bool, is_check: bo
         confinement = confinement._replace(also_read=(*confinement.also_read, *map(str, spot.copy.borrowed)))
     elif spot.folder in site.workspace.parents and not is_childs:
         confinement = confinement._replace(also_write=(spot.folder,))
-    if is_check:
-        find = partial(checked_copy, env, spot.changed, own=spot.copy, top=spot.root, home=confinement.home)
-        confinement = confinement._replace(checked_copy=await asyncio.to_thread(find))
+    copy = checked_copy(env, own=spot.copy, top=spot.root, home=confinement.home) if is_check else None
+    watch = await asyncio.to_thread(what_to_watch, spot, copy, site.main_checkout) if is_watched else None
+    confinement = confinement._replace(checked_copy=copy, watch=watch)
     hold = [*site.hold, *([spot.copy.descriptor] if spot.copy else [])]
     shell = Shell(
         spot.real_folder,
         confinement,
         env=inside(env, site.places.state, workspace_key(site.workspace)),
         redact=site.redact,
-        copy=_LedInto(spot) if spot.copy else None,
+        copy=LedInto(spot) if spot.copy else None,
         hold=list(dict.fromkeys(hold)),
     )
     try:
@@ -198,22 +156,27 @@ async def _run(
     left = site.deadline - time.monotonic()
     with _confining(command):
         result = await shell.run(script, max(0.01, min(limit, left)), variables, most_bytes=MOST_OUTPUT_BYTES)
-    output = _led_out_of(spot, result.output)
-    stopped = tuple(_led_out_of(spot, stop.message) for stop in result.stops)
+    output = spot.led_out_of(result.output)
+    stopped = tuple(spot.led_out_of(stop.message) for stop in result.stops)
     if result.timed_out and left < limit:
         raise out_of_time()
     if result.exit_code is None and not result.timed_out:
         raise CannotRun(f"The check could not start: {excerpt(output)}")
-    if strayed := next((stop.message for stop in result.stops if stop.kind == "original"), None):
+    reach = result.reach or Reach()
+    # Such a pass is good enough for work that goes nowhere by itself. It is then not verified.
+    is_tolerated = result.exit_code == 0 and spot.copy and spot.work and not site.is_merged
+    if reach.paths and not is_tolerated:
         raise _left_the_copy(
             site,
             command,
-            f"{strayed} An absolute path leads there. So does an editable install, under `python -I` or a script that "
-            "sets PYTHONPATH without keeping what it held.",
+            f"It reads {listed(reach.paths)} in your folder, and not the copy that it is to test. An absolute path "
+            "leads there. So does an editable install, under `python -I` or a script that sets PYTHONPATH without "
+            "keeping what it held.",
         )
-    if stopped and result.exit_code != 0:
+    is_run_again = reach.is_disturbed and result.exit_code
+    if stopped and result.exit_code != 0 and not is_run_again:
         raise CannotRun(f"`{command}` could not do its work. {' '.join(stopped)}\n{excerpt(output)}", command=command)
-    return Result(result.exit_code, output, stopped)
+    return Result(result.exit_code, output, stopped, reach)
 
 
 @contextmanager
@@ -231,13 +194,3 @@ def _left_the_copy(site: Site, command: str, why: str) -> LeftTheCopy:
 
 def out_of_time() -> CannotRun:
     return CannotRun("The check did not end in the time that the host waits for it.")
-
-
-def _led_into(spot: CommandSpot, command: str) -> str:
-    if not spot.copy:
-        return command
-    return spot.copy.into(relocate(command, spot.root, spot.copy.folder))
-
-
-def _led_out_of(spot: CommandSpot, text: str) -> str:
-    return relocate(text, spot.copy.folder, spot.root) if spot.copy else text

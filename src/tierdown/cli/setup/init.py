@@ -11,7 +11,8 @@ from tierdown.base.terminal import columns, print_json, print_note, print_prose
 from tierdown.base.types import Json
 from tierdown.checking.case import site_for
 from tierdown.checking.results import Outcome, Results, failure_text
-from tierdown.checking.running.shell import CommandSpot, run_tests
+from tierdown.checking.running.shell import run_tests
+from tierdown.checking.running.spot import CommandSpot
 from tierdown.checking.verdict import CannotRun
 from tierdown.cli.setup import install
 from tierdown.cli.setup.asking import agrees

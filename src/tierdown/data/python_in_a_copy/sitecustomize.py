@@ -33,6 +33,12 @@ def _in_the_copy(path: str) -> str:
     return path
 
 
+def _module_in_the_copy(path: str) -> str:
+    """It does not look at the module itself, or a watched check would seem to have read the original."""
+    folder, name = os.path.split(path)
+    return os.path.join(_in_the_copy(folder), name)
+
+
 class _EditableFinder:
     """Stands before the finders of editable installs that map each package to a file, and moves what they find."""
 
@@ -44,14 +50,18 @@ class _EditableFinder:
 
         for finder in self._finders:
             spec = finder.find_spec(name, path, target)
-            if spec and str(spec.origin).endswith(".py") and _in_the_copy(spec.origin) != spec.origin:
-                return spec_from_file_location(name, _in_the_copy(spec.origin))
+            if spec and str(spec.origin).endswith(".py") and _module_in_the_copy(spec.origin) != spec.origin:
+                return spec_from_file_location(name, _module_in_the_copy(spec.origin))
         return None
 
 
 def _lead_into_the_copy() -> None:
     sys.path[:] = [_in_the_copy(entry) if os.path.isabs(entry) else entry for entry in sys.path]
     finders = [finder for finder in sys.meta_path if "editable" in finder.__module__]
+    for finder in finders:  # that of setuptools would look for each module in the original
+        mapping = getattr(sys.modules.get(finder.__module__), "MAPPING", {})
+        for name, path in mapping.items():
+            mapping[name] = _module_in_the_copy(path)
     if finders:
         sys.meta_path.insert(sys.meta_path.index(finders[0]), _EditableFinder(finders))
 

@@ -27,10 +27,6 @@ _MISSING = (
     r"(?:no such (?:sub)?command|Failed to spawn):? `([^`]+)`",  # Cargo, uv
     r"^go (\S+): unknown command",
 )
-_REFUSED_CONNECTION = (
-    r"(?i)connect|permission denied|not permitted|unreachable|resol(?:ve|ution)|fetch failed|"
-    r"EACCES|EPERM|ECONNREFUSED|ENETUNREACH|ERR_\w*(?:ACCESS|NAME)"
-)
 _LACKS_A_FILE = (
     r"No such file or directory|ENOENT|(?:: |command )not found|No module named|Cannot find (?:module|package)"
     r"|[Cc]an(?:not|'t) open|failed to (?:load|read)|does not exist"
@@ -61,11 +57,6 @@ def cannot_start(command: str, output: str, *, status: int, task: str, changed: 
 def lacks_a_file(output: str) -> bool:
     """Whether a command says that a file, folder or module that it needs is not there."""
     return re.search(_LACKS_A_FILE, output) is not None
-
-
-def refused_connections(output: str) -> int:
-    """How often a command says what programs say when they cannot connect."""
-    return len(re.findall(_REFUSED_CONNECTION, output))
 
 
 def excerpt(output: str, most: int = _EXCERPT_CHARACTERS) -> str:

@@ -13,7 +13,8 @@ from tierdown.base.git import GitFailed
 from tierdown.base.terminal import listed
 from tierdown.checking import protection
 from tierdown.checking.case import Caller, Case, Checks, Isolation, Site
-from tierdown.checking.running.shell import CommandSpot, confinement_of, run_command
+from tierdown.checking.running.shell import confinement_of, run_command
+from tierdown.checking.running.spot import CommandSpot
 from tierdown.checking.verdict import CannotRun
 from tierdown.decide.verdicts.checking import excerpt
 from tierdown.errors import Refused, TierdownError

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from tierdown.base.confinement import Stop
+from tierdown.base.confinement import Reach, Stop, Watch
 from tierdown.tools.output import MARGIN, Redact, redacted, start_of
 
 Started = TypeVar("Started")
@@ -28,6 +28,7 @@ class CommandResult(NamedTuple):
     output: str  # standard output and error together, redacted and bounded
     timed_out: bool = False
     stops: tuple[Stop, ...] = ()  # what the guard kept it from doing
+    reach: Reach | None = None  # if it was watched
 
 
 def start_restricted(start: Callable[[], Started], restriction: Callable[[], None] | None) -> Started:
@@ -59,16 +60,22 @@ class Commands:
         self._stopped = False
 
     async def run(
-        self, argv: Sequence[str], seconds: float, env: Mapping[str, str], *, most_bytes: int
+        self,
+        argv: Sequence[str],
+        seconds: float,
+        env: Mapping[str, str],
+        *,
+        most_bytes: int,
+        watch: Watch | None = None,
     ) -> CommandResult:
         """Run one command. Cancelling closes its socket, which ends the command and its descendants."""
         report = b""
         left_running = True
         try:
-            request = self._request(argv, seconds, env, most_bytes)
+            request = self._request(argv, seconds, env, most_bytes, watch)
             async with asyncio.timeout(seconds + _PATIENCE):
                 report = await self._exchange(request)
-            status, failure, head, tail, size, left_running = marshal.loads(report)
+            status, failure, head, tail, size, left_running, reached = marshal.loads(report)
         except TimeoutError:
             return CommandResult(None, "", timed_out=True)
         except (EOFError, ConnectionError):
@@ -81,7 +88,8 @@ class Commands:
             advice = " Put it in a script and run that." if "too long" in failure else ""
             return CommandResult(None, self._redact(f"The command could not start: {failure}.{advice}"))
         exit_code = status if status is None or status >= 0 else 128 - status
-        return CommandResult(exit_code, self._bounded(head, tail, size, most_bytes), timed_out=status is None)
+        output = self._bounded(head, tail, size, most_bytes)
+        return CommandResult(exit_code, output, timed_out=status is None, reach=Reach(*reached) if reached else None)
 
     def stop(self) -> None:
         """Have the guardian end everything. No command starts after this."""
@@ -102,11 +110,14 @@ class Commands:
         if self._guardian:
             self._guardian[1].close()
 
-    def _request(self, words: Sequence[str], seconds: float, variables: Mapping[str, str], most_bytes: int) -> bytes:
+    def _request(
+        self, words: Sequence[str], seconds: float, variables: Mapping[str, str], most_bytes: int, watch: Watch | None
+    ) -> bytes:
         argv = [os.fsencode(word) for word in words]
         env = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-        tail = most_bytes - _HEAD
-        return marshal.dumps((argv, os.fsencode(self._folder), env, float(seconds), _HEAD + MARGIN, tail + MARGIN))
+        sizes = (_HEAD + MARGIN, most_bytes - _HEAD + MARGIN)
+        watched = [list(map(os.fsencode, paths)) for paths in watch] if watch else None
+        return marshal.dumps((argv, os.fsencode(self._folder), env, float(seconds), *sizes, watched))
 
     async def _exchange(self, request: bytes) -> bytes:
         loop = asyncio.get_running_loop()

@@ -19,6 +19,10 @@ import stat
 import sys
 import time
 
+TYPE_CHECKING = False  # `typing` takes long to import
+if TYPE_CHECKING:
+    from tierdown.tools.shell.watcher import Watched
+
 LINUX = sys.platform == "linux"
 _PR_SET_CHILD_SUBREAPER = 36
 _TICK = 0.2
@@ -178,15 +182,23 @@ def _spawn(argv: list[bytes], folder: bytes, env: dict[bytes, bytes], *, output:
         return pid, reason.read().decode()
 
 
+def _watch(paths: list[bytes], folders: list[bytes], caller: socket.socket) -> "Watched":
+    sys.path.append(os.path.dirname(__file__))
+    watched: Watched = __import__("watcher").Watched(paths, folders, caller)
+    return watched
+
+
 def _keep(caller: socket.socket, guardian_gone: int) -> None:
     """Run one command, report, and stay as long as anything that it started."""
     with caller.makefile("rb") as stream:
-        argv, folder, env, seconds, head_size, tail_size = marshal.load(stream)
+        argv, folder, env, seconds, head_size, tail_size, watch = marshal.load(stream)
+    watched = _watch(watch[0], watch[1], caller) if watch and LINUX else None
     family = Family()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.siginterrupt(signal.SIGCHLD, False)  # or it would fail a call that the watcher holds
     pipe, command_output = os.pipe()
     output = KeptOutput(pipe, head_size, tail_size)
     next_listing = time.monotonic() + _TICK
@@ -217,7 +229,7 @@ def _keep(caller: socket.socket, guardian_gone: int) -> None:
             family.end()
         output.drain()
         report = (None if status == running else status, failure, output.head, output.tail, output.size, family.alive())
-        caller.sendall(marshal.dumps(report))
+        caller.sendall(marshal.dumps((*report, watched.report() if watched else None)))
         caller.close()
         # The pipe is still read, so that a server in the background neither blocks nor dies when it logs.
         while (family.collect_exits() if family.adopts else family.sessions) and wanted([guardian_gone]):

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -87,8 +88,14 @@ class Shell:
         if self._copy:
             command = self._copy.into(command)
         argv = [*wrapper, *self._bash(), command]
-        result = await self._commands.run(argv, seconds, {**env, **(more_env or {})}, most_bytes=most_bytes)
+        watch = self._guard.watch if self._guard else None
+        began = time.time()
+        result = await self._commands.run(
+            argv, seconds, {**env, **(more_env or {})}, most_bytes=most_bytes, watch=watch
+        )
         if self._guard:
+            if watch and not result.reach:
+                result = result._replace(reach=await asyncio.to_thread(self._guard.logged_reach, began))
             stops = self._guard.stops_in(
                 result.output, command=command, folder=self._folder, failed=result.exit_code != 0
             )

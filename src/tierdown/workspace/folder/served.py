@@ -1,28 +1,29 @@
-"""Finds the ways by which a check could ask a server that runs the user's files, and not those that it is to test.
+"""Tells which of a check's connections went to a server that may run the user's files, and not those that it tests.
 
 Little about a server tells which files it runs. So every one counts, unless it is known to be harmless.
 """
 
+import ipaddress
 import os
 import re
-import shutil
-from collections.abc import Collection, Mapping
+import socket
+import time
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from tierdown.base.confinement import Reach
 from tierdown.base.logins import text_of
-from tierdown.base.ports import paths_by_socket, ports_by_socket
+from tierdown.base.ports import names_by_socket, ports_by_socket
 from tierdown.workspace.folder.in_use import lsof, open_in, printed_by
 
-# Tools that share the folder with a container or a virtual machine, which may have an address of its own.
-_SHARES_THE_FOLDER = re.compile(r"(docker-)?compose.*\.ya?ml|\.devcontainer|\.ddev|\.lando\.yml|Vagrantfile|Tiltfile")
 # Tests often need these, and none runs a project's files.
 _HARMLESS_PORTS = {
     53: "DNS",
     1433: "SQL Server",
     1521: "Oracle",
     3306: "MySQL",
+    4226: "sccache",
     5432: "PostgreSQL",
     5672: "RabbitMQ",
     6379: "Redis",
@@ -34,39 +35,78 @@ _HARMLESS_PORTS = {
 _HARMLESS_SOCKETS = re.compile(
     r"/(\.s\.PGSQL\.\d+|(mysql|mariadb|redis|mongodb|memcached)[\w-]*\.sock)$"
     r"|/(run/(systemd|dbus|nscd)|lib/sss|\.X11-unix)/|/(dev/log|syslog|bus|wayland-\d+|mDNSResponder)$"  # the system's
+    r"|/(S\.(gpg-agent|dirmngr|keyboxd)[\w.]*|agent\.\d+|keyring/\w+|pulse/native|pipewire-\d+|at-spi/bus\w*)$"
+    r"|/(fsmonitor--daemon\.ipc|[\w.-]+-state/sock)$"  # git's watcher of files, and Watchman
 )
-_ENGINE_VARIABLES = {"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}
-_NO_ENGINE = "unix:///dev/null"
+_HTTPS_PORT = 443
 
 
-class WaysToServers(NamedTuple):
-    ports: tuple[int, ...]
-    sockets: tuple[Path, ...]
-    engine_variables: Mapping[str, str]  # with these, a container engine's command cannot reach its engine
-    is_any_address: bool  # whether a server may be anywhere on the network
+class Servers:
+    """Made just before a check starts. A server that works in `own` has the files that it tests, and does not count."""
+
+    def __init__(self, users_folders: Collection[Path], own: Path | None) -> None:
+        self._users_folders = users_folders
+        self._own = own
+        self._began = time.time()
+        self._listening: set[int | str] = set()  # ports, and the names of Unix sockets
+        self._of_own: set[int | str] = set()
+        self._look()
+
+    def among(self, reach: Reach) -> list[str]:
+        """The addresses of those that it has asked. All that the check started must have ended."""
+        addresses = [(host, port) for host, port in reach.addresses if port not in _HARMLESS_PORTS]
+        sockets = [name for name in reach.sockets if not _HARMLESS_SOCKETS.search(name)]
+        if addresses or sockets:
+            self._look()  # one may have been starting up
+        ports = (_spelled(host, port) for host, port in addresses if self._is_at_address(host, port))
+        return list(dict.fromkeys([*ports, *filter(self._is_at_socket, sockets)]))
+
+    def _look(self) -> None:
+        has_proc = os.path.exists("/proc/net/tcp")
+        every, of_own = _from_proc(self._users_folders, self._own) if has_proc else _from_programs(self._own)
+        self._listening.update(every)
+        self._of_own.update(of_own)
+
+    def _is_at_address(self, host: str, port: int) -> bool:
+        if not host:
+            return port != _HTTPS_PORT
+        address = ipaddress.ip_address(host.removeprefix("::ffff:") if "." in host else host)
+        if _is_this_machines(address):
+            return port in self._listening and port not in self._of_own
+        # A container or a virtual machine may share the user's folder.
+        return not address.is_global and not address.is_link_local
+
+    def _is_at_socket(self, name: str) -> bool:
+        if name in self._of_own or (self._own and Path(name).is_relative_to(self._own)):
+            return False
+        if name in self._listening:
+            return True
+        with suppress(OSError):  # one from outside this container, such as Docker's, is in no list
+            return Path(name).is_socket() and os.stat(name).st_mtime < self._began
+        return False
 
 
-def ways_to_servers(users_folders: Collection[Path], own: Path | None, env: Mapping[str, str]) -> WaysToServers:
-    """A server that works in `own`, the child's worktree, has the work and does not count."""
-    if os.path.exists("/proc/net/tcp"):
-        ports, sockets = _from_proc(users_folders, own)
-    else:
-        ports, sockets = _ports_from_programs(own), _sockets_from_netstat(own)
-    engines = [name for program, name in _ENGINE_VARIABLES.items() if shutil.which(program, path=env.get("PATH"))]
-    return WaysToServers(
-        tuple(sorted(ports - _HARMLESS_PORTS.keys())),
-        tuple(sorted(path for path in sockets if not _HARMLESS_SOCKETS.search(str(path)))),
-        dict.fromkeys(engines, _NO_ENGINE),
-        any(_SHARES_THE_FOLDER.fullmatch(name) for folder in users_folders for name in os.listdir(folder)),
-    )
+def _is_this_machines(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
+    if address.is_loopback or address.is_unspecified:
+        return True
+    with suppress(OSError), socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as trial:
+        trial.bind((str(address), 0))
+        return True
+    return False
 
 
-def _from_proc(users_folders: Collection[Path], own: Path | None) -> tuple[set[int], set[Path]]:
+def _spelled(host: str, port: int) -> str:
+    return f"port {port}" + (f" of {host}" if host and host not in ("127.0.0.1", "::1") else "")
+
+
+def _from_proc(users_folders: Collection[Path], own: Path | None) -> tuple[set[int | str], set[int | str]]:
+    """The ports and sockets of all servers, and those that only servers in `own` have."""
     processes = filter(str.isdigit, os.listdir("/proc"))
     owners = [process for process in processes if own and _works_only_in(own, process, users_folders)]
-    own_sockets = {socket for process in owners for socket in open_in(process).values()}
-    ports = {port for socket, port in ports_by_socket().items() if socket not in own_sockets}
-    return ports, {path for socket, path in paths_by_socket().items() if socket not in own_sockets}
+    own_sockets = {name for process in owners for name in open_in(process).values()}
+    addresses: dict[str, int | str] = {**ports_by_socket(), **names_by_socket()}
+    every = set(addresses.values())
+    return every, every - {address for name, address in addresses.items() if name not in own_sockets}
 
 
 def _works_only_in(own: Path, process: str, users_folders: Collection[Path]) -> bool:
@@ -81,7 +121,7 @@ def _works_only_in(own: Path, process: str, users_folders: Collection[Path]) -> 
     return False
 
 
-def _ports_from_programs(own: Path | None) -> set[int]:
+def _from_programs(own: Path | None) -> tuple[set[int | str], set[int | str]]:
     """`lsof` knows where a process works, and `netstat` sees those of other users too."""
     ports = set(re.findall(r"(?m)^tcp.*[.:](\d+) +\S+ +LISTEN", printed_by("netstat", "-an")))
     sockets = _names_by_process(lsof("-Fn", "-iTCP", "-sTCP:LISTEN"))
@@ -92,13 +132,7 @@ def _ports_from_programs(own: Path | None) -> set[int]:
         ports |= found
         if own and any(Path(folder).is_relative_to(own) for folder in folders.get(process, ())):
             own_ports |= found
-    return {int(port) for port in ports - own_ports}
-
-
-def _sockets_from_netstat(own: Path | None) -> set[Path]:
-    names = re.findall(r"(?m)^\w+ +stream [^/\n]*(/.*)$", printed_by("netstat", "-an", "-f", "unix"))
-    paths = {Path(name).resolve() for name in names}
-    return {path for path in paths if not (own and path.is_relative_to(own))}
+    return set(map(int, ports)), set(map(int, own_ports))
 
 
 def _names_by_process(listing: str) -> dict[str, list[str]]:

@@ -141,11 +141,6 @@ def test_seatbelts_profile_has_the_deepest_rule_last_and_no_path_in_it():
     assert (program, str(project) in profile) == ("/usr/bin/sandbox-exec", False)
 
 
-def test_seatbelts_profile_closes_a_port_at_every_address():
-    profile = Seatbelt().wrapper(Bounds({}, Path("/a"), Path("/a"), closed_ports=(3000,)))[2]
-    assert profile.endswith('(deny network-outbound (remote tcp "*:3000"))')
-
-
 async def test_a_stop_is_known_after_a_change_of_folder(backend, run, neighbour):
     [stop] = (await run(f"cd ../{neighbour.name} && touch new")).stops
     assert f"a write to {neighbour}/new" in stop.message

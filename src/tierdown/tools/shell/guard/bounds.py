@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from tierdown.base.confinement import Reach, Watch
+
 # "scratch" can be written, but the real folder stays as it is.
 Access = Literal["write", "scratch", "read", "none"]
 
@@ -20,8 +22,8 @@ class Bounds(NamedTuple):
     needed: tuple[Path, ...] = ()  # stay in sight where the strict sandbox replaces a folder such as /tmp
     stand_ins: Mapping[Path, Path] = {}  # what commands see at the path of a rule, in place of what is around it
     network: bool = True
-    closed_ports: tuple[int, ...] = ()  # of TCP, which cannot be connected to
     is_strict: bool = False
+    watch: Watch | None = None
 
     def access(self, path: Path) -> Access:
         return access_under(self.rules, path)
@@ -63,6 +65,9 @@ class Backend(Protocol):
 
     def variables(self, *, is_strict: bool) -> dict[str, str]:
         """Defaults for the environment, which keep programs from stumbling over this back end."""
+
+    def logged_reach(self, bounds: Bounds, since: float) -> Reach | None:
+        """What watched commands have reached, if this back end keeps a log of it. On Linux, the guardian tells."""
 
     def restriction(self, bounds: Bounds) -> Callable[[], None] | None:
         """A function that confines the thread that calls it, and every process which that thread starts."""

@@ -6,18 +6,17 @@ the next. The strict sandbox shares none of them.
 
 import os
 import subprocess
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
-from tierdown.base.ports import paths_by_socket
+from tierdown.base.ports import names_by_socket
 from tierdown.errors import Refused
 from tierdown.tools.shell.guard.bounds import Access, Bounds, access_under, is_inside
 
 _GUARD = ("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc")
 _STRICT = ("--unshare-all", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
 _OBEY_MODES = ("--cap-drop", "CAP_DAC_OVERRIDE", "--cap-drop", "CAP_DAC_READ_SEARCH")
-_HIDDEN_MODULE = str(Path(__file__).parents[3] / "data/hidden_module.py")
 _MOST_MOUNTS = 2500  # its time grows with their square: it takes 0.1 s for 200, and 12 s for these
 _REPLACED = (Path("/tmp"), Path("/run"), Path("/dev"))  # by the strict sandbox
 
@@ -31,8 +30,11 @@ class Bubblewrap:
     def __init__(self, program: str) -> None:
         self._program = program
 
-    def restriction(self, bounds: Bounds) -> Callable[[], None] | None:
-        return _closing_of_ports(bounds)
+    def restriction(self, bounds: Bounds) -> None:
+        return None
+
+    def logged_reach(self, bounds: Bounds, since: float) -> None:
+        return None
 
     def variables(self, *, is_strict: bool) -> dict[str, str]:
         variables = {"UV_LINK_MODE": "copy"}  # no hard link crosses from one mount to another, and uv would warn
@@ -52,7 +54,7 @@ class Bubblewrap:
         sources = {path: bounds.stand_ins.get(path, path) for path in bounds.rules}
         rules = [(path, access) for path, access in bounds.outermost_first() if os.path.exists(sources[path])]
         if len(rules) > _MOST_MOUNTS:
-            raise Refused("no_sandbox", f"bubblewrap cannot hide more than {_MOST_MOUNTS:,} changed or denied files.")
+            raise Refused("no_sandbox", f"bubblewrap cannot hide more than {_MOST_MOUNTS:,} denied files.")
         in_sight = [path for path, access in rules if access != "none"]
         mounted: dict[Path, Access] = {}
         covers = []
@@ -66,8 +68,6 @@ class Bubblewrap:
                 holds_more = any(is_inside(other, path) for other in in_sight)
                 words += ["--perms", "0111" if holds_more else "0000", "--tmpfs", str(path)]
                 covers.append(path)
-            elif access == "none" and path.suffix == ".py" and not is_inside(path, bounds.project):
-                words += ["--ro-bind", _HIDDEN_MODULE, str(path)]
             else:
                 words += self._mount(sources[path], path, access)
         for socket in _closed_sockets(bounds):
@@ -93,22 +93,9 @@ class Bubblewrap:
         return subprocess.run(trial, capture_output=True, check=False).returncode == 0
 
 
-def _closing_of_ports(bounds: Bounds) -> Callable[[], None] | None:
-    """bubblewrap can only turn the whole network off, so Landlock closes single ports where the kernel can."""
-    if not bounds.closed_ports:
-        return None
-    from tierdown.tools.shell.guard import landlock  # its library is installed only on Linux
-
-    return partial(landlock.close_ports, bounds.closed_ports) if landlock.can_stop_connections() else None
-
-
-def _shares_the_network(bounds: Bounds) -> bool:
-    return bounds.network and (not bounds.closed_ports or _closing_of_ports(bounds) is not None)
-
-
 def _guard_start(bounds: Bounds) -> list[str]:
     words = [*_GUARD]
-    if not _shares_the_network(bounds):
+    if not bounds.network:
         words.append("--unshare-net")
     # To root a hidden folder would look empty, and `git commit -a` would record that its files are gone.
     if os.geteuid() == 0 and any(
@@ -122,7 +109,7 @@ def _strict_start(bounds: Bounds) -> list[str]:
     words = [*_STRICT, "--bind", str(bounds.temporary), "/tmp", "--setenv", "TMPDIR", "/tmp"]
     if os.path.isdir("/run"):
         words += ["--tmpfs", "/run"]
-    if _shares_the_network(bounds):
+    if bounds.network:
         words.append("--share-net")
     for folder in _put_back(bounds):
         words += ["--ro-bind-try", str(folder), str(folder)]
@@ -141,7 +128,8 @@ def _closed_sockets(bounds: Bounds) -> Iterator[Path]:
     """The sockets to cover. A socket can be connected to even where it is read-only, and with the network off."""
     sockets = set(bounds.sockets)
     if bounds.is_strict or not bounds.network:
-        sockets.update(path for path in paths_by_socket().values() if bounds.rules.get(path) != "write")
+        paths = (Path(name) for name in names_by_socket().values() if name.startswith("/"))
+        sockets.update(path for path in paths if bounds.rules.get(path) != "write")
     in_sight = [*_put_back(bounds), *bounds.paths_with("write")]
     for path in sorted(sockets):
         is_replaced = bounds.is_strict and any(is_inside(path, folder) for folder in _REPLACED)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tierdown.base.confinement import Confinement, Stop
+from tierdown.base.confinement import Confinement, Reach, Stop, Watch
 from tierdown.errors import Refused
 from tierdown.tools.redact import Redactor
 from tierdown.tools.secret_files import is_env_file, variables_in
@@ -43,6 +43,13 @@ class Guard:
     @property
     def has_stand_in(self) -> bool:
         return bool(self._bounds.stand_ins)
+
+    @property
+    def watch(self) -> Watch | None:
+        return self._bounds.watch
+
+    def logged_reach(self, since: float) -> Reach | None:
+        return self._backend.logged_reach(self._bounds, since)
 
     def restriction(self) -> Callable[[], None] | None:
         return self._backend.restriction(self._bounds)

@@ -21,7 +21,6 @@ from tierdown.tools.shell.guard.bounds import Bounds, is_inside
 
 _CAN_MOVE_FILES = 2  # the version of Landlock before which every move between folders fails
 _CAN_STOP_NETWORK = 4
-_PORTS = range(65536)
 _WRITE_FILE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
 _WRITE_FOLDER = (
     _WRITE_FILE
@@ -46,6 +45,9 @@ class Landlock:
     def wrapper(self, bounds: Bounds) -> list[str]:
         return []
 
+    def logged_reach(self, bounds: Bounds, since: float) -> None:
+        return None
+
     def variables(self, *, is_strict: bool) -> dict[str, str]:
         return {}
 
@@ -64,25 +66,11 @@ class Landlock:
         return partial(_restrict, bounds)
 
 
-def can_stop_connections() -> bool:
-    return abi_version() >= _CAN_STOP_NETWORK
-
-
-def close_ports(ports: Collection[int]) -> None:
-    """Keeps this thread and its processes from connecting to them. Landlock only allows, so each other has a rule."""
-    with Ruleset(handled_fs=AccessFS.NONE, handled_net=AccessNet.CONNECT_TCP) as rules:
-        for port in set(_PORTS).difference(ports):
-            rules.allow_port(port, AccessNet.CONNECT_TCP)
-        rules.restrict()
-
-
 def _restrict(bounds: Bounds) -> None:
     if abi_version() < _CAN_MOVE_FILES:
         raise OSError("it needs Linux 5.19 or later, with Landlock turned on")
-    if (bounds.closed_ports or not bounds.network) and not can_stop_connections():
-        raise OSError("it needs Linux 6.7 or later to close a port or turn the network off")
-    if bounds.closed_ports:
-        close_ports(bounds.closed_ports)
+    if not bounds.network and abi_version() < _CAN_STOP_NETWORK:
+        raise OSError("it needs Linux 6.7 or later to turn the network off")
     hidden = bounds.paths_with("none")
     has_closed_sockets = bool(bounds.sockets) or not bounds.network
     handled = _WRITE_FOLDER | AccessFS.RESOLVE_UNIX if has_closed_sockets else _WRITE_FOLDER

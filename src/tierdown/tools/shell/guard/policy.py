@@ -132,11 +132,11 @@ class GuardPolicy:
             temporary=_real(temporary),
             shared=shared.difference(self._allowed),
             expendable=self._expendable(),
-            sockets=(*self._agents(), *self.confinement.closed_sockets),
+            sockets=self._agents(),
             needed=(self._home, self._users_top, *self._on_path, *map(_real, self.confinement.also_read)),
             network=self.confinement.network,
-            closed_ports=self.confinement.closed_ports,
             is_strict=self._is_strict,
+            watch=self.confinement.watch,
         )
 
     def _add_shared(self, rules: dict[Path, Access]) -> frozenset[Path]:

@@ -5,6 +5,8 @@ In a profile, the last rule that matches decides. Paths are passed as parameters
 
 from pathlib import Path
 
+from tierdown.base.confinement import Reach
+from tierdown.tools.shell.guard import seatbelt_log
 from tierdown.tools.shell.guard.bounds import Access, Bounds
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -26,6 +28,9 @@ class Seatbelt:
     def restriction(self, bounds: Bounds) -> None:
         return None
 
+    def logged_reach(self, bounds: Bounds, since: float) -> Reach:
+        return seatbelt_log.reach(bounds, self.wrapper(bounds), since)
+
     def variables(self, *, is_strict: bool) -> dict[str, str]:
         return {}
 
@@ -37,14 +42,19 @@ class Seatbelt:
 
     def wrapper(self, bounds: Bounds) -> list[str]:
         profile = [*_START]
-        parameters = []
-        for number, (path, access) in enumerate(bounds.outermost_first()):
-            parameters += ["-D", f"PATH_{number}={path}"]
-            profile += [f'({rule} (subpath (param "PATH_{number}")))' for rule in _RULES[access]]
-        for number, socket in enumerate(bounds.sockets):
-            parameters += ["-D", f"SOCKET_{number}={socket}"]
-            profile.append(f'(deny network-outbound (remote unix-socket (path-literal (param "SOCKET_{number}"))))')
-        profile += [f'(deny network-outbound (remote tcp "*:{port}"))' for port in bounds.closed_ports]
+        parameters: list[str] = []
+
+        def parameter(path: Path) -> str:
+            name = f"PATH_{len(parameters) // 2}"
+            parameters.extend(("-D", f"{name}={path}"))
+            return f'(param "{name}")'
+
+        for path, access in bounds.outermost_first():
+            named = parameter(path)
+            profile += [f"({rule} (subpath {named}))" for rule in _RULES[access]]
         if not bounds.network:
             profile.append("(deny network*)")
+        profile += seatbelt_log.reporting_rules(bounds, parameter)
+        for socket in bounds.sockets:
+            profile.append(f"(deny network-outbound (remote unix-socket (path-literal {parameter(socket)})))")
         return [PROGRAM, "-p", "\n".join(profile), *parameters, "--"]

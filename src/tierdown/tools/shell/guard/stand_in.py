@@ -1,12 +1,12 @@
 """Keeps a check that is to test a copy of the project from testing the user's folder instead.
 
 An absolute path or an editable install leads there. Where the back end can, the copy stands in for that folder, so
-that every way leads to the copy. Elsewhere the user's versions of the files that differ are hidden.
+that every way leads to the copy. Elsewhere the user's versions of the files that differ stay watched.
 """
 
 from pathlib import Path
 
-from tierdown.base.confinement import CheckedCopy
+from tierdown.base.confinement import CheckedCopy, Watch
 from tierdown.tools.shell.guard.bounds import Access, Backend, Bounds, is_inside
 
 
@@ -16,9 +16,8 @@ def with_the_copy(bounds: Bounds, copy: CheckedCopy, backend: Backend) -> Bounds
     if backend.has_stand_ins and all(_can_be_covered(folder, bounds, copy) for folder in originals):
         for folder in originals:
             bounds = _covering(folder, bounds, copy)
-        return bounds
-    hidden = [path for path in copy.differing if bounds.access(path) == "read"]
-    return bounds._replace(rules={**bounds.rules, **dict.fromkeys(hidden, "none")})
+        return bounds._replace(watch=Watch()) if bounds.watch else bounds
+    return bounds
 
 
 def _can_be_covered(original: Path, bounds: Bounds, copy: CheckedCopy) -> bool:

@@ -155,8 +155,6 @@ def _user_can_write(path: Path) -> bool:
 
 def _hidden(path: Path, policy: GuardPolicy, bounds: Bounds) -> Stop:
     rule = next(each for each in (path, *path.parents) if each in bounds.rules)
-    if (copy := policy.confinement.checked_copy) and rule in copy.differing:
-        return Stop("original", f"It reads {_shown(path, policy)} in your folder, and not the copy that it is to test.")
     if rule in policy.denied:
         name = rule.relative_to(bounds.project) if rule.is_relative_to(bounds.project) else _shown(rule, policy)
         return Stop("denied", f"The guard stopped a read of {name}, which a rule of the user's denies (`deny_read`).")

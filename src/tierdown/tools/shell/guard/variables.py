@@ -12,6 +12,7 @@ from tierdown.tools.shell.guard.caches import pnpm_variables
 from tierdown.tools.shell.guard.policy import GuardPolicy
 
 _AGENTS = ("SSH_AUTH_SOCK", "SSH_AGENT_PID")
+_GRADLE_WITHOUT_DAEMONS = "-Dorg.gradle.daemon=false -Dorg.gradle.project.kotlin.compiler.execution.strategy=in-process"
 # For any repository. One that a test makes for itself can still push to a folder or to a server on loopback.
 _GIT_SETTINGS = f"""
 [commit]
@@ -33,6 +34,8 @@ def guarded_env(env: Mapping[str, str], policy: GuardPolicy, backend: Backend, t
     top = policy.repository.top if policy.repository else policy.project
     guarded |= pnpm_variables(top, policy.confinement.home, env)
     guarded = backend.variables(is_strict=policy.confinement.strength == "strict") | guarded
+    if policy.confinement.watch:  # a daemon that is running already would run the tests unwatched
+        guarded["GRADLE_OPTS"] = f"{env.get('GRADLE_OPTS', '')} {_GRADLE_WITHOUT_DAEMONS}".strip()
     _add_git_settings(guarded, policy, temporary / ".gitconfig")
     for path, login in policy.hidden_logins.items():
         if login.path == ".npmrc":  # without the rest of it, npm would turn to another registry

@@ -1,0 +1,35 @@
+"""Watches a check that runs away from the user's folder, and adds to its results what it reached of the user's."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from tierdown.base.confinement import Reach
+from tierdown.checking.case import Site
+from tierdown.checking.failures import have_failed_alike
+from tierdown.checking.results import Results
+from tierdown.checking.running.spot import CommandSpot
+from tierdown.workspace.copies import COPY_VARIABLE
+from tierdown.workspace.folder.served import Servers
+
+
+class CheckRun(NamedTuple):
+    results: Results
+    led: list[str]  # the files in which the project's paths were led into the copy meanwhile
+    reach: Reach
+
+
+async def watched(run: Callable[..., Awaitable[CheckRun]], site: Site, spot: CommandSpot) -> CheckRun:
+    """Calls `run` with `is_watched`, and again without if the watching may have made the check fail."""
+    if not spot.copy and not site.main_checkout and COPY_VARIABLE not in site.env:
+        return await run(is_watched=False)
+    servers = await asyncio.to_thread(Servers, {site.main_checkout or spot.root, site.workspace}, spot.work)
+    results, led, reach = await run(is_watched=True)
+    if reach.is_disturbed and results.status:
+        disturbed = results
+        results, led, _ = await run(is_watched=False)
+        if not have_failed_alike(results, disturbed):
+            reach = reach._replace(unseen=reach.unseen or "it ends otherwise while it is watched")
+    asked = await asyncio.to_thread(servers.among, reach)
+    return CheckRun(replace(results, originals=reach.paths, servers=asked, unseen=reach.unseen), led, reach)
