@@ -144,6 +144,26 @@ def cold(scratch: Path, model: Model) -> Iterator[Figure]:
     yield Figure("A cold `run` with a check, isolated", "s", times["isolated"], {"plain": times["plain"]}, 1.2, None)
 
 
+def watching(scratch: Path, model: Model) -> Iterator[Figure]:
+    """A folder that checks may write keeps any copy from standing in, so paths are watched on every back end."""
+    root = repository(scratch, LARGE)
+    (root / "reports").mkdir(exist_ok=True)
+    check = f"{sys.executable} -X pycache_prefix=$TMPDIR -m compileall -qf ."
+
+    def seconds(**options: object) -> float:
+        started = time.monotonic()
+        ended = tierdown.run("write out 0", workspace=root, hold=True, verify=check, **options)
+        if not ended.verified:
+            sys.exit(f"A child's work was not verified: {ended.summary()}")
+        return time.monotonic() - started
+
+    seconds(sandbox=False)  # makes the worktree
+    settings = {"sandbox_allow": [str(root / "reports")]}
+    times = in_turn(3, plain=lambda: seconds(sandbox=False), watched=lambda: seconds(settings=settings))
+    name = f"A held run whose check compiles {LARGE:,} files, with its paths watched"
+    yield Figure(name, "s", times["watched"], {"unwatched": times["plain"]}, 4, None)
+
+
 def undo(scratch: Path, model: Model) -> Iterator[Figure]:
     def prepared(files: int) -> Callable[[], float]:
         """Every file is in one folder, beside a `__pycache__` that has as many."""
@@ -213,7 +233,9 @@ def _disk_mib(folder: Path) -> float:
 
 
 def main() -> int:
-    rows = {row.__name__: row for row in (side_by_side, snapshots, commands, cold, undo, memory, dependencies)}
+    rows = {
+        row.__name__: row for row in (side_by_side, snapshots, commands, cold, watching, undo, memory, dependencies)
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.writers", description=__doc__)
     parser.add_argument("--row", action="append", choices=rows, help="by default all; repeats")
     chosen, model = parser.parse_args().row or rows, Model()

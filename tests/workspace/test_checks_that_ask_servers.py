@@ -18,6 +18,7 @@ from tierdown.workspace.folder import served
 pytestmark = pytest.mark.usefixtures("busy_repo")
 
 OWN_SERVER = "import socket; s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())"
+HAVE_A_LISTENER = "from tierdown.tools.shell import seccomp; seccomp.hold([])"
 OWN_SOCKET = """
 import os, socket
 os.chdir(os.environ["TMPDIR"])
@@ -31,13 +32,8 @@ socket.socket(socket.AF_UNIX).connect("own.sock")
 @pytest.fixture
 def no_watching(monkeypatch):
     """The guardian starts with a seccomp listener above it, as under WSL's mirrored network, so it can have none."""
-    folder = os.path.dirname(commands.__file__)
-    start = (
-        f"import os, sys; sys.path.append({folder!r}); import guardian, watcher; "
-        "watcher._CALLS = {'seccomp': ('path', 317, 277)}; kept = watcher._install_filter(has_files=False); "
-        "del sys.modules['watcher']; guardian.main(int(sys.argv[1]), list(map(int, sys.argv[2:])))"
-    )
-    monkeypatch.setattr(commands, "GUARDIAN", (sys.executable, "-I", "-S", "-c", start))
+    start = f"{HAVE_A_LISTENER}; import runpy; runpy.run_path({commands.GUARDIAN[-1]!r}, run_name='__main__')"
+    monkeypatch.setattr(commands, "GUARDIAN", (sys.executable, "-c", start))
 
 
 def outcome(run):
@@ -185,10 +181,7 @@ def test_an_old_failure_that_cannot_be_watched_is_in_doubt(ask_unnoticed, backen
 
 
 def test_a_check_that_fails_only_while_it_is_watched_is_not_the_childs_fault(backend):
-    """It wants a seccomp listener of its own."""
-    folder = os.path.dirname(commands.__file__)
-    calls = "watcher._CALLS = {'seccomp': ('path', 317, 277)}; watcher._install_filter(has_files=False)"
-    put({"own.py": f"import sys; sys.path.append({folder!r}); import watcher; {calls}"})
+    put({"own.py": HAVE_A_LISTENER})
     run = once("$ echo x > a", verify=f"{sys.executable} -B own.py", hold=True)
     assert (run.status, run.verified, "otherwise while it is watched" in str(run.warnings)) == ("completed", None, True)
     assert once("$ echo x > a", verify=f"{sys.executable} -B own.py", isolate=True).verified

@@ -183,9 +183,10 @@ def _spawn(argv: list[bytes], folder: bytes, env: dict[bytes, bytes], *, output:
 
 
 def _watch(paths: list[bytes], folders: list[bytes], caller: socket.socket) -> "Watched":
-    sys.path.append(os.path.dirname(__file__))
-    watched: Watched = __import__("watcher").Watched(paths, folders, caller)
-    return watched
+    sys.path.append(os.path.normpath(os.path.join(__file__, "../../../..")))  # the folder that holds the package
+    from tierdown.tools.shell.watcher import Watched
+
+    return Watched(paths, folders, caller)
 
 
 def _keep(caller: socket.socket, guardian_gone: int) -> None:

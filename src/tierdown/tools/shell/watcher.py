@@ -6,63 +6,26 @@ A seccomp filter holds each call that names a path or an address until the watch
 the keeper, since most systems let a process read the memory of its descendants alone. It is there to notice a check
 that strays, and is no defence against one that hides.
 
-`guardian.py` imports this file without site-packages.
+The guardian imports this file, and has no site-packages.
 """
 
 import ctypes
-import fcntl
 import marshal
 import os
 import signal
 import socket
 import struct
-from contextlib import suppress
+
+from tierdown.tools.shell import seccomp
 
 # As in `Reach`: the watched paths, hosts with ports, Unix sockets, why there may be more, and whether it was disturbed.
 Report = tuple[list[str], list[tuple[str, int]], list[str], str, bool]
 
-# What each call does, and its number on x86-64 and on ARM64. The calls of kind "path at" start at a descriptor.
-_CALLS = {
-    "connect": ("connect", 42, 203),
-    "seccomp": ("filter", 317, 277),
-    "io_uring_setup": ("ring", 425, 425),
-    "open": ("path", 2, None),
-    "stat": ("path", 4, None),
-    "lstat": ("path", 6, None),
-    "access": ("path", 21, None),
-    "execve": ("path", 59, 221),
-    "chdir": ("path", 80, 49),
-    "readlink": ("path", 89, None),
-    "openat": ("path at", 257, 56),
-    "newfstatat": ("path at", 262, 79),
-    "readlinkat": ("path at", 267, 78),
-    "faccessat": ("path at", 269, 48),
-    "execveat": ("path at", 322, 281),
-    "statx": ("path at", 332, 291),
-    "openat2": ("path at", 437, 437),
-    "faccessat2": ("path at", 439, 439),
-    "getdents": ("list", 78, None),
-    "getdents64": ("list", 217, 61),
-}
-_KINDS_FOR_FILES = ("path", "path at", "list")
-_ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-
-# From the kernel's filter.h, seccomp.h and prctl.h.
-_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_NUMBER_OFFSET, _ARCHITECTURE_OFFSET = 0, 4
-_ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
-_SET_NO_NEW_PRIVILEGES = 38
-_SET_FILTER = 1
-_KEEP_SPECULATION, _NEW_LISTENER = 4, 8
-_IGNORE_SIGNALS_ONCE_RECEIVED = 32  # from Linux 5.19
-_NEED_LINUX_5_7 = 16  # it does nothing by itself, and a kernel that cannot let a held call go on refuses it
-_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
-_WAKE_ON_THE_SAME_PROCESSOR = 1
-_CONTINUE = 1
-_CALL = struct.Struct("QIIiIQ6q")  # id, process, flags, number, architecture, instruction, arguments
-_ANSWER = struct.Struct("QqiI")  # id, value, error, flags
-
-_NO_SUCH_CALL = 38
+_WITH_A_PATH = {"open", "stat", "lstat", "access", "execve", "chdir", "readlink"}
+# These take the descriptor of a folder to start from, and then a path.
+_WITH_A_START = {"openat", "openat2", "newfstatat", "statx", "faccessat", "faccessat2", "execveat", "readlinkat"}
+_LISTING = {"getdents", "getdents64"}
+_ALWAYS_HELD = {"connect", "seccomp", "io_uring_setup"}
 _CURRENT_FOLDER = -100
 _LONGEST_PATH = 4096
 
@@ -82,7 +45,7 @@ class Watched:
                 os._exit(0)
         watchers.close()
         try:
-            listener = _install_filter(has_files=bool(paths))
+            listener = seccomp.hold(_ALWAYS_HELD | _WITH_A_PATH | _WITH_A_START | _LISTING if paths else _ALWAYS_HELD)
         except OSError as error:
             self._fault = f"it cannot be watched here (seccomp: {error.strerror})"
             self._channel.close()
@@ -121,36 +84,22 @@ class _Watcher:
 
     def serve(self) -> None:
         signal.signal(signal.SIGCHLD, self._end_with_the_keeper)
-        [listener] = socket.recv_fds(self._channel, 1, 1)[1]
-        with suppress(OSError):  # before Linux 6.6, each call takes longer
-            fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THE_SAME_PROCESSOR)
-        kinds = dict(_numbers().values())
-        own_architecture = _ARCHITECTURES[os.uname().machine]
-        next_id = None
+        [descriptor] = socket.recv_fds(self._channel, 1, 1)[1]
+        listener = seccomp.Listener(descriptor)
         while True:
+            call, process, arguments = listener.receive()
+            unseen = "" if call else "one of its programs is built for another kind of processor"
             try:
-                call = fcntl.ioctl(listener, _RECEIVE, bytes(_CALL.size))
-            except (FileNotFoundError, InterruptedError):  # its process has had a signal meanwhile
-                continue
-            call_id, process, _, number, architecture, _, *arguments = _CALL.unpack(call)
-            # A signal has cut a call short that nobody expects to wait, and its program may not try again.
-            self._is_disturbed |= next_id not in (None, call_id)
-            next_id = call_id + 1
-            kind = kinds[number] if architecture == own_architecture else "foreign"
-            unseen = "one of its programs is built for another kind of processor" if kind == "foreign" else ""
-            try:
-                self._note(kind, process, arguments)
+                self._note(call, process, arguments)
             except PermissionError:
                 unseen = "one of its programs cannot be watched"
             except (OSError, OverflowError, ValueError, struct.error):  # the call fails too, or its process has ended
                 pass
-            answer = (-_NO_SUCH_CALL, 0) if kind == "ring" else (0, _CONTINUE)
-            try:
-                fcntl.ioctl(listener, _SEND, _ANSWER.pack(call_id, 0, *answer))
-                self._unseen = self._unseen or unseen
-            except FileNotFoundError:  # a signal has cut it short
-                self._is_disturbed = True
-            if process == self._keeper and kind == "connect":
+            # What goes through io_uring would bypass the listener.
+            if listener.answer(is_refused=call == "io_uring_setup") and unseen:
+                self._unseen = unseen
+            if process == self._keeper and call == "connect":
+                self._is_disturbed |= listener.has_missed_a_call
                 self._channel.sendall(marshal.dumps(self._report()))
 
     def _end_with_the_keeper(self, *_: object) -> None:
@@ -161,22 +110,22 @@ class _Watcher:
         paths = sorted(map(os.fsdecode, self._reached))
         return paths, sorted(self._addresses), sorted(map(os.fsdecode, self._sockets)), self._unseen, self._is_disturbed
 
-    def _note(self, kind: str, process: int, arguments: list[int]) -> None:
+    def _note(self, call: str | None, process: int, arguments: list[int]) -> None:
         if process == self._keeper:
             return
         first, second, third = arguments[:3]
-        if kind == "path at":
+        if call in _WITH_A_START:
             self._note_path(_start(process, first), _text_at(process, second))
-        elif kind == "path":
+        elif call in _WITH_A_PATH:
             self._note_path(_start(process, _CURRENT_FOLDER), _text_at(process, first))
-        elif kind == "list":
+        elif call in _LISTING:
             if folder := self._folders.get(os.readlink(_start(process, first)).lower()):
                 self._reached.add(folder)
-        elif kind == "connect":
+        elif call == "connect":
             self._note_address(process, _memory(process, second, min(third & 0xFFFF, _LONGEST_PATH)))
-        elif kind == "filter":  # a process can have only one listener
-            self._is_disturbed |= bool(second & _NEW_LISTENER)
-        elif kind == "ring":  # it would bypass the filter, so it is refused. Node always asks, and does without
+        elif call == "seccomp":  # a process can have only one listener
+            self._is_disturbed |= bool(second & seccomp.NEW_LISTENER)
+        elif call == "io_uring_setup":  # Node always asks, and does without
             self._is_disturbed |= not os.readlink(f"/proc/{process}/exe").endswith("/node")
 
     def _note_path(self, start: bytes, name: bytes) -> None:
@@ -235,35 +184,3 @@ def _memory(process: int, address: int, size: int) -> bytes:
         return os.pread(descriptor, size, address)
     finally:
         os.close(descriptor)
-
-
-def _numbers() -> dict[str, tuple[int, str]]:
-    """The number and the kind of each call that this machine has."""
-    machine = os.uname().machine
-    if machine not in _ARCHITECTURES or struct.calcsize("P") != 8:
-        raise OSError(_NO_SUCH_CALL, "it needs a 64-bit Python on x86-64 or ARM64")
-    calls = ((name, x86 if machine == "x86_64" else arm, kind) for name, (kind, x86, arm) in _CALLS.items())
-    return {name: (number, kind) for name, number, kind in calls if number is not None}
-
-
-def _install_filter(*, has_files: bool) -> int:
-    """Binds this process and its descendants. Returns the descriptor on which their calls arrive."""
-    calls = _numbers()
-    held = [number for number, kind in calls.values() if has_files or kind not in _KINDS_FOR_FILES]
-    steps = [  # a jump says how many steps it skips if its test holds, and if it does not
-        (_LOAD, 0, 0, _ARCHITECTURE_OFFSET),
-        (_JUMP_IF_EQUAL, 0, len(held) + 2, _ARCHITECTURES[os.uname().machine]),
-        (_LOAD, 0, 0, _NUMBER_OFFSET),
-        *((_JUMP_IF_EQUAL, len(held) - index, 0, number) for index, number in enumerate(held)),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _NOTIFY),
-    ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    system = ctypes.CDLL(None, use_errno=True)
-    system.prctl(*map(ctypes.c_ulong, (_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)))
-    for flag in (_IGNORE_SIGNALS_ONCE_RECEIVED, _NEED_LINUX_5_7):
-        arguments = (calls["seccomp"][0], _SET_FILTER, _NEW_LISTENER | _KEEP_SPECULATION | flag)
-        if (listener := int(system.syscall(*map(ctypes.c_long, arguments), program))) >= 0:
-            return listener
-    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
