@@ -198,6 +198,17 @@ def test_such_a_way_verifies_no_held_work_even_if_it_is_silent(work, check, land
     )
 
 
+def test_a_file_whose_name_is_no_text_is_named(landlock, workspace):
+    run = once("$ touch $'caf\\xe9'", hold=True, verify=f"test ! -e {worked_out(workspace)}/$'caf\\xe9'")
+    assert (run.verified, "/caf\\xe9 in your folder" in run.warnings[-1]) == (None, True)
+
+
+def test_a_check_that_outlasts_its_time_while_it_is_watched_is_run_without(landlock):
+    busy_if_watched = 'case "$GRADLE_OPTS" in *daemon*) while :; do test -e a; done;; esac'
+    run = once("$ echo x > a", hold=True, verify=busy_if_watched, settings={"command_timeout": 2})
+    assert (run.status, run.verified, "otherwise while it is watched" in str(run.warnings)) == ("completed", None, True)
+
+
 def test_nor_does_it_excuse_a_regression_in_place(landlock, workspace, scripted):
     scripted.script(excusing)
     check = f"grep -qsx a {worked_out(workspace)}/a || ! echo wrong"

@@ -33,6 +33,7 @@ class Reach(NamedTuple):
     sockets: Sequence[str] = ()  # of Unix. One that has no file starts with @
     unseen: str = ""  # why it may have reached more
     is_disturbed: bool = False  # whether the watching may have made it fail
+    delay: float = 0  # the seconds by which the watching may have held it up
 
 
 class Confinement(NamedTuple):

@@ -13,6 +13,8 @@ from tierdown.checking.running.spot import CommandSpot
 from tierdown.workspace.copies import COPY_VARIABLE
 from tierdown.workspace.folder.served import Servers
 
+_SHARE_OF_THE_LIMIT = 0.05  # a shorter delay is not blamed for a time-out
+
 
 class CheckRun(NamedTuple):
     results: Results
@@ -26,7 +28,8 @@ async def watched(run: Callable[..., Awaitable[CheckRun]], site: Site, spot: Com
         return await run(is_watched=False)
     servers = await asyncio.to_thread(Servers, {site.main_checkout or spot.root, site.workspace}, spot.work)
     results, led, reach = await run(is_watched=True)
-    if reach.is_disturbed and results.status:
+    was_slowed = reach.delay > _SHARE_OF_THE_LIMIT * site.settings.command_timeout
+    if (reach.is_disturbed and results.status) or (was_slowed and results.status is None):
         disturbed = results
         results, led, _ = await run(is_watched=False)
         if not have_failed_alike(results, disturbed):

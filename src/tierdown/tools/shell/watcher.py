@@ -15,11 +15,11 @@ import os
 import signal
 import socket
 import struct
+import time
 
 from tierdown.tools.shell import seccomp
 
-# As in `Reach`: the watched paths, hosts with ports, Unix sockets, why there may be more, and whether it was disturbed.
-Report = tuple[list[str], list[tuple[str, int]], list[str], str, bool]
+Report = tuple[list[str], list[tuple[str, int]], list[str], str, bool, float]  # the fields of a `Reach`
 
 _WITH_A_PATH = {"open", "stat", "lstat", "access", "execve", "chdir", "readlink"}
 # These take the descriptor of a folder to start from, and then a path.
@@ -55,14 +55,14 @@ class Watched:
 
     def report(self) -> Report:
         if self._fault:
-            return [], [], [], self._fault, False
+            return [], [], [], self._fault, False, 0
         try:
             with socket.socket(socket.AF_UNIX) as asking:
                 asking.connect_ex("")  # the watcher takes the keeper's only connection as the question
             with self._channel.makefile("rb") as stream:
                 report: Report = marshal.load(stream)
         except (EOFError, OSError):
-            return [], [], [], "it ended the process that watched it", True
+            return [], [], [], "it ended the process that watched it", True, 0
         return report
 
 
@@ -107,8 +107,9 @@ class _Watcher:
             os._exit(0)
 
     def _report(self) -> Report:
-        paths = sorted(map(os.fsdecode, self._reached))
-        return paths, sorted(self._addresses), sorted(map(os.fsdecode, self._sockets)), self._unseen, self._is_disturbed
+        paths = sorted(path.decode(errors="backslashreplace") for path in self._reached)
+        sockets = sorted(map(os.fsdecode, self._sockets))
+        return paths, sorted(self._addresses), sockets, self._unseen, self._is_disturbed, time.process_time()
 
     def _note(self, call: str | None, process: int, arguments: list[int]) -> None:
         if process == self._keeper:

@@ -54,12 +54,13 @@ class Servers:
 
     def among(self, reach: Reach) -> list[str]:
         """The addresses of those that it has asked. All that the check started must have ended."""
-        addresses = [(host, port) for host, port in reach.addresses if port not in _HARMLESS_PORTS]
+        addresses = [(_plain(host), port) for host, port in reach.addresses if port not in _HARMLESS_PORTS]
         sockets = [name for name in reach.sockets if not _HARMLESS_SOCKETS.search(name)]
         if addresses or sockets:
             self._look()  # one may have been starting up
         ports = (_spelled(host, port) for host, port in addresses if self._is_at_address(host, port))
-        return list(dict.fromkeys([*ports, *filter(self._is_at_socket, sockets)]))
+        names = (os.fsencode(name).decode(errors="backslashreplace") for name in sockets if self._is_at_socket(name))
+        return list(dict.fromkeys([*ports, *names]))
 
     def _look(self) -> None:
         has_proc = os.path.exists("/proc/net/tcp")
@@ -70,7 +71,7 @@ class Servers:
     def _is_at_address(self, host: str, port: int) -> bool:
         if not host:
             return port != _HTTPS_PORT
-        address = ipaddress.ip_address(host.removeprefix("::ffff:") if "." in host else host)
+        address = ipaddress.ip_address(host)
         if _is_this_machines(address):
             return port in self._listening and port not in self._of_own
         # A container or a virtual machine may share the user's folder.
@@ -84,6 +85,11 @@ class Servers:
         with suppress(OSError):  # one from outside this container, such as Docker's, is in no list
             return Path(name).is_socket() and os.stat(name).st_mtime < self._began
         return False
+
+
+def _plain(host: str) -> str:
+    """Java and others give an IPv4 address in the form of IPv6."""
+    return host.removeprefix("::ffff:") if "." in host else host
 
 
 def _is_this_machines(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
