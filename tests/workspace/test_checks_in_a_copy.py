@@ -271,9 +271,9 @@ def test_a_folder_of_the_users_that_checks_may_write_stays_theirs(bubblewrap, wo
 
 def test_more_than_bubblewrap_can_hide_is_no_pass(bubblewrap, monkeypatch):
     monkeypatch.setattr("tierdown.tools.shell.guard.bubblewrap._MOST_MOUNTS", 60)
-    put({f"data/{number}.pem": "K" for number in range(61)})
-    run = once("Do nothing.", isolate=True, verify="true", settings={"sandbox": True, "deny_read": ["**/*.pem"]})
-    assert (run.error_code, "cannot hide more than 60" in run.error) == ("check_cannot_run", True)
+    settings = {"sandbox": True, "deny_read": ["**/*.pem"]}
+    run = once("$ touch {0..60}.pem", isolate=True, verify="true", settings=settings)
+    assert (run.error_code, run.changes, "cannot hide more than 60" in run.error) == ("check_cannot_run", "held", True)
 
 
 def test_a_large_change_passes_with_an_editable_install(installed_outside, backend):

@@ -20,6 +20,11 @@ def plain(text: str) -> str:
     return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def printable(name: str) -> str:
+    """A file name that can be stored and sent even if its bytes are not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 def one_line(text: str, width: int) -> str:
     """`text` made plain and cut to a single line of at most `width` characters."""
     return cut(plain(" ".join(text[: width * 8].split())), width)

@@ -15,6 +15,8 @@ from tierdown.decide.verdicts.checking import excerpt, failure_signature, lacks_
 from tierdown.workspace.folder.remade import is_leftover
 from tierdown.workspace.store import Patch
 
+_RUNS_THE_USERS_FILES = "may run your files and not the child's"
+
 
 class WorktreeEffects:
     def __init__(self, changes: Patch, *, files: Files, runner: CommandRunner) -> None:
@@ -55,7 +57,7 @@ class WorktreeEffects:
             return f"`{command.text}` skipped {counted(passed.skipped, 'test')}, and {lacking}"
         if files.is_merged:  # it is checked there
             return None
-        why = _doubt_about_its_reach(passed, "may run your files and not the child's")
+        why = _doubt_about_its_reach(passed, _RUNS_THE_USERS_FILES)
         return f"`{command.text}` {why}" if why else None
 
     async def require_no_server(self, command: CheckCommand, failed: Results) -> None:
@@ -65,7 +67,7 @@ class WorktreeEffects:
         with suppress(CannotCompare):
             untouched = await self._runner.without(command, self._changes)
             if have_failed_alike(untouched, failed):
-                why = _doubt_about_its_reach(failed, "may run your files and not the child's")
+                why = _doubt_about_its_reach(failed, _RUNS_THE_USERS_FILES)
                 raise CannotRun(
                     f"`{command.text}` fails alike in a copy without the work. It {why}. Run it in place.\n"
                     f"{excerpt(untouched.output)}".strip(),

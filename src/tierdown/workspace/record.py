@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tierdown.base.terminal import listed
+from tierdown.base.terminal import listed, printable
 from tierdown.errors import Refused
 from tierdown.workspace import merge, placing
 from tierdown.workspace.folder.disk import folders_above, is_within
@@ -89,7 +89,7 @@ class Record:
         """Paths from the workspace, which may be a subfolder. One that is not UTF-8 is escaped."""
         if self.workspace != self.root:
             paths = [self._from_workspace(path) for path in paths]
-        return sorted(os.fsencode(path).decode(errors="backslashreplace") for path in paths)
+        return sorted(map(printable, paths))
 
     def _from_workspace(self, path: str) -> str:
         name = os.path.relpath(os.path.join(self.root, path), self.workspace)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tierdown.base.git import GitFailed
-from tierdown.base.terminal import listed
+from tierdown.base.terminal import listed, printable
 from tierdown.checking.case import Case, Site
 from tierdown.checking.running.shell import run_command
 from tierdown.checking.running.spot import CommandSpot
@@ -68,7 +68,7 @@ class Files:
     def names(self, paths: Iterable[str]) -> list[str]:
         """The paths as seen from the workspace."""
         relative = (os.path.relpath(self.root / path, self._site.workspace) for path in paths)
-        return sorted(os.fsencode(path).decode(errors="backslashreplace") for path in relative)
+        return sorted(map(printable, relative))
 
     @property
     def is_apart(self) -> bool:

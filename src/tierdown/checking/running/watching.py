@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tierdown.base.confinement import Reach
+from tierdown.base.confinement import Reach, strength_of
 from tierdown.checking.case import Site
 from tierdown.checking.failures import have_failed_alike
 from tierdown.checking.results import Results
@@ -24,7 +24,8 @@ class CheckRun(NamedTuple):
 
 async def watched(run: Callable[..., Awaitable[CheckRun]], site: Site, spot: CommandSpot) -> CheckRun:
     """Calls `run` with `is_watched`, and again without if the watching may have made the check fail."""
-    if not spot.copy and not site.main_checkout and COPY_VARIABLE not in site.env:
+    is_away = spot.copy or site.main_checkout or COPY_VARIABLE in site.env
+    if not is_away or strength_of(site.settings.sandbox) == "off":
         return await run(is_watched=False)
     servers = await asyncio.to_thread(Servers, {site.main_checkout or spot.root, site.workspace}, spot.work)
     results, led, reach = await run(is_watched=True)

@@ -13,9 +13,10 @@ from typing import BinaryIO
 import regex
 
 from tierdown.base.parsing import within_depth
+from tierdown.base.terminal import printable
 from tierdown.tools.files import ripgrep
 from tierdown.tools.files.contents import is_binary
-from tierdown.tools.files.paths import Workspace, open_regular, printable
+from tierdown.tools.files.paths import Workspace, open_regular
 from tierdown.tools.files.walk import MAX_PATTERN, selector, walk
 from tierdown.tools.output import MARGIN, Deadline, Listing, OutOfTime, Redact, ToolError
 

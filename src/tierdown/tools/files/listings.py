@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable
 
-from tierdown.tools.files.paths import Workspace, printable
+from tierdown.base.terminal import printable
+from tierdown.tools.files.paths import Workspace
 from tierdown.tools.files.walk import selector, walk
 from tierdown.tools.output import Deadline, Listing, OutOfTime, Redact, ToolError
 

@@ -131,8 +131,3 @@ def open_regular(real: str) -> BinaryIO:
     if not stat.S_ISREG(mode):
         raise ToolError(f"{real} is a pipe, socket or device. Name a regular file.")
     return open(real, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK | os.O_NOFOLLOW))
-
-
-def printable(name: str) -> str:
-    """A file name that can be stored and sent even if its bytes are not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")

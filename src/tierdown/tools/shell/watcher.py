@@ -164,7 +164,7 @@ def _start(process: int, descriptor: int) -> bytes:
 
 
 def _opened(path: bytes) -> bytes:
-    """The real path of what is there, or nothing. `realpath` takes ten times as long."""
+    """The real path of what is there, or nothing. `realpath` takes four times as long."""
     try:
         descriptor = os.open(path, os.O_PATH)
     except OSError:

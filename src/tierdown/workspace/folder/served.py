@@ -15,6 +15,7 @@ from pathlib import Path
 from tierdown.base.confinement import Reach
 from tierdown.base.logins import text_of
 from tierdown.base.ports import names_by_socket, ports_by_socket
+from tierdown.base.terminal import printable
 from tierdown.workspace.folder.in_use import lsof, open_in, printed_by
 
 # Tests often need these, and none runs a project's files.
@@ -59,7 +60,7 @@ class Servers:
         if addresses or sockets:
             self._look()  # one may have been starting up
         ports = (_spelled(host, port) for host, port in addresses if self._is_at_address(host, port))
-        names = (os.fsencode(name).decode(errors="backslashreplace") for name in sockets if self._is_at_socket(name))
+        names = map(printable, filter(self._is_at_socket, sockets))
         return list(dict.fromkeys([*ports, *names]))
 
     def _look(self) -> None:

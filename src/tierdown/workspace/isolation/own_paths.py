@@ -19,7 +19,7 @@ from tierdown.workspace.folder.disk import Disk
 from tierdown.workspace.snapshots import Snapshots
 from tierdown.workspace.store import Store
 
-HOME_SPELLINGS = ("~", "$HOME", "${HOME}", "$(HOME)", '"$HOME"', '"${HOME}"')
+_HOME_SPELLINGS = ("~", "$HOME", "${HOME}", "$(HOME)", '"$HOME"', '"${HOME}"')
 
 
 class NamingFile(NamedTuple):
@@ -34,7 +34,7 @@ def spellings_of(folder: Path, env: Mapping[str, str]) -> list[Path]:
     home = Path(env.get("HOME", "/"))
     homes = (home, Path(os.path.realpath(home)))
     tails = [path.relative_to(each) for path in paths for each in homes if each in path.parents]
-    return list(dict.fromkeys([*paths, *(Path(start, tail) for tail in tails for start in HOME_SPELLINGS)]))
+    return list(dict.fromkeys([*paths, *(Path(start, tail) for tail in tails for start in _HOME_SPELLINGS)]))
 
 
 def led_to(text: str, spellings: Sequence[Path], copy: Path) -> str:

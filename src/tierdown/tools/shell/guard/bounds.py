@@ -1,6 +1,6 @@
 """What commands may do under each path, and the back ends' side of that."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
@@ -44,6 +44,12 @@ def access_under(rules: Mapping[Path, Access], path: Path) -> Access:
 def is_inside(path: str | Path, folder: str | Path) -> bool:
     """Whether `folder` is above `path`. pathlib takes ten times as long, and this is asked for every command."""
     return path != folder and str(path).startswith(f"{str(folder).rstrip('/')}/")
+
+
+def outermost(paths: Iterable[Path]) -> list[Path]:
+    """Those that are not inside another."""
+    every = set(paths)
+    return sorted(path for path in every if every.isdisjoint(path.parents))
 
 
 class Backend(Protocol):

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tierdown.base.confinement import Reach, Watch
-from tierdown.tools.shell.guard.bounds import Bounds
+from tierdown.tools.shell.guard.bounds import Bounds, outermost
 
 PROGRAM = "/usr/bin/log"
 _PATIENCE = 15.0  # seconds
@@ -34,7 +34,7 @@ def reporting_rules(bounds: Bounds, parameter: Callable[[Path], str]) -> list[st
         "(" + connecting.format('(remote ip "localhost:*")') + f' (with message "{mark}{_NEAR}"))',
     ]
     places = [f"(literal {parameter(_last_file(bounds))})"]
-    if folders := _outermost(path.parent for path in bounds.watch.paths):
+    if folders := outermost(path.parent for path in bounds.watch.paths):
         unreported = (bounds.project, *bounds.paths_with("none"))
         exceptions = " ".join(f"(require-not (subpath {parameter(path)}))" for path in unreported)
         inside = " ".join(f"(subpath {parameter(folder)})" for folder in folders)
@@ -84,11 +84,6 @@ def _reach_in(decisions: Iterable[re.Match[str]], watch: Watch) -> Reach:
         elif port := re.search(r":(\d+)$", target):  # the log leaves the host out
             addresses.add(("127.0.0.1" if mark.endswith(_NEAR) else "", int(port[1])))
     return Reach(sorted(paths), sorted(addresses), sorted(sockets))
-
-
-def _outermost(folders: Iterable[Path]) -> list[Path]:
-    every = set(folders)
-    return sorted(folder for folder in every if every.isdisjoint(folder.parents))
 
 
 def _mark(bounds: Bounds) -> str:

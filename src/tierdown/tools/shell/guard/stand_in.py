@@ -7,7 +7,7 @@ that every way leads to the copy. Elsewhere the user's versions of the files tha
 from pathlib import Path
 
 from tierdown.base.confinement import CheckedCopy, Watch
-from tierdown.tools.shell.guard.bounds import Access, Backend, Bounds, is_inside
+from tierdown.tools.shell.guard.bounds import Access, Backend, Bounds, is_inside, outermost
 
 
 def with_the_copy(bounds: Bounds, copy: CheckedCopy, backend: Backend) -> Bounds:
@@ -46,5 +46,4 @@ def _covering(original: Path, bounds: Bounds, copy: CheckedCopy) -> Bounds:
 
 
 def _borrowed_from(original: Path, copy: CheckedCopy) -> list[Path]:
-    inside = [path for path in copy.borrowed if is_inside(path, original)]
-    return [path for path in inside if not any(is_inside(path, other) for other in inside)]
+    return outermost(path for path in copy.borrowed if is_inside(path, original))
