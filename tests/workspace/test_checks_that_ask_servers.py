@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import sys
 
 import pytest
@@ -13,7 +14,7 @@ from tests.serving import listening_at_a_socket, port_in, serving
 from tests.writers import once, put
 from tierdown.base.confinement import Reach
 from tierdown.tools.shell import commands
-from tierdown.workspace.folder import served
+from tierdown.workspace.folder import listeners, served
 
 pytestmark = pytest.mark.usefixtures("busy_repo")
 
@@ -93,7 +94,7 @@ def test_so_does_one_with_no_file(backend):
 
 
 def test_so_does_one_that_is_in_no_list_as_dockers_is_inside_a_container(monkeypatch):
-    monkeypatch.setattr(served, "names_by_socket", dict)
+    monkeypatch.setattr(listeners, "names_by_socket", dict)
     with listening_at_a_socket("docker.sock") as connect:
         assert outcome(once("$ echo x > a", verify=connect, hold=True)) == ("completed", None, True)
 
@@ -141,8 +142,46 @@ def test_a_check_may_start_a_server_of_its_own(ask_unnoticed, backend):
 
 def test_a_check_may_use_a_database(ask_unnoticed, backend, tmp_path, monkeypatch):
     with serving("site/a", tmp_path) as query:
-        monkeypatch.setitem(served._HARMLESS_PORTS, port_in(query), "a database")
+        monkeypatch.setitem(served._DATABASE_PORTS, port_in(query), "a database")
         assert once("$ echo x > a", verify=query, hold=True).verified
+        put({"Vagrantfile": ""})  # whose machine may have a worker
+        assert outcome(once("$ echo x > a", verify=query, hold=True)) == ("completed", None, True)
+
+
+@pytest.fixture(params=["/proc", "lsof"])
+def either_listing(request, monkeypatch):
+    if request.param == "lsof":
+        if not shutil.which("lsof"):
+            pytest.skip("needs lsof")
+        monkeypatch.setattr(listeners, "_has_proc", lambda: False)
+
+
+def test_a_worker_that_runs_the_users_files_verifies_nothing_through_a_broker(either_listing, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as broker:
+        port = broker.getsockname()[1]
+        monkeypatch.setitem(served._DATABASE_PORTS, port, "a broker")
+        check = f": < /dev/tcp/127.0.0.1/{port}"
+        with subprocess.Popen(["bash", "-c", f"cat < /dev/tcp/127.0.0.1/{port}"]), broker.accept()[0]:
+            assert outcome(once("$ echo x > a", verify=check, hold=True)) == ("completed", None, True)
+            assert once("$ echo x > a", verify="grep x a", hold=True).verified
+        assert once("$ echo x > a", verify=check, hold=True).verified
+
+
+@pytest.mark.parametrize("host", ["93.184.216.34", ""])
+def test_the_internet_counts_only_beside_a_server_in_the_users_folder(host, either_listing, workspace):
+    reach = Reach(addresses=[(host, 443)])
+    assert not served.Servers([workspace], None).among(reach)
+    put({"worktree/a": ""})
+    with serving("a", "worktree"):
+        assert served.Servers([workspace], None).among(reach)
+        assert not served.Servers([workspace], workspace / "worktree").among(reach)
+
+
+def test_beside_such_a_server_a_databases_socket_counts_unless_the_check_has_made_it():
+    put({"own.py": OWN_SOCKET.replace("own.sock", "redis.sock")})
+    with serving("a"), listening_at_a_socket("redis.sock") as connect:
+        assert outcome(once("$ echo x > a", verify=connect, hold=True)) == ("completed", None, True)
+        assert once("$ echo x > a", verify=f"{sys.executable} own.py", hold=True).verified
 
 
 def test_a_check_that_trips_over_what_it_has_made_still_verifies(ask_unnoticed):
@@ -192,8 +231,8 @@ def test_where_there_is_no_proc_either_program_finds_the_port(program, ask_unnot
     (tmp_path / program).symlink_to(shutil.which(program) or pytest.skip(f"needs {program}"))
     monkeypatch.setenv("PATH", str(tmp_path))
     port = port_in(ask_unnoticed)
-    assert [port in ports for ports in served._from_programs(tmp_path / "worktree")] == [True, False]
-    assert [port in ports for ports in served._from_programs(tmp_path)] == [True, program == "lsof"]
+    assert [port in ports for ports in listeners._from_programs(tmp_path / "worktree")] == [True, False]
+    assert [port in ports for ports in listeners._from_programs(tmp_path)] == [True, program == "lsof"]
 
 
 def test_the_netstat_of_macos_is_read(monkeypatch):
@@ -203,6 +242,6 @@ def test_the_netstat_of_macos_is_read(monkeypatch):
         "tcp6       0      0  ::1.5173               *.*                    LISTEN     \n"
         "tcp4       0      0  127.0.0.1.50123        127.0.0.1.3000         ESTABLISHED\n"
     )
-    monkeypatch.setattr(served, "printed_by", lambda *command: listing)
-    monkeypatch.setattr(served, "lsof", lambda *options: "")
-    assert served._from_programs(None) == ({80, 3000, 5173}, set())
+    monkeypatch.setattr(listeners, "printed_by", lambda *command: listing)
+    monkeypatch.setattr(listeners, "lsof", lambda *options: "")
+    assert listeners._from_programs(None) == ({80, 3000, 5173}, set())

@@ -10,21 +10,20 @@ import socket
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from tierdown.base.confinement import Reach
-from tierdown.base.logins import text_of
-from tierdown.base.ports import names_by_socket, ports_by_socket
 from tierdown.base.terminal import printable
-from tierdown.workspace.folder.in_use import lsof, open_in, printed_by
+from tierdown.workspace.folder.listeners import Addresses, Sides, listening, users_files_are_running
 
-# Tests often need these, and none runs a project's files.
-_HARMLESS_PORTS = {
-    53: "DNS",
+# Tools that share the folder with a container or a virtual machine, whose processes cannot be seen from here.
+_SHARES_THE_FOLDER = re.compile(r"(docker-)?compose.*\.ya?ml|\.devcontainer|\.ddev|\.lando\.yml|Vagrantfile|Tiltfile")
+# These run no project's files, but a worker that does may take its jobs from one.
+_DATABASE_PORTS = {
     1433: "SQL Server",
     1521: "Oracle",
     3306: "MySQL",
-    4226: "sccache",
     5432: "PostgreSQL",
     5672: "RabbitMQ",
     6379: "Redis",
@@ -33,9 +32,10 @@ _HARMLESS_PORTS = {
     11211: "Memcached",
     27017: "MongoDB",
 }
+_DATABASE_SOCKETS = re.compile(r"/(\.s\.PGSQL\.\d+|(mysql|mariadb|redis|mongodb|memcached)[\w-]*\.sock)$")
+_HARMLESS_PORTS = {53: "DNS", 4226: "sccache"}
 _HARMLESS_SOCKETS = re.compile(
-    r"/(\.s\.PGSQL\.\d+|(mysql|mariadb|redis|mongodb|memcached)[\w-]*\.sock)$"
-    r"|/(run/(systemd|dbus|nscd)|lib/sss|\.X11-unix)/|/(dev/log|syslog|bus|wayland-\d+|mDNSResponder)$"  # the system's
+    r"/(run/(systemd|dbus|nscd)|lib/sss|\.X11-unix)/|/(dev/log|syslog|bus|wayland-\d+|mDNSResponder)$"  # the system's
     r"|/(S\.(gpg-agent|dirmngr|keyboxd)[\w.]*|agent\.\d+|keyring/\w+|pulse/native|pipewire-\d+|at-spi/bus\w*)$"
     r"|/(fsmonitor--daemon\.ipc|[\w.-]+-state/sock)$"  # git's watcher of files, and Watchman
 )
@@ -46,11 +46,10 @@ class Servers:
     """Made just before a check starts. A server that works in `own` has the files that it tests, and does not count."""
 
     def __init__(self, users_folders: Collection[Path], own: Path | None) -> None:
-        self._users_folders = users_folders
-        self._own = own
+        self._sides = Sides(users_folders, own)
         self._began = time.time()
-        self._listening: set[int | str] = set()  # ports, and the names of Unix sockets
-        self._of_own: set[int | str] = set()
+        self._listening: Addresses = set()
+        self._of_own: Addresses = set()
         self._look()
 
     def among(self, reach: Reach) -> list[str]:
@@ -63,27 +62,40 @@ class Servers:
         names = map(printable, filter(self._is_at_socket, sockets))
         return list(dict.fromkeys([*ports, *names]))
 
+    @cached_property
+    def _may_be_passed_on(self) -> bool:
+        """Whether a request to a database or the internet may get to the user's files, by a worker or a tunnel."""
+        names = (name for folder in self._sides.users for name in os.listdir(folder))
+        return any(map(_SHARES_THE_FOLDER.fullmatch, names)) or users_files_are_running(self._sides, _DATABASE_PORTS)
+
     def _look(self) -> None:
-        has_proc = os.path.exists("/proc/net/tcp")
-        every, of_own = _from_proc(self._users_folders, self._own) if has_proc else _from_programs(self._own)
+        every, of_own = listening(self._sides)
         self._listening.update(every)
         self._of_own.update(of_own)
 
     def _is_at_address(self, host: str, port: int) -> bool:
         if not host:
-            return port != _HTTPS_PORT
-        address = ipaddress.ip_address(host)
-        if _is_this_machines(address):
-            return port in self._listening and port not in self._of_own
-        # A container or a virtual machine may share the user's folder.
-        return not address.is_global and not address.is_link_local
+            is_indirect = port == _HTTPS_PORT
+        elif _is_this_machines(address := ipaddress.ip_address(host)):
+            if port not in self._listening or port in self._of_own:
+                return False
+            is_indirect = False
+        elif address.is_link_local:
+            return False
+        else:  # in a private network, a container or a virtual machine may share the user's folder
+            is_indirect = address.is_global
+        return self._may_be_passed_on if is_indirect or port in _DATABASE_PORTS else True
 
     def _is_at_socket(self, name: str) -> bool:
-        if name in self._of_own or (self._own and Path(name).is_relative_to(self._own)):
+        if name in self._of_own or self._sides.of(Path(name)) == "own":
             return False
-        if name in self._listening:
-            return True
-        with suppress(OSError):  # one from outside this container, such as Docker's, is in no list
+        if name not in self._listening and not self._was_there_before(name):
+            return False
+        return self._may_be_passed_on if _DATABASE_SOCKETS.search(name) else True
+
+    def _was_there_before(self, name: str) -> bool:
+        """A socket from outside this container, such as Docker's, is in no list."""
+        with suppress(OSError):
             return Path(name).is_socket() and os.stat(name).st_mtime < self._began
         return False
 
@@ -104,44 +116,3 @@ def _is_this_machines(address: ipaddress.IPv4Address | ipaddress.IPv6Address) ->
 
 def _spelled(host: str, port: int) -> str:
     return f"port {port}" + (f" of {host}" if host and host not in ("127.0.0.1", "::1") else "")
-
-
-def _from_proc(users_folders: Collection[Path], own: Path | None) -> tuple[set[int | str], set[int | str]]:
-    """The ports and sockets of all servers, and those that only servers in `own` have."""
-    processes = filter(str.isdigit, os.listdir("/proc"))
-    owners = [process for process in processes if own and _works_only_in(own, process, users_folders)]
-    own_sockets = {name for process in owners for name in open_in(process).values()}
-    addresses: dict[str, int | str] = {**ports_by_socket(), **names_by_socket()}
-    every = set(addresses.values())
-    return every, every - {address for name, address in addresses.items() if name not in own_sockets}
-
-
-def _works_only_in(own: Path, process: str, users_folders: Collection[Path]) -> bool:
-    """Whether it was started in `own`, and was given no path in the user's folders. `own` may be inside those."""
-    with suppress(OSError):  # it has ended, or is another user's
-        folder = Path(os.readlink(f"/proc/{process}/cwd"))
-        if folder.is_relative_to(own):
-            _, *arguments = re.split("[\0=]", text_of(Path("/proc", process, "cmdline")))
-            paths = (Path(os.path.normpath(folder / each)) for each in arguments)
-            outside = (path for path in paths if not path.is_relative_to(own))
-            return not any(path.is_relative_to(users) for path in outside for users in users_folders)
-    return False
-
-
-def _from_programs(own: Path | None) -> tuple[set[int | str], set[int | str]]:
-    """`lsof` knows where a process works, and `netstat` sees those of other users too."""
-    ports = set(re.findall(r"(?m)^tcp.*[.:](\d+) +\S+ +LISTEN", printed_by("netstat", "-an")))
-    sockets = _names_by_process(lsof("-Fn", "-iTCP", "-sTCP:LISTEN"))
-    folders = _names_by_process(lsof("-Fn", "-a", "-dcwd", f"-p{','.join(sockets)}")) if own and sockets else {}
-    own_ports = set()
-    for process, addresses in sockets.items():
-        found = {address.rpartition(":")[2] for address in addresses}
-        ports |= found
-        if own and any(Path(folder).is_relative_to(own) for folder in folders.get(process, ())):
-            own_ports |= found
-    return set(map(int, ports)), set(map(int, own_ports))
-
-
-def _names_by_process(listing: str) -> dict[str, list[str]]:
-    processes = re.findall(r"(?m)^p(\d+)\n((?:[^p].*\n)*)", listing)
-    return {process: re.findall(r"(?m)^n(.*)$", lines) for process, lines in processes}
